@@ -1,0 +1,1 @@
+"""Bundled jobs, which are also the examples."""

@@ -1,0 +1,1 @@
+"""The coordinator: who runs which task, on a cluster or on one machine."""

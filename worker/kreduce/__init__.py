@@ -1,0 +1,1 @@
+"""The job API: everything that job code may use."""

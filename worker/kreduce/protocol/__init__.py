@@ -1,0 +1,31 @@
+"""The protocol of coordinator.proto: its constants, and views of its messages."""
+
+from collections.abc import Mapping
+
+from kreduce.protocol.coordinator_pb2 import Counters, Winners
+from kreduce.ranges import ungroup_ranges
+
+VERSION = 1  # raised only by a change that the other side cannot ignore
+EMPTY = "empty"
+
+
+def pack_counters(counters: Mapping[str, float]) -> Counters:
+    return Counters(
+        ints={name: value for name, value in counters.items() if isinstance(value, int)},
+        floats={name: value for name, value in counters.items() if not isinstance(value, int)},
+    )
+
+
+def unpack_counters(counters: Counters) -> dict[str, float]:
+    return {**counters.ints, **counters.floats}
+
+
+def file_name(index: int, attempt: str) -> str:
+    """What an attempt calls its file, in its stage's folder."""
+    return f"{index:05}-{attempt}"
+
+
+def winning_files(winners: Winners) -> dict[int, str]:
+    """The file name of each task that wrote one, in task order."""
+    attempts = sorted(ungroup_ranges(winners.tasks).items())
+    return {index: file_name(index, attempt) for index, attempt in attempts if attempt != EMPTY}

@@ -1,0 +1,33 @@
+"""A job as its workers see it: the spec, and the places that the platform chose for it."""
+
+import posixpath
+
+from msgspec import Struct
+
+from kreduce.spec import Spec
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith("s3://")
+
+
+class JobSettings(Struct, kw_only=True):
+    uid: str
+    spec: Spec
+    root: str  # where relative paths start: the volume, or the folder of `kreduce run`
+    scratch_root: str  # holds a folder for each job, named by its UID
+    files: str | None = None  # a folder of helper modules and side data
+    script: str | None = None  # the file that `spec.code` was read from, on this machine
+    keeps_logs: bool = False  # whether what tasks print is stored, besides being shown
+
+    def resolve(self, path: str) -> str:
+        return path if is_remote(path) else posixpath.join(self.root, path)
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.scratch_root}/{self.uid}"
+
+    @property
+    def logs(self) -> str:
+        """Beside the intermediate files, since logs outlive them: they go with the job."""
+        return f"{self.scratch}.logs"

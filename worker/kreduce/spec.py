@@ -1,0 +1,137 @@
+"""The spec of a MapReduceJob. The CRD and the reference page are generated from this model."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from kreduce.quantity import SIZE_PATTERN, parse_size
+
+# With these, the status of the worst job still fits in etcd.
+MAX_TASKS = 50_000
+MAX_REDUCERS = 10_000
+MAX_STEPS = 100
+MAX_COUNTERS = 256
+MAX_COUNTER_NAME = 128
+
+InputFormat = Literal[
+    "lines", "blocks", "files", "bytes", "jsonl", "csv", "parquet", "rows", "batches"
+]
+OutputFormat = Literal["text", "jsonl", "parquet"]
+Compression = Literal["gzip", "bz2", "xz", "zstd"]
+Positive = Annotated[int, Meta(ge=1)]
+Text = Annotated[str, Meta(min_length=1)]
+Size = Positive | Annotated[str, Meta(pattern=SIZE_PATTERN)]
+Allowance = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^[0-9]{1,3}(\.[0-9]+)?%$")]
+ObjectName = Annotated[str, Meta(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
+
+
+def doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Model(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Input(Model, kw_only=True):
+    paths: Annotated[
+        list[Text],
+        Meta(min_length=1),
+        doc("Files, folders or globs. Relative: on the volume. Absolute: in the pod. Or s3://."),
+    ]
+    format: Annotated[
+        InputFormat | None, doc("What a record is. Default: the job's input_format, or lines.")
+    ] = None
+    encoding: Annotated[Text, doc("The encoding of text input, by its Python name.")] = "utf-8"
+    split_size: Annotated[
+        Size | None,
+        doc("Input a map task gets, such as 64Mi. Default: by the input's size and the workers."),
+    ] = None
+    delimiter: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=1)] | None,
+        doc("What separates CSV cells. Default: a comma, or a tab in .tsv files."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.split_size is not None:
+            parse_size(self.split_size)
+
+
+class Output(Model, kw_only=True):
+    path: Annotated[Text, doc("The folder for part-00000, ... and, written last, _SUCCESS.")]
+    format: Annotated[
+        OutputFormat | None, doc("What a pair becomes. Default: the job's output_format, or text.")
+    ] = None
+    separator: Annotated[str, doc("What stands between key and value in text output.")] = "\t"
+    compression: Annotated[Compression | None, doc("Compresses the parts. Default: none.")] = None
+    overwrite: Annotated[bool, doc("Replace an earlier job's output at this path.")] = False
+
+
+class Storage(Model, kw_only=True):
+    claim_name: Annotated[
+        ObjectName,
+        doc("The PVC for relative paths, mounted at /data. Made if missing, and never deleted."),
+    ] = "kreduce-data"
+    size: Annotated[Size, doc("The size of the claim, if kreduce has to make it.")] = "10Gi"
+    scratch: Annotated[
+        Text | None,
+        doc("Where intermediate files lie. Default: .kreduce on the claim, or beside S3 output."),
+    ] = None
+    keep: Annotated[bool, doc("Keep intermediate files until the job is deleted.")] = False
+
+
+class Spec(Model, kw_only=True):
+    app: Annotated[Text | None, doc("A bundled app, or an importable module.")] = None
+    code: Annotated[Text | None, doc("The job's Python source, in place of app.")] = None
+    input: Annotated[Input, doc("What the job reads.")]
+    output: Annotated[Output, doc("What the job writes.")]
+    storage: Annotated[Storage, doc("Where files lie.")] = field(default_factory=Storage)
+    params: Annotated[dict[str, str], doc("Strings for kreduce.params.")] = {}
+    files_from: Annotated[
+        ObjectName | None,
+        doc("A ConfigMap whose files, as at the job's start, lie in the task's working folder."),
+    ] = None
+    requirements: Annotated[
+        list[Text], doc("Lines of a pip requirements file, installed once in each pod.")
+    ] = []
+    workers: Annotated[
+        Positive, Meta(le=10_000), doc("The most worker pods. May be changed while the job runs.")
+    ] = 4
+    processes: Annotated[
+        Annotated[int, Meta(ge=1, le=1024)] | None,
+        doc("Task processes in each worker. Default: its CPUs."),
+    ] = None
+    reducers: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_REDUCERS)] | None,
+        doc("Reduce partitions, and so output files. Default: by the input's size."),
+    ] = None
+    image: Annotated[Text | None, doc("The workers' image. Default: the chart's.")] = None
+    resources: Annotated[dict[str, Any] | None, doc("A worker's requests and limits.")] = None
+    template: Annotated[
+        dict[str, Any] | None,
+        doc("A pod template, merged over kreduce's own. The container is named worker."),
+    ] = None
+    max_attempts: Annotated[
+        Positive, doc("Failed attempts of one task that fail the job. Evictions do not count.")
+    ] = 4
+    max_bad_records: Annotated[
+        Allowance, doc("Input records that may be skipped: a number, or a percentage such as 1%.")
+    ] = 0
+    backup_tasks: Annotated[bool, doc("Run a second attempt of a straggling task.")] = True
+    task_timeout_seconds: Annotated[
+        Positive | None, doc("The longest an attempt may go without progress. Default: no limit.")
+    ] = None
+    start_timeout_seconds: Annotated[
+        Positive, doc("The longest the job may go without a worker, unless it waits its turn.")
+    ] = 600
+    suspend: Annotated[bool, doc("Remove the pods, and keep the finished tasks.")] = False
+    active_deadline_seconds: Annotated[
+        Positive | None, doc("Fail the job this long after it started or was last resumed.")
+    ] = None
+    ttl_seconds_after_finished: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Delete the job this long after it ended.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if (self.app is None) == (self.code is None):
+            raise ValueError("give exactly one of app and code")
