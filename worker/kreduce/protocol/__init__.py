@@ -6,6 +6,7 @@ from kreduce.protocol.coordinator_pb2 import Counters, Winners
 from kreduce.ranges import ungroup_ranges
 
 VERSION = 1  # raised only by a change that the other side cannot ignore
+SERVER_NAME = "kreduce"  # in the certificate, whatever the address
 EMPTY = "empty"
 
 

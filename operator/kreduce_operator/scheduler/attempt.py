@@ -1,0 +1,54 @@
+"""One try at one task, and the ways in which it can end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kreduce_operator.scheduler.checkpoint import Counters
+from kreduce_operator.scheduler.route import Route
+
+
+class AttemptId(NamedTuple):
+    stage: str
+    task: int
+    name: str  # EPOCH-GENERATION-TRY
+
+
+@dataclass(eq=False)
+class Attempt:
+    id: AttemptId
+    worker: str
+    started: float
+    heard: float
+    advanced: float  # when `progress` last changed
+    progress: int = 0
+    place: str = ""
+    backup: bool = False
+    alone: bool = False
+    adopted: bool = False
+
+
+@dataclass(frozen=True)
+class Success:
+    counters: Counters = field(default_factory=dict)
+    label: str = ""  # saved in place of the attempt's name, if given
+    route: Route | None = None
+    converged: bool = False
+    bytes_read: int = 0
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    message: str
+    place: str = ""
+    traceback: str = ""
+    lost_stage: str = ""
+    lost: Mapping[int, str] = field(default_factory=dict)  # task -> the winner whose file it was
+
+
+@dataclass(frozen=True)
+class Ending:
+    attempt: Attempt
+    at: float
+    outcome: Success | Failure | None  # None: no longer needed

@@ -1,0 +1,315 @@
+"""Who runs which task, and what follows when an attempt ends or a worker goes silent."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kreduce.reasons import FATAL, Reason
+from kreduce.spec import MAX_COUNTERS, Spec
+from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Success
+from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, SavedStage, Verdict
+from kreduce_operator.scheduler.pipeline import Pipeline
+from kreduce_operator.scheduler.route import Kind, Position
+from kreduce_operator.scheduler.stage import Stage
+
+LEASE_SECONDS = 10.0
+FIRST_CONTACT_SECONDS = 30.0
+ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what they run
+FIRST_RETRY_SECONDS = 0.1
+LAST_RETRY_SECONDS = 5.0
+MAX_LOSSES = 4  # of one task's file
+
+
+class Scheduler:
+    def __init__(self, spec: Spec, checkpoint: Checkpoint | None, now: float) -> None:
+        checkpoint = checkpoint or Checkpoint(
+            format=FORMAT, epoch=0, stages=[SavedStage(Position(Kind.PLAN))], past=Past()
+        )
+        self.spec = spec
+        self.epoch = checkpoint.epoch + 1
+        self.pipeline = Pipeline(checkpoint, hold_until=now + ADOPTION_SECONDS)
+        self.verdict = checkpoint.verdict
+        self.cleaned = checkpoint.cleaned
+        self.endings: list[Ending] = []  # for the caller to take
+        self.version = 1  # counts changes that are worth saving
+        self.gate = 1  # no task is handed out until this version has been saved
+        self._saved_version = 0
+        self._clean = Stage(SavedStage(Position(Kind.CLEAN)), 1)
+        self._wrote_files = bool(checkpoint.route or checkpoint.stages[0].running)
+        self._deadlines: dict[str, float] = {}  # worker -> when it counts as silent
+        self._adopted: set[AttemptId] = set()
+        self._stragglers: list[Attempt] = []
+
+    @property
+    def stage(self) -> Stage:
+        """The only stage that has attempts."""
+        return self._clean if self.verdict else self.pipeline.stages[-1]
+
+    @property
+    def committing(self) -> bool:
+        return self.stage.position.kind is Kind.COMMIT
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend and not self.verdict and not self.committing
+
+    @property
+    def must_save(self) -> bool:
+        return self._saved_version < self.gate
+
+    @property
+    def finished(self) -> bool:
+        return self.cleaned and not self.must_save
+
+    @property
+    def may_assign(self) -> bool:
+        held = self.must_save or self.suspended or self.cleaned
+        return not held and (self.stage.has_idle or bool(self._stragglers))
+
+    # Saving
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(
+            format=FORMAT,
+            epoch=self.epoch,
+            generation=self.pipeline.generation,
+            route=self.pipeline.route,
+            stages=[stage.save() for stage in self.pipeline.stages],
+            past=self.pipeline.past,
+            verdict=self.verdict,
+            cleaned=self.cleaned,
+        )
+
+    def saved(self, version: int) -> None:
+        self._saved_version = max(self._saved_version, version)
+
+    def _save_first(self) -> None:
+        self.version += 1
+        self.gate = self.version
+
+    # What the owner of the job does
+
+    def configure(self, spec: Spec, now: float) -> None:
+        if spec != self.spec:
+            self.spec = spec
+            self.version += 1
+        if self.suspended:
+            self._cancel_all(now)
+
+    def abort(self, reason: str, message: str, now: float) -> None:
+        """Fails the job. A deadline waits for a commit, which would leave half an output."""
+        if not self.verdict and not (self.committing and reason == Reason.DEADLINE_EXCEEDED):
+            self._conclude(Verdict(False, reason, message), now)
+
+    # What workers do
+
+    def assign(self, worker: str, now: float) -> Attempt | None:
+        if not self.may_assign:
+            return None
+        stage = self.stage
+        busy = [a for a in stage.attempts() if a.worker == worker] if stage.suspects else []
+        if any(attempt.alone for attempt in busy):
+            return None
+        idle = stage.take_idle(now, may_run_alone=not busy)
+        task = self._take_straggler(worker) if idle is None else idle
+        if task is None:
+            return None
+        attempt = Attempt(stage.new_id(task, self.epoch), worker, now, now, now)
+        attempt.backup, attempt.alone = idle is None, task in stage.suspects
+        self._start(attempt)
+        self._deadlines[worker] = now + LEASE_SECONDS
+        return attempt
+
+    def heartbeat(
+        self, worker: str, running: Mapping[AttemptId, tuple[int, str]], now: float
+    ) -> list[AttemptId]:
+        """Takes each attempt's progress and place. Returns those that the worker should stop."""
+        self._deadlines[worker] = now + LEASE_SECONDS
+        unwanted = []
+        for id, (progress, place) in running.items():
+            if attempt := self._recognise(worker, id, now):
+                if progress != attempt.progress:
+                    attempt.progress, attempt.advanced = progress, now
+                attempt.heard, attempt.place = now, place
+            else:
+                unwanted.append(id)
+        return unwanted
+
+    def report(self, worker: str, id: AttemptId, outcome: Success | Failure, now: float) -> None:
+        """Reports of attempts that were given up, and repeated reports, change nothing."""
+        if attempt := self._recognise(worker, id, now):
+            if isinstance(outcome, Success):
+                self._succeed(attempt, outcome, now)
+            else:
+                self._fail(attempt, outcome, now)
+
+    # What happens to workers
+
+    def expect(self, worker: str, now: float) -> None:
+        """A worker has started, and is silent if it never calls."""
+        self._deadlines.setdefault(worker, now + FIRST_CONTACT_SECONDS)
+
+    def worker_ended(self, worker: str, why: Failure, now: float) -> None:
+        """With any reason but WorkerLost it died by itself, and one of its tasks may be to blame."""
+        self._deadlines.pop(worker, None)
+        stage = self.stage
+        for attempt in stage.attempts():
+            if attempt.worker != worker or not self.stage.find(attempt.id):
+                continue
+            failure = replace(why, place=why.place or attempt.place)
+            if why.reason == Reason.WORKER_LOST:
+                self._end(attempt, failure, now)
+            elif attempt.alone:
+                self._fail(attempt, failure, now)
+            else:
+                stage.suspects.add(attempt.id.task)
+                self._end(attempt, failure, now)
+
+    def tick(self, now: float) -> list[str]:
+        """Lets leases and timeouts run out. Returns the workers that have just gone silent."""
+        silence = Failure(Reason.WORKER_LOST, f"no heartbeat for {LEASE_SECONDS:.0f} s")
+        silent = [worker for worker, deadline in self._deadlines.items() if now > deadline]
+        for worker in silent:
+            self.worker_ended(worker, silence, now)
+        timeout = self.spec.task_timeout_seconds
+        for attempt in self.stage.attempts():
+            if not self.stage.find(attempt.id):
+                continue  # an earlier one ended the job
+            if now - attempt.heard > LEASE_SECONDS:
+                self._end(attempt, silence, now)
+            elif timeout and attempt.heard - attempt.advanced > timeout:
+                message = f"no progress for {timeout} s (taskTimeoutSeconds)"
+                self._fail(attempt, Failure(Reason.TASK_TIMEOUT, message, attempt.place), now)
+        backups = self.spec.backup_tasks and self.stage.position.makes_pairs
+        self._stragglers = self.stage.stragglers(now) if backups else []
+        return silent
+
+    # The life of an attempt
+
+    def _take_straggler(self, worker: str) -> int | None:
+        for attempt in self._stragglers:
+            if attempt.worker != worker and self.stage.find(attempt.id):
+                self._stragglers.remove(attempt)
+                return attempt.id.task
+        return None
+
+    def _start(self, attempt: Attempt) -> None:
+        self.stage.start(attempt)
+        self._wrote_files = True
+        self.version += 1
+
+    def _recognise(self, worker: str, id: AttemptId, now: float) -> Attempt | None:
+        """Finds the attempt, or adopts it if an earlier coordinator gave it the same input."""
+        stage = self.stage
+        if attempt := stage.find(id):
+            return attempt if attempt.worker == worker else None
+        epoch, generation, _ = map(int, id.name.split("-"))
+        inherited = epoch < self.epoch and generation == stage.generation
+        wanted = id.stage == stage.name and id.task < stage.total and id.task not in stage.winners
+        if not (inherited and wanted) or id in self._adopted or self.suspended or self.cleaned:
+            return None
+        self._adopted.add(id)
+        attempt = Attempt(id, worker, now, now, now, adopted=True)
+        self._start(attempt)
+        return attempt
+
+    def _end(
+        self, attempt: Attempt, outcome: Success | Failure | None, now: float, delay: float = 0.0
+    ) -> None:
+        self.stage.stop(attempt, not_before=now + delay)
+        self.endings.append(Ending(attempt, now, outcome))
+        self.version += 1
+
+    def _cancel_all(self, now: float) -> None:
+        for attempt in self.stage.attempts():
+            self._end(attempt, None, now)
+
+    def _succeed(self, attempt: Attempt, success: Success, now: float) -> None:
+        stage = self.stage
+        stage.win(attempt, success.label or attempt.id.name, success.counters, now)
+        for rival in list(stage.running[attempt.id.task].values()):
+            self._end(rival, success if rival is attempt else None, now)
+        if success.counters and (problem := self._counter_problem()):
+            stage.forget([attempt.id.task])
+            self.abort(Reason.LIMIT_EXCEEDED, problem, now)
+        elif stage.complete:
+            self._leave(stage, success, now)
+
+    def _counter_problem(self) -> str | None:
+        counters = self.pipeline.counters()
+        if sum(not name.startswith("kreduce.") for name in counters) > MAX_COUNTERS:
+            return f"a job may have {MAX_COUNTERS} counters: yield pairs for more totals than that"
+        for name, value in counters.items():
+            if not abs(value) < (2**63 if isinstance(value, int) else float("inf")):
+                return f"the counter {name!r} does not fit in 64 bits"
+        return None
+
+    def _leave(self, stage: Stage, last: Success, now: float) -> None:
+        pipeline, position = self.pipeline, stage.position
+        if position.kind is Kind.PLAN:
+            pipeline.route = last.route
+        if position.kind is Kind.CLEAN:
+            self.cleaned = True
+        elif position.kind is Kind.COMMIT:
+            self._conclude(Verdict(True, "Completed"), now)
+        elif position.kind is Kind.UNTIL and not last.converged and self._last_round(position):
+            message = f"step {position.step}: until is still false after {position.round} rounds"
+            self.abort(Reason.NOT_CONVERGED, f"{message} (at_most)", now)
+        else:
+            pipeline.advance(last.converged)
+        self._save_first()
+
+    def _last_round(self, position: Position) -> bool:
+        assert self.pipeline.route
+        return position.round == self.pipeline.route.steps[position.step - 1].rounds
+
+    def _fail(self, attempt: Attempt, failure: Failure, now: float) -> None:
+        stage, task = self.stage, attempt.id.task
+        owner = self.pipeline.named(failure.lost_stage)
+        lost = [t for t, name in failure.lost.items() if owner and owner.winners.get(t) == name]
+        if owner and lost and not self.verdict:
+            self._end(attempt, failure, now)
+            self._remake(owner, lost, failure, now)
+            return
+        if not attempt.adopted:  # the last coordinator may have charged it already
+            stage.charged[task] += 1
+        if failure.reason == Reason.OUT_OF_MEMORY:
+            stage.suspects.add(task)
+        count = stage.charged[task]
+        delay = min(FIRST_RETRY_SECONDS * 2 ** min(count, 16), LAST_RETRY_SECONDS)
+        self._end(attempt, failure, now, delay)
+        if failure.reason not in FATAL and count < self.spec.max_attempts:
+            return
+        if self.verdict:  # clean-up is given up; the next job sweeps what is left
+            self._cancel_all(now)
+            self.cleaned = True
+            self._save_first()
+        else:
+            self.abort(failure.reason, describe(attempt.id, failure, count), now)
+
+    def _remake(self, owner: Stage, tasks: list[int], failure: Failure, now: float) -> None:
+        owner.losses.update(tasks)
+        if not self.pipeline.can_remake(owner):
+            why = f"the input of {owner.name} has been freed, so it cannot be made again"
+        elif max(owner.losses[task] for task in tasks) >= MAX_LOSSES:
+            why = f"it was lost {MAX_LOSSES} times: do all workers share the same storage?"
+        else:
+            self._cancel_all(now)
+            self.pipeline.roll_back(owner, tasks)
+            self._save_first()
+            return
+        self.abort(Reason.FILE_LOST, f"{failure.message}; {why}", now)
+
+    def _conclude(self, verdict: Verdict, now: float) -> None:
+        self._cancel_all(now)
+        self.verdict = verdict
+        self.cleaned = not self._wrote_files
+        self._save_first()
+
+
+def describe(id: AttemptId, failure: Failure, count: int) -> str:
+    """One line on a failure. The cause comes first, since a terminal cuts the end off."""
+    place = f" at {failure.place}" if failure.place and failure.place not in failure.message else ""
+    if failure.reason in FATAL:
+        return failure.message + place
+    attempts = f"{count} failed attempt" + "s" * (count != 1)
+    return f"{failure.message}{place} ({id.stage} task {id.task}, {attempts})"
