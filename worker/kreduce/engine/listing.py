@@ -1,0 +1,90 @@
+"""Input paths become a list of files: by pattern, then by sorted path."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+
+from kreduce.formats.source import Piece, bad_input
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings, is_remote
+from kreduce.storage import Entry, Storage, storage_at
+from kreduce.storage.interface import is_visible
+
+_MAGIC = re.compile(r"[*?[]")
+
+
+def list_input(settings: JobSettings, advance: Callable[[], None]) -> list[Piece]:
+    """Each file as one piece. A file that several patterns match is there once."""
+    files: dict[str, Piece] = {}
+    for pattern in settings.spec.input.paths:
+        path = settings.resolve(pattern)
+        root = path.removesuffix(pattern)
+        found = []
+        try:
+            for entry in _files(storage_at(path), root, pattern):
+                found.append(entry)
+                advance()
+        except OSError as error:
+            if is_remote(path) or not error.filename:
+                raise
+            raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
+        if not found:
+            where = f" in {settings.root}" if root else ""
+            raise TaskError(
+                Reason.INPUT_NOT_FOUND,
+                f"the input {pattern} matches no file{where}: check the path "
+                "(in folders and globs, names that start with _ or . are left out)",
+            )
+        for entry in sorted(found):
+            piece = Piece(entry.path.removeprefix(root), entry.size, entry.version, 0, entry.size)
+            files.setdefault(posixpath.normpath(entry.path), piece)
+    return list(files.values())
+
+
+def _files(storage: Storage, root: str, pattern: str) -> Iterator[Entry]:
+    # A name such as a[1].txt is first taken as it stands.
+    if entry := storage.stat(root + pattern):
+        matches = iter([entry])
+    elif magic := _MAGIC.search(pattern):
+        plain = pattern.rfind("/", 0, magic.start()) + 1
+        matches = _glob(storage, root + pattern[:plain], pattern[plain:].split("/"))
+    else:
+        return
+    for entry in matches:
+        if entry.is_folder:
+            yield from storage.walk(entry.path)
+        else:
+            yield entry
+
+
+def _glob(storage: Storage, folder: str, parts: list[str]) -> Iterator[Entry]:
+    part, *rest = parts
+    if part == "" or (part == "**" and not any(rest)):
+        yield from _glob(storage, folder, rest) if any(rest) else [Entry(folder, is_folder=True)]
+    elif part == "**":
+        folder = posixpath.join(folder, "")
+        # The files that `rest` matches at any depth, or that lie in a folder which it matches.
+        tests = [_matcher(part) for part in rest if part not in ("", "**")]
+        for entry in storage.walk(folder):
+            names = entry.path.removeprefix(folder).split("/")
+            if any(
+                all(test(name) for test, name in zip(tests, names[at:], strict=False))
+                for at in range(len(names) - len(tests) + 1)
+            ):
+                yield entry
+    else:
+        if _MAGIC.search(part):
+            entries = storage.entries(folder, _matcher(part))
+        else:
+            entries = list(filter(None, [storage.stat(posixpath.join(folder, part))]))
+        for entry in entries:
+            if not rest:
+                yield entry
+            elif entry.is_folder:
+                yield from _glob(storage, entry.path, rest)
+
+
+def _matcher(part: str) -> Callable[[str], object]:
+    matches = re.compile(fnmatch.translate(part)).match
+    return lambda name: (is_visible(name) or not is_visible(part)) and matches(name)

@@ -1,0 +1,45 @@
+"""Finds a name like `reduce` or `Mapper`, which would leave the job doing something else."""
+
+import ast
+import difflib
+import linecache
+from collections.abc import Sequence
+from types import ModuleType
+
+_STEMS = {"map": "mapper", "reduce": "reducer", "combine": "combiner", "partition": "partitioner"}
+_ENDINGS = ("_fn", "_func", "_function", "fn", "func")
+
+
+def find_near_miss(module: ModuleType, missing: Sequence[str]) -> tuple[str, str] | None:
+    """A name that the module defines and does not use, with the missing name that it is near."""
+    suspects = [
+        (name, meant)
+        for name in vars(module)
+        if not name.startswith("_") and (meant := _nearest(name, missing))
+    ]
+    unused = _defined_and_unused(module) if suspects else set()
+    return next((suspect for suspect in suspects if suspect[0] in unused), None)
+
+
+def _nearest(name: str, missing: Sequence[str]) -> str | None:
+    name = name.lower()
+    for ending in _ENDINGS:
+        name = name.removesuffix(ending)
+    matches = difflib.get_close_matches(_STEMS.get(name, name), missing, n=1, cutoff=0.85)
+    return matches[0] if matches else None
+
+
+def _defined_and_unused(module: ModuleType) -> set[str]:
+    tree = ast.parse("".join(linecache.getlines(getattr(module, "__file__", None) or "")))
+    defined: set[str] = set()
+    used: set[str] = set()
+    aliases: set[ast.AST] = set()  # `combiner = reduce` does not make `reduce` a helper
+    for statement in tree.body:
+        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "combiner":
+            aliases.add(statement.value)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and node not in aliases:
+            (used if isinstance(node.ctx, ast.Load) else defined).add(node.id)
+    return defined - used

@@ -1,0 +1,91 @@
+"""The PLAN task: checks the job and its output, lists the input, and makes the job's folders."""
+
+import io
+import os
+from contextlib import ExitStack
+from typing import BinaryIO
+
+from kreduce.engine import side_files
+from kreduce.engine.clean import make_staging
+from kreduce.engine.listing import list_input
+from kreduce.engine.output import check_holds_no_input, check_output, staging_folder
+from kreduce.engine.plan_file import Header, plan_path, write_plan
+from kreduce.engine.program import Program, load_program
+from kreduce.engine.splitting import cut_splits, default_reducers
+from kreduce.protocol.coordinator_pb2 import Plan, Task
+from kreduce.pulse import Pulse
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings
+from kreduce.spec import InputFormat, OutputFormat, Spec
+from kreduce.storage import storage_at
+
+
+def make_plan(settings: JobSettings, task: Task, pulse: Pulse, workspace: str) -> Plan:
+    """Writes nothing outside the workspace until all is known to be in order."""
+    spec, capacity = settings.spec, max(1, task.capacity)
+    with ExitStack() as stack:
+        archive = digest = folder = None
+        if settings.files:
+            archive = stack.enter_context(_temporary_file(workspace))
+            digest = side_files.pack(settings.files, archive)
+            folder = side_files.unpack(archive, digest, workspace)
+        replaces = check_output(settings)
+        program = load_program(settings, folder)
+        input_format, output_format = _formats(spec, program)
+        files = list_input(settings, pulse.advance)
+        if replaces:
+            check_holds_no_input(settings, (file.name for file in files))
+        splits = cut_splits(settings, files, input_format, capacity, pulse.advance)
+
+        path = plan_path(settings, task.id.attempt)
+        storage = storage_at(path)
+        storage.make_folder(os.path.dirname(path), parents=True)
+        make_staging(settings.scratch, staging_folder(settings, task.id.attempt))
+        if archive:
+            archive.seek(0)
+            with storage.create(f"{path}.files") as file:
+                while data := archive.read(1 << 20):
+                    file.write(data)
+        write_plan(path, Header(len(splits), input_format, output_format, digest), splits)
+
+    reducers = spec.reducers or default_reducers(files, capacity)
+    steps = [
+        Plan.Step(
+            partitions=reducers if step.reduces else 0,
+            samples=step.total_order and reducers > 1,
+            rounds=step.rounds,
+            until=step.until is not None,
+        )
+        for step in program.steps
+    ]
+    return Plan(splits=len(splits), steps=steps)
+
+
+def _temporary_file(workspace: str) -> BinaryIO:
+    import tempfile
+
+    os.makedirs(workspace, exist_ok=True)
+    return tempfile.TemporaryFile(dir=workspace)
+
+
+def _formats(spec: Spec, program: Program) -> tuple[InputFormat | None, OutputFormat]:
+    default_input: InputFormat | None = None if program.splitter else "lines"
+    default_output: OutputFormat = "text" if program.output_schema is None else "parquet"
+    input_format = spec.input.format or program.input_format or default_input
+    output_format = spec.output.format or program.output_format or default_output
+    problem = None
+    try:
+        io.TextIOWrapper(io.BytesIO(), spec.input.encoding)
+    except LookupError:
+        problem = f"unknown input.encoding {spec.input.encoding!r}: use one like utf-8 or cp1252"
+    if program.splitter and input_format:
+        problem = "the job reads its input with its own splitter: leave input.format out"
+    if spec.input.delimiter in ('"', "\r", "\n"):
+        problem = "input.delimiter cannot be a quote or a line end"
+    if output_format == "parquet" and spec.output.compression in ("bz2", "xz"):
+        problem = (
+            f"Parquet has no {spec.output.compression}: set output.compression to zstd or gzip"
+        )
+    if problem:
+        raise TaskError(Reason.INVALID_JOB, problem)
+    return input_format, output_format

@@ -1,0 +1,122 @@
+"""Cuts big files and packs small ones into splits, and chooses the number of reducers."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from kreduce.formats.compression import compression_of
+from kreduce.formats.reading import layout_of
+from kreduce.formats.source import Piece
+from kreduce.formats.text import can_cut, check_whole_file
+from kreduce.quantity import parse_size, show_size
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings, is_remote
+from kreduce.spec import MAX_REDUCERS, MAX_TASKS, InputFormat
+
+MIN_SPLIT = 1 << 20
+MAX_SPLIT = 128 << 20
+MAX_PARTITION = 256 << 20
+WAVES = 3  # enough to even out slow tasks; more would leave a combiner less to combine
+MOST_SPLITS = 9_000  # packing may leave splits half full, which still makes under 20,000
+_COMPRESSION_RATIO = 4
+_COST_OF_A_FILE = {False: 1 << 10, True: 256 << 10}  # in bytes of input: on disk, and in S3
+
+
+def default_reducers(files: list[Piece], capacity: int) -> int:
+    size = sum(file.size * _expansion(file) for file in files)
+    even_waves = capacity * _divide(size, capacity * MAX_PARTITION)
+    return max(1, min(even_waves, size // MIN_SPLIT, MAX_REDUCERS))
+
+
+def cut_splits(
+    settings: JobSettings,
+    files: list[Piece],
+    format: InputFormat | None,
+    capacity: int,
+    advance: Callable[[], None],
+) -> list[list[Piece]]:
+    """At least one split, in input order. `format` is None if the job has a splitter."""
+    asked = settings.spec.input.split_size
+    weigh = _size if asked else _work
+    total = sum(map(weigh, files))
+    size = parse_size(asked) if asked else _default_size(total, capacity)
+    splits: list[list[Piece]] = [[]]
+    room = size
+
+    def begin_split() -> None:
+        nonlocal room
+        if len(splits) == MAX_TASKS:
+            raise TaskError(
+                Reason.LIMIT_EXCEEDED,
+                f"a split size of {show_size(size)} makes over {MAX_TASKS:,} map tasks: "
+                "raise input.splitSize (--split-size), or leave it out",
+            )
+        splits.append([])
+        room = size
+
+    for file in files:
+        layout = format and layout_of(file.name, format)
+        if layout in ("files", "bytes"):
+            check_whole_file(file.name, file.size)
+        cuttable = _is_cuttable(settings, file, layout)
+        pieces: Iterator[Piece] = iter([file])
+        if cuttable and layout == "csv":
+            # Finding rows means reading the file, which pays only if it would hold up the job.
+            if file.size > size and (asked or file.size * capacity > total):
+                pieces = _csv_pieces(settings, file, size, advance)
+        elif cuttable and file.size > (size if asked else size // 4):
+            while weigh(file) > room and file.start < file.end:
+                if room > size // 8 and not (asked and splits[-1]):
+                    end = min(file.start + room, file.end)
+                    splits[-1].append(file._replace(end=end))
+                    file, room = file._replace(start=end), 0
+                else:
+                    begin_split()
+            pieces = iter([file] if file.start < file.end else [])
+        for piece in pieces:
+            if splits[-1] and weigh(piece) > room:
+                begin_split()
+            splits[-1].append(piece)
+            room -= weigh(piece)
+    return splits
+
+
+def _default_size(total: int, capacity: int) -> int:
+    waves = max(_divide(total, capacity * MAX_SPLIT), min(WAVES, total // (capacity * MIN_SPLIT)))
+    tasks = max(1, min(capacity * waves, total // MIN_SPLIT, MOST_SPLITS))
+    # The slack keeps the last bytes from becoming a task, and so a wave, of their own.
+    return _divide(total, tasks) * 101 // 100 + 1
+
+
+def _is_cuttable(settings: JobSettings, file: Piece, layout: InputFormat | None) -> bool:
+    if compression_of(file.name):
+        return False
+    if layout in ("lines", "blocks", "jsonl", "csv"):
+        return can_cut(settings.spec.input.encoding)
+    return layout == "parquet"
+
+
+def _csv_pieces(
+    settings: JobSettings, file: Piece, size: int, advance: Callable[[], None]
+) -> Iterator[Piece]:
+    from kreduce.formats.csv_rows import row_borders
+
+    path = settings.resolve(file.name)
+    for start, end in pairwise(row_borders(path, file, settings.spec.input, size, advance)):
+        yield file._replace(start=start, end=end)
+
+
+def _size(piece: Piece) -> int:
+    return max(1, piece.end - piece.start)
+
+
+def _work(piece: Piece) -> int:
+    opening = 0 if piece.start else _COST_OF_A_FILE[is_remote(piece.name)]
+    return _size(piece) * _expansion(piece) + opening
+
+
+def _expansion(piece: Piece) -> int:
+    return _COMPRESSION_RATIO if compression_of(piece.name) else 1
+
+
+def _divide(total: int, by: int) -> int:
+    return -(-total // by)

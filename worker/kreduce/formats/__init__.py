@@ -1,0 +1,1 @@
+"""How files become records (`reading`), and how pairs become files (`writing`)."""

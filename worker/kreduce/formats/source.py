@@ -1,0 +1,52 @@
+"""What every reader is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+from kreduce.reasons import Reason, TaskError
+from kreduce.spec import Input
+
+MAX_RECORD = 64 << 20  # characters in a line or a CSV row
+MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
+
+
+class Piece(NamedTuple):
+    """The records of a file that start in a range of its bytes."""
+
+    name: str  # as the user's pattern spelled it
+    size: int
+    version: str
+    start: int
+    end: int
+
+
+class Batch(NamedTuple):
+    key: Any  # of every record here: the file's path, unless a splitter chose another
+    values: list[Any]
+    place: Callable[[int], str]  # names the file and line of values[i]; may have to read for it
+
+
+# Is given a record that cannot be read, and its text. It may raise the error.
+Skip = Callable[[TaskError, str], None]
+
+
+@dataclass
+class Source:
+    piece: Piece
+    file: BinaryIO  # decompressed
+    options: Input
+    skip: Skip
+    read_range: Callable[[int, int], bytes]  # leaves `file` where it is
+
+    @property
+    def name(self) -> str:
+        return self.piece.name
+
+
+def bad_input(place: str, problem: str) -> TaskError:
+    return TaskError(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
+
+
+def too_large(place: str, problem: str) -> TaskError:
+    return TaskError(Reason.LIMIT_EXCEEDED, f"{place}: {problem}", place=place)

@@ -1,0 +1,23 @@
+"""Files on disk or in S3, behind one interface. Paths are absolute, or start with `s3://`.
+
+Every failure is an OSError, and a missing file is a FileNotFoundError.
+"""
+
+from collections.abc import Callable
+
+from kreduce.settings import is_remote
+from kreduce.storage.disk import Disk
+from kreduce.storage.interface import Entry, Storage
+
+__all__ = ["Entry", "Storage", "storage_at"]
+
+_DISK = Disk()
+
+
+def storage_at(path: str, before_request: Callable[[], None] = lambda: None) -> Storage:
+    """The storage that holds a path. S3 calls `before_request` before it asks for anything."""
+    if not is_remote(path):
+        return _DISK
+    from kreduce.storage.s3 import S3
+
+    return S3(before_request)

@@ -1,0 +1,129 @@
+"""Storage on a local or network file system."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from kreduce.storage.interface import Entry, is_visible
+
+_REMOVAL_PASSES = 10
+
+
+class Disk:
+    def stat(self, path: str) -> Entry | None:
+        try:
+            return _entry(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def entries(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
+        entries = []
+        for name in filter(wanted, self.names(folder)):
+            path = os.path.join(folder, name)
+            if entry := self.stat(path):
+                entries.append(entry)
+            elif os.path.islink(path):
+                raise FileNotFoundError(errno.ENOENT, "a link to nothing", path)
+        return entries
+
+    def walk(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[Entry]:
+        real = os.path.realpath(folder)
+        if real in above:  # a link back to a folder that is being read
+            return
+        for entry in self.entries(folder, lambda name: is_visible(name) and name != "lost+found"):
+            if entry.is_folder:
+                yield from self.walk(entry.path, (*above, real))
+            else:
+                yield entry
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(size)
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        try:
+            with open(path, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(path)
+            raise
+        self.sync(os.path.dirname(path))
+
+    def write(self, path: str, data: bytes, *, parents: bool = False) -> None:
+        folder, name = os.path.split(path)
+        if parents:
+            self.make_folder(folder, parents=True)
+        draft = f"{folder}/.{name}.{os.urandom(6).hex()}"
+        with self.create(draft) as file:
+            file.write(data)
+        os.replace(draft, path)
+        self.sync(folder)
+
+    def make_folder(self, folder: str, *, parents: bool = False) -> None:
+        parent = os.path.dirname(folder)
+        if parents and not os.path.isdir(parent):
+            self.make_folder(parent, parents=True)
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+            self.sync(parent)
+
+    def place(self, source: str, target: str) -> None:
+        os.replace(source, target)
+
+    def discard(self, entry: Entry, into: str) -> None:
+        os.rename(entry.path, f"{into}/old-{os.urandom(6).hex()}")
+
+    def sync(self, folder: str) -> None:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # SMB and FUSE may not offer it
+                raise
+        finally:
+            os.close(descriptor)
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+    def remove_tree(self, folder: str) -> None:
+        import shutil
+
+        # Zombies may still add files, and others may be removing the same folder.
+        for _ in range(_REMOVAL_PASSES):
+            shutil.rmtree(folder, ignore_errors=True)
+            if not os.path.lexists(folder):
+                return
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def remove_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
+def _entry(path: str) -> Entry:
+    status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        return Entry(path, is_folder=True)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.ESPIPE, "a pipe or device, not a file that can be read again", path)
+    return Entry(path, status.st_size, str(status.st_mtime_ns))

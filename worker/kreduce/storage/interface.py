@@ -1,0 +1,69 @@
+"""What kreduce needs of a place for files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import BinaryIO, NamedTuple, Protocol
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int = 0
+    version: str = ""  # the mtime or the ETag
+    is_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(("_", "."))
+
+
+class Storage(Protocol):
+    def stat(self, path: str) -> Entry | None:
+        """The file or folder at this path, if there is one."""
+
+    def names(self, folder: str) -> list[str]:
+        """The names of a folder's files and folders. A missing folder has none."""
+
+    def entries(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
+        """The files and folders in a folder whose names are wanted."""
+
+    def walk(self, folder: str) -> Iterator[Entry]:
+        """Every file under a folder, but none with a name on its way that starts with _ or a dot."""
+
+    def open(self, path: str) -> BinaryIO:
+        """A seekable, buffered file to read."""
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
+        """A range of a file. It is short only if the file is."""
+
+    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
+        """A file to write from start to end, in a folder that exists.
+
+        It is durable when the block ends. After an exception it does not exist.
+        """
+
+    def write(self, path: str, data: bytes, *, parents: bool = False) -> None:
+        """Makes or replaces a small file, atomically and durably."""
+
+    def make_folder(self, folder: str, *, parents: bool = False) -> None:
+        """Makes a folder, durably, unless it exists. S3 has no need of one."""
+
+    def place(self, source: str, target: str) -> None:
+        """Atomically gives `target` the content of `source`. A disk renames; S3 copies."""
+
+    def discard(self, entry: Entry, into: str) -> None:
+        """Takes a file or folder away. A disk renames it into a folder, and fails without that."""
+
+    def sync(self, folder: str) -> None:
+        """Makes the renames in a folder durable."""
+
+    def remove(self, path: str) -> None:
+        """Removes a file, if it exists."""
+
+    def remove_tree(self, folder: str) -> None:
+        """Removes a folder with all that is in it, if it exists."""
+
+    def remove_if_empty(self, folder: str) -> None: ...
