@@ -30,9 +30,26 @@ class Reason(StrEnum):
     # These end a job as a whole.
     NOT_CONVERGED = "NotConverged"
     DEADLINE_EXCEEDED = "DeadlineExceeded"
+    START_TIMEOUT = "StartTimeout"
+    BAD_IMAGE = "BadImage"
+    WORKER_CRASHED = "WorkerCrashed"
+    OPERATOR_UNREACHABLE = "OperatorUnreachable"
+    INTERRUPTED = "Interrupted"
 
     # These make a job wait.
     NO_PROGRESS = "NoProgress"
+    OUTPUT_BUSY = "OutputBusy"
+    WAITING_FOR_QUOTA = "WaitingForQuota"
+    WAITING_FOR_ROOM = "WaitingForRoom"
+    OPERATOR_TOO_OLD = "OperatorTooOld"
+
+    # These make a job wait, and end it at startTimeoutSeconds.
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    UNSCHEDULABLE = "Unschedulable"
+    POD_REFUSED = "PodRefused"
+    CLAIM_NOT_BOUND = "ClaimNotBound"
+    NODE_LOST = "NodeLost"
+    POD_NOT_STARTED = "PodNotStarted"
 
 
 FATAL = frozenset(
