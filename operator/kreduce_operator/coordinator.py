@@ -40,12 +40,13 @@ class Coordinator:
         self.settings = settings
         self.changed = asyncio.Event()
         self.changed.set()
+        self.urgent = asyncio.Event()  # set while `must_save` holds
         self.silent: set[str] = set()  # workers for the platform to replace, and then report ended
         self.workers: set[str] = set()  # those that have joined, and are not known to be gone
         self.timeline = Timeline()
         self._served = 0.0
         self._last_tick = time.monotonic()
-        self.scheduler = Scheduler(settings.spec, saved and saved.checkpoint, self.now)
+        self.scheduler = Scheduler(settings.spec, saved.checkpoint if saved else None, self.now)
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
         self._last_failure: Ending | None = None
         self._stuck = ""
@@ -101,7 +102,7 @@ class Coordinator:
         self._settle()
 
     def abort(self, reason: str, message: str) -> None:
-        """Fails the job. DeadlineExceeded is ignored during commit: call again later."""
+        """Fails the job. A deadline or an interruption is ignored during commit."""
         self.scheduler.abort(reason, messages.one_line(message), self.now)
         self._settle()
 
@@ -190,6 +191,10 @@ class Coordinator:
             if isinstance(failure := ending.outcome, Failure):
                 self._note(ending, failure)
         scheduler.endings.clear()
+        if scheduler.must_save:
+            self.urgent.set()
+        else:
+            self.urgent.clear()
         if scheduler.version != self._version:
             self._version = scheduler.version
             self.changed.set()

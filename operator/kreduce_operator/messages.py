@@ -83,7 +83,7 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
     """What all tasks of the present stage have in common."""
     pipeline, stage = scheduler.pipeline, scheduler.stage
     route, position = pipeline.route, stage.position
-    task = pb.Task(kind=position.kind.name, step=position.step)
+    task = pb.Task(kind=getattr(pb.Task, position.kind.name), step=position.step)
     if not route or position.kind is Kind.CLEAN:
         return task
     task.plan.CopyFrom(_winners(pipeline.stages[0]))

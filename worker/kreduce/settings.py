@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from kreduce.spec import Spec
 
+LOGS_SUFFIX = ".logs"
+
 
 def is_remote(path: str) -> bool:
     return path.startswith("s3://")
@@ -30,4 +32,4 @@ class JobSettings(Struct, kw_only=True):
     @property
     def logs(self) -> str:
         """Beside the intermediate files, since logs outlive them: they go with the job."""
-        return f"{self.scratch}.logs"
+        return self.scratch + LOGS_SUFFIX

@@ -96,8 +96,9 @@ class Scheduler:
             self._cancel_all(now)
 
     def abort(self, reason: str, message: str, now: float) -> None:
-        """Fails the job. A deadline waits for a commit, which would leave half an output."""
-        if not self.verdict and not (self.committing and reason == Reason.DEADLINE_EXCEEDED):
+        """Fails the job. Impatience does not stop a commit, which would leave half an output."""
+        impatient = reason in (Reason.DEADLINE_EXCEEDED, Reason.INTERRUPTED)
+        if not self.verdict and not (self.committing and impatient):
             self._conclude(Verdict(False, reason, message), now)
 
     # What workers do
@@ -149,7 +150,7 @@ class Scheduler:
         self._deadlines.setdefault(worker, now + FIRST_CONTACT_SECONDS)
 
     def worker_ended(self, worker: str, why: Failure, now: float) -> None:
-        """With any reason but WorkerLost it died by itself, and one of its tasks may be to blame."""
+        """With any reason but WorkerLost it died by itself, and a task may be to blame."""
         self._deadlines.pop(worker, None)
         stage = self.stage
         for attempt in stage.attempts():

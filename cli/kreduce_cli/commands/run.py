@@ -1,0 +1,90 @@
+"""Run a job on this machine, with a worker for each CPU. Without -o, print the result.
+
+kreduce run wordcount 'books/*.txt'
+kreduce run job.py logs/ -o visits --param gap=1800
+kreduce run wordcount-job.yaml
+"""
+
+import argparse
+import contextlib
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from kreduce.reasons import Reason
+from kreduce.worker import limits
+from kreduce_cli import bars
+from kreduce_cli.errors import UsageError, say
+from kreduce_cli.job_flags import JobRequest, add_job_flags, read_job_flags, set_field, to_spec
+from kreduce_cli.parts import print_parts
+from kreduce_cli.verdict import tell_verdict
+from kreduce_operator.local.job import ListenError, LocalJob
+from kreduce_operator.local.run import run_job
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_job_flags(parser)
+    parser.add_argument(
+        "--listen",
+        metavar="HOST:PORT",
+        help="let workers that are started by hand join; with --workers 0, only those",
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    request = read_job_flags(args)
+    if name := request.fields.get("filesFrom"):
+        request = request._replace(files={**_config_map(args, name), **request.files})
+    return run_locally(request, args.listen)
+
+
+def run_locally(request: JobRequest, listen: str | None = None) -> int:
+    fields = request.fields
+    workers = fields.setdefault("workers", limits.cpus())
+    if workers == 0:
+        if not listen:
+            raise UsageError("with --workers 0 nobody would do the work: add --listen HOST:PORT")
+        del fields["workers"]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.ExitStack() as stack:
+        printed = None
+        if "path" not in (fields.get("output") or {}):
+            where = "." if listen else None  # where workers on other machines can write
+            printed = stack.enter_context(tempfile.TemporaryDirectory("", ".kreduce-", where))
+            set_field(fields, "output.path", printed)
+        spec = to_spec(fields)
+        if spec.suspend:
+            raise UsageError("the job is suspended, and only a cluster can resume it")
+        job = LocalJob(
+            spec=spec,
+            workers=workers,
+            say=say,
+            script=request.script,
+            files=request.files,
+            listen=listen,
+            watch=bars.plain_messages(),
+        )
+        with contextlib.ExitStack() as display:
+            if sys.stderr.isatty():
+                job.watch = display.enter_context(bars.live_bars())
+                job.output = display.enter_context(bars.above_bars())
+            try:
+                coordinator = run_job(job)
+            except ListenError as error:
+                raise UsageError(str(error)) from error
+        if coordinator.verdict and coordinator.verdict.reason == Reason.INTERRUPTED:
+            raise KeyboardInterrupt
+        status = tell_verdict(coordinator.progress().progress)
+        if printed and status == 0:
+            print_parts(Path(printed))
+        return status
+
+
+def _config_map(args: argparse.Namespace, name: str) -> dict[str, bytes]:
+    from kreduce_cli.manifest import read_config_map
+
+    files = read_config_map(args.job, name) if args.job.endswith((".yaml", ".yml")) else None
+    if files is None and not args.file:
+        raise UsageError(f"the ConfigMap {name} is not in the manifest: give its files with --file")
+    return files or {}

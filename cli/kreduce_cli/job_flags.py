@@ -1,0 +1,152 @@
+"""The flags that `run` and `submit` share, and the spec that they describe."""
+
+import argparse
+import os
+import tokenize
+from collections.abc import Mapping
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from kreduce.quantity import parse_size
+from kreduce.spec import Compression, InputFormat, OutputFormat, Spec
+from kreduce_cli.errors import UsageError
+
+Fields = dict[str, Any]
+
+
+class JobRequest(NamedTuple):
+    fields: Fields  # the spec, as in a manifest
+    script: str | None  # the file that its code came from
+    files: Mapping[str, bytes | str]  # name in the working folder -> content, or path
+
+
+def _size(text: str) -> str:
+    try:
+        parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return text
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _allowance(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _separator(text: str) -> str:
+    return "\t" if text == r"\t" else text
+
+
+def add_job_flags(parser: argparse.ArgumentParser) -> None:
+    """Flags that set a field of the spec are stored under `spec.` and that field's path."""
+    parser.add_argument("job", metavar="JOB", help="a .py file, an app, a module or a manifest")
+    parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
+
+    def field(flags: str, path: str, help: str, metavar: str | None = None, **how: Any) -> None:
+        naming = {"metavar": metavar} if metavar else {}
+        parser.add_argument(*flags.split(), dest=f"spec.{path}", help=help, **naming, **how)
+
+    field("-o --output", "output.path", "the output folder", "DIR")
+    field("--workers", "workers", "the most workers", "N", type=int)
+    field("--processes", "processes", "task processes in each worker", "N", type=int)
+    field("--reducers", "reducers", "reduce partitions (default: by the input)", "N", type=int)
+    field("--memory", "resources.limits.memory", "a worker's limit", "SIZE", type=_size)
+    field("--input-format", "input.format", "what a record is", choices=get_args(InputFormat))
+    field("--encoding", "input.encoding", "of text input (default: utf-8)", "NAME")
+    field("--delimiter", "input.delimiter", "between CSV cells", "CHAR", type=_separator)
+    field("--split-size", "input.splitSize", "input a map task, as in 64Mi", "SIZE", type=_size)
+    field("--output-format", "output.format", "what a pair becomes", choices=get_args(OutputFormat))
+    field("--separator", "output.separator", "between key and value", "TEXT", type=_separator)
+    field("--compression", "output.compression", "of the output", choices=get_args(Compression))
+    field("--overwrite", "output.overwrite", "replace old output", action="store_const", const=True)
+    field("--max-attempts", "maxAttempts", "failures of a task that end the job", "N", type=int)
+    field("--max-bad-records", "maxBadRecords", "records to skip: 10, 1%%", "N", type=_allowance)
+
+    def repeated(flag: str, metavar: str, help: str, **how: Any) -> None:
+        parser.add_argument(flag, metavar=metavar, help=help, action="append", default=[], **how)
+
+    repeated("--param", "K=V", "a string for kreduce.params", type=_assignment)
+    repeated("--file", "PATH", "a helper module or side data, for the working folder")
+    repeated("--set", "FIELD=VALUE", "any other field: taskTimeoutSeconds=60", type=_assignment)
+
+
+def read_job_flags(args: argparse.Namespace) -> JobRequest:
+    fields: Fields
+    script = None
+    if args.job.endswith((".yaml", ".yml")):
+        from kreduce_cli.manifest import read_manifest
+
+        fields = read_manifest(args.job)["spec"]
+    elif args.job.endswith(".py") or os.sep in args.job:
+        fields, script = {"code": _read_code(args.job)}, os.path.abspath(args.job)
+    else:
+        fields = {"app": args.job}
+    if args.inputs:
+        set_field(fields, "input.paths", args.inputs)
+    for name, value in vars(args).items():
+        if name.startswith("spec.") and value is not None:
+            set_field(fields, name.removeprefix("spec."), value)
+    for name, value in args.param:
+        set_field(fields, f"params.{name}", value)
+    for path, text in args.set:
+        set_field(fields, path, text if path.startswith("params.") else _parse_value(text))
+    if "input" not in fields:
+        raise UsageError("no input: name files, folders or globs after the job")
+    return JobRequest(fields, script, _name_files(args.file))
+
+
+def set_field(fields: Fields, path: str, value: object) -> None:
+    path = path.removeprefix("spec.")
+    *parents, name = path.split(".", 1 if path.startswith("params.") else -1)
+    for parent in parents:
+        fields = fields.setdefault(parent, {})
+        if not isinstance(fields, dict):
+            raise UsageError(f"cannot set {path}: {parent} has no fields")
+    fields[name] = value
+
+
+def to_spec(fields: Fields) -> Spec:
+    try:
+        spec = msgspec.convert(fields, Spec)
+        msgspec.json.encode(spec)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"invalid job: {str(error).replace('`$', '`spec')}") from error
+    except UnicodeEncodeError as error:
+        raise UsageError(f"the argument {error.object!r} is not UTF-8") from error
+    return spec
+
+
+def _parse_value(text: str) -> object:
+    import yaml
+
+    try:
+        return yaml.safe_load(text) if text.strip() else text
+    except yaml.YAMLError:
+        return text
+
+
+def _read_code(path: str) -> str:
+    try:
+        with tokenize.open(path) as file:
+            return file.read() or "\n"
+    except OSError as error:
+        raise UsageError(f"cannot read the job {path}: {error.strerror}") from error
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise UsageError(f"the job {path} is not Python source in UTF-8: {error}") from error
+
+
+def _name_files(paths: list[str]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for path in paths:
+        if not os.path.isfile(path):
+            raise UsageError(f"--file {path} is not a file")
+        if files.setdefault(name := os.path.basename(path), path) != path:
+            raise UsageError(f"--file {path} and {files[name]} would both be called {name}")
+    return files

@@ -1,0 +1,1 @@
+"""The platform of `kreduce run`: workers are processes, and nothing needs saving."""

@@ -1,0 +1,26 @@
+"""What a local run is asked to do."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from kreduce.spec import Spec
+
+if TYPE_CHECKING:
+    from kreduce_operator.progress import Progress
+
+
+class ListenError(Exception):
+    """The address for workers started by hand cannot be used."""
+
+
+class LocalJob(Struct, kw_only=True):
+    spec: Spec
+    workers: int  # to start here; others may join by hand
+    say: Callable[[str], None]
+    script: str | None = None
+    files: Mapping[str, bytes | str] = {}  # name in the working folder -> content, or path
+    listen: str | None = None
+    watch: Callable[["Progress"], None] | None = None
+    output: int | None = None  # a descriptor for what tasks print

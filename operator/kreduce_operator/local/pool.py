@@ -1,0 +1,60 @@
+"""The worker processes of a local run. It imports little, so that the first can start early."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+
+
+class Pool:
+    def __init__(self, folder: str, memory: int | None, output: int | None) -> None:
+        """Workers keep their files in `folder`, and print to `output` or standard error."""
+        self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
+        self._command += [f"--folder={folder}", *([f"--memory={memory}"] if memory else [])]
+        self._output = output
+        self._names = (f"worker-{n}" for n in itertools.count(1))
+        self._invitation = b""
+        self.workers: dict[str, subprocess.Popen[bytes]] = {}
+
+    def grow(self, size: int) -> None:
+        while len(self.workers) < size:
+            name = next(self._names)
+            self.workers[name] = subprocess.Popen(
+                [*self._command, f"--name={name}"],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=sys.stderr if self._output is None else self._output,
+                stderr=self._output,
+                start_new_session=True,  # Ctrl-C is for the command, which then stops them in order
+            )
+            self._tell(self.workers[name])
+
+    def invite(self, address: str, token: str) -> None:
+        self._invitation = f"{address} {token}\n".encode()
+        for worker in self.workers.values():
+            self._tell(worker)
+
+    def _tell(self, worker: "subprocess.Popen[bytes]") -> None:
+        assert worker.stdin
+        with contextlib.suppress(BrokenPipeError):  # `ended` tells of its death
+            worker.stdin.write(self._invitation)
+
+    def ended(self) -> dict[str, int]:
+        """Removes the workers that have exited, and returns their exit statuses."""
+        names = [name for name, worker in self.workers.items() if worker.poll() is not None]
+        return {name: self.remove(name) for name in names}
+
+    def remove(self, name: str) -> int:
+        with self.workers.pop(name) as worker, contextlib.suppress(OSError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        return worker.returncode
+
+    def close(self) -> None:
+        for worker in self.workers.values():
+            worker.terminate()  # it kills its task process, and waits for that
+        for name, worker in list(self.workers.items()):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                worker.wait(2)
+            self.remove(name)

@@ -1,0 +1,84 @@
+"""Runs one job on this machine, and leaves no process or scratch file behind."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kreduce.quantity import parse_size
+from kreduce.settings import JobSettings, is_remote
+from kreduce.worker import limits
+from kreduce_operator.local.job import LocalJob
+from kreduce_operator.local.output_lock import hold_output
+from kreduce_operator.local.pool import Pool
+
+if TYPE_CHECKING:
+    from kreduce_operator.coordinator import Coordinator
+
+
+def run_job(job: LocalJob) -> "Coordinator":
+    """Returns the coordinator once it has a verdict."""
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kreduce-"))
+        settings = _settings(job, folder)
+        stack.enter_context(hold_output(settings.resolve(job.spec.output.path), job.say))
+        if not is_remote(root := settings.scratch_root) and not os.path.exists(root):
+            stack.callback(_remove_if_empty, root)
+        # After an interruption the workers are stopped before they can clean up.
+        unfinished = stack.enter_context(contextlib.ExitStack())
+        unfinished.callback(_clean, settings)
+        pool = Pool(folder, _worker_memory(job), job.output)
+        stack.callback(pool.close)
+        pool.grow(min(job.workers, 1))
+        from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
+
+        coordinator = serve(job, settings, pool)
+        if coordinator.finished:
+            unfinished.pop_all()
+    if job.spec.storage.keep:
+        job.say(f"intermediate files are kept in {settings.scratch}")
+    return coordinator
+
+
+def _settings(job: LocalJob, folder: str) -> JobSettings:
+    storage = job.spec.storage
+    settings = JobSettings(
+        uid=os.urandom(8).hex(),
+        spec=job.spec,
+        root=os.getcwd(),
+        scratch_root=folder,
+        script=job.script,
+    )
+    if storage.scratch or storage.keep or job.listen:  # other machines see no temporary folder
+        settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")
+    if job.files:
+        settings.files = f"{folder}/files"
+        os.mkdir(settings.files)
+        for name, source in job.files.items():
+            if isinstance(source, bytes):
+                Path(settings.files, name).write_bytes(source)
+            else:
+                shutil.copy(source, Path(settings.files, name))
+    return settings
+
+
+def _worker_memory(job: LocalJob) -> int | None:
+    if limit := (job.spec.resources or {}).get("limits", {}).get("memory"):
+        return parse_size(limit)
+    shared = limits.memory_limit()  # this command may itself run in a container
+    return shared and shared // (job.workers + 1)
+
+
+def _clean(settings: JobSettings) -> None:
+    from kreduce.engine.clean import clean
+    from kreduce.reasons import TaskError
+
+    with contextlib.suppress(OSError, TaskError):
+        clean(settings.scratch, keep=settings.spec.storage.keep)
+
+
+def _remove_if_empty(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)

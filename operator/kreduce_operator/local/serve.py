@@ -1,0 +1,118 @@
+"""Serves a local job's coordinator to its workers, until the job ends."""
+
+import asyncio
+import contextlib
+import hmac
+import os
+import signal
+import socket
+import time
+
+import grpc
+
+from kreduce.reasons import Reason
+from kreduce.settings import JobSettings
+from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.local.job import ListenError, LocalJob
+from kreduce_operator.local.pool import Pool
+from kreduce_operator.service import Caller, make_server
+
+LOOK_SECONDS = 0.1
+FAREWELL_SECONDS = 1.5  # a busy worker hears of the end with its next heartbeat
+MAX_FAILED_STARTS = 5
+
+
+def serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
+    return asyncio.run(_serve(job, settings, pool))
+
+
+async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
+    coordinator, secret = Coordinator(settings), os.urandom(16).hex()
+
+    async def authenticate(token: str) -> Caller | None:
+        matches = hmac.compare_digest(token.encode(), secret.encode())
+        return Caller(coordinator, None) if matches else None
+
+    async def find_deleted(_: Coordinator, uids: list[str]) -> list[str]:
+        return []  # other runs clean up after themselves
+
+    def interrupt() -> None:
+        nonlocal interrupted
+        if interrupted:  # a second one waits neither for a commit nor for workers to clean up
+            raise KeyboardInterrupt
+        interrupted = True
+        coordinator.abort(Reason.INTERRUPTED, "interrupted")
+
+    interrupted = False
+    server = make_server(authenticate, find_deleted)
+    pool.invite(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", secret)
+    command = job.listen and _listen(server, job.listen, secret)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+    await server.start()
+    try:
+        if command:
+            job.say(f"to add a worker, run this where the same paths exist:\n{command}")
+        await _drive(job, coordinator, pool)
+        if coordinator.workers - pool.workers.keys():
+            await asyncio.sleep(FAREWELL_SECONDS)
+    finally:
+        coordinator.close()
+        await server.stop(grace=None)
+    return coordinator
+
+
+def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
+    from kreduce_operator.certificates import make_certificate
+
+    key, certificate = make_certificate()
+    host, _, port = address.rpartition(":")
+    credentials = grpc.ssl_server_credentials([(key, certificate)])
+    try:
+        bound = server.add_secure_port(f"{host or '[::]'}:{int(port)}", credentials)
+    except (RuntimeError, ValueError) as error:
+        raise ListenError(f"cannot listen on {address}: give a free HOST:PORT") from error
+    host = socket.gethostname() if host in ("", "0.0.0.0", "[::]") else host
+    body = "".join(certificate.decode().splitlines()[1:-1])
+    return f"kreduce worker {host}:{bound} --secret {secret} --certificate {body}"
+
+
+async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
+    deadline = job.spec.active_deadline_seconds
+    started = looked = time.monotonic()
+    failed_starts = 0
+    while not coordinator.finished:
+        if coordinator.must_save or (job.watch and time.monotonic() >= looked + LOOK_SECONDS):
+            snapshot, looked = coordinator.progress(), time.monotonic()
+            coordinator.saved(snapshot)
+            if job.watch:
+                job.watch(snapshot.progress)
+        verdict = coordinator.verdict
+        if verdict and not verdict.succeeded and not coordinator.workers - pool.workers.keys():
+            return  # the caller kills the workers, which may be busy, and then cleans up
+        if verdict and not coordinator.workers:
+            return
+
+        for name in list(coordinator.silent):
+            if name in pool.workers:
+                pool.remove(name)
+            coordinator.worker_ended(name, Reason.WORKER_LOST, "the worker went silent")
+        for name, status in pool.ended().items():
+            failed_starts = 0 if name in coordinator.workers else failed_starts + 1
+            message = f"the worker ended with status {status}"
+            coordinator.worker_ended(name, Reason.TASK_CRASHED, message)
+            if failed_starts >= MAX_FAILED_STARTS:
+                coordinator.abort(Reason.TASK_CRASHED, f"workers cannot start: {message}")
+        if not coordinator.verdict:
+            pool.grow(min(job.workers, coordinator.wanted_workers))
+        for name in pool.workers:
+            coordinator.worker_started(name)
+        if deadline and time.monotonic() - started > deadline:
+            message = f"still running after {deadline} s (activeDeadlineSeconds)"
+            coordinator.abort(Reason.DEADLINE_EXCEEDED, message)
+
+        if not coordinator.finished:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_SECONDS):
+                    await coordinator.urgent.wait()

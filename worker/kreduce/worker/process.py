@@ -1,0 +1,81 @@
+"""A task process, as its supervisor holds it. A crash in there costs one attempt."""
+
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+
+from kreduce import pulse
+from kreduce.worker import frames
+
+
+class TaskProcess:
+    def __init__(self) -> None:
+        requests, to_child = os.pipe()
+        from_child, replies = os.pipe()
+        self._output, printed = os.pipe()
+        with tempfile.TemporaryFile() as page:
+            page.truncate(pulse.SIZE)
+            self.pulse = pulse.Pulse(page.fileno())
+            descriptors = requests, replies, page.fileno()
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "kreduce.worker.child", *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=printed,
+                pass_fds=descriptors,
+                start_new_session=True,  # so that what job code starts can be killed with it
+            )
+        for descriptor in (requests, replies, printed):
+            os.close(descriptor)
+        os.set_blocking(self._output, False)
+        self._requests = os.fdopen(to_child, "wb")
+        self._replies = os.fdopen(from_child, "rb")
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._replies, selectors.EVENT_READ)
+        self._selector.register(self._output, selectors.EVENT_READ)
+
+    @property
+    def alive(self) -> bool:
+        return self._child.poll() is None
+
+    def send(self, message: bytes) -> None:
+        with contextlib.suppress(BrokenPipeError):  # `receive` tells of its death
+            frames.send(self._requests, message)
+
+    def receive(self, printed: Callable[[bytes], None]) -> bytes | None:
+        """Passes on what the process prints until it replies. None if it died instead."""
+        while True:
+            ready = [key.fileobj for key, _ in self._selector.select(timeout=1)]
+            # A process that it forked may hold the pipes open after its death.
+            dead = self._replies not in ready and not self.alive
+            if self._output in ready:
+                if data := os.read(self._output, 1 << 20):
+                    printed(data)
+                else:
+                    self._selector.unregister(self._output)
+            if dead:
+                return None
+            if self._replies in ready:
+                return frames.receive(self._replies)
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+
+    def wait(self) -> int:
+        return self._child.wait()
+
+    def close(self) -> int:
+        """Ends the process, and returns its exit status."""
+        self.kill()
+        self._selector.close()
+        self._replies.close()
+        os.close(self._output)
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+        return self.wait()

@@ -1,0 +1,12 @@
+"""The first message that a task process gets."""
+
+from msgspec import Struct
+
+from kreduce.settings import JobSettings
+
+
+class Setup(Struct):
+    settings: JobSettings
+    memory: int  # the resident size that it may reach
+    workspace: str  # a local folder of its own
+    packages: str | None  # where the job's requirements are installed

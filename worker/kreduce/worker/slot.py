@@ -1,0 +1,116 @@
+"""Runs one attempt at a time in a task process, and starts a new one when that dies."""
+
+import os
+import shutil
+import signal
+import threading
+from pathlib import Path
+
+import msgspec
+
+from kreduce.protocol import coordinator_pb2 as pb
+from kreduce.quantity import show_size
+from kreduce.reasons import Reason
+from kreduce.worker import limits
+from kreduce.worker.process import TaskProcess
+from kreduce.worker.setup import Setup
+from kreduce.worker.transcript import Transcript
+
+
+class Slot:
+    """`run` is called by one thread; the other methods by the thread that sends heartbeats."""
+
+    def __init__(self, setup: Setup, limit: int | None, process: TaskProcess | None) -> None:
+        self._setup = setup
+        self._limit = limit
+        self._process = process
+        self._fresh = True
+        self._lock = threading.Lock()
+        self._task: pb.Task | None = None  # from when it is taken until its report has been heard
+        self._working = False
+        self._cancelled = False
+        self._waits = 0
+
+    def take(self, task: pb.Task | None) -> None:
+        with self._lock:
+            self._task, self._cancelled = task, False
+
+    def run(self, task: pb.Task, transcript: Transcript) -> pb.Report | None:
+        """None if the attempt was cancelled."""
+        with self._lock:
+            if self._cancelled:
+                return None
+            process = self._ready_process()
+            process.pulse.place = ""
+            process.pulse.extend_lease(0)
+            self._working = True
+        oom_kills = limits.oom_kills() if self._limit else 0
+        process.send(task.SerializeToString())
+        reply = process.receive(transcript.add)
+        with self._lock:
+            self._working = False
+            if reply is not None and not self._cancelled:
+                return pb.Report.FromString(reply)
+            self._process = None
+            status = process.close()
+            if self._cancelled:
+                return None
+        failure = self._explain(status, bool(self._limit) and limits.oom_kills() > oom_kills)
+        failure.place = process.pulse.place
+        failure.traceback = bytes(transcript)[-2000:].decode(errors="replace")
+        return pb.Report(id=task.id, failure=failure)
+
+    def running(self) -> pb.Running | None:
+        with self._lock:
+            if not self._task:
+                return None
+            if not (self._working and self._process):
+                self._waits += 1  # installing or reporting: not the task's own standstill
+                return pb.Running(id=self._task.id, progress=self._waits)
+            pulse = self._process.pulse
+            if self._task.alone and (path := os.environ.get("KREDUCE_LAST_WORDS")):
+                Path(path).write_text(pulse.place)  # an OOM kill may take this process too
+            return pb.Running(id=self._task.id, progress=pulse.progress[0], place=pulse.place)
+
+    def renew(self, id: pb.AttemptId, until: float) -> None:
+        with self._lock:
+            if self._process and self._task and self._task.id == id:
+                self._process.pulse.extend_lease(until)
+
+    def cancel(self, id: pb.AttemptId) -> None:
+        with self._lock:
+            if self._task and self._task.id == id:
+                self._cancelled = True
+                if self._working and self._process:
+                    self._process.kill()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._cancelled = True
+            if self._process:
+                self._process.kill()
+                self._process.wait()
+
+    def _ready_process(self) -> TaskProcess:
+        if self._process and not self._process.alive:
+            self._process.close()
+            self._process = None
+        if not self._process:
+            self._process, self._fresh = TaskProcess(), True
+        if self._fresh:
+            shutil.rmtree(self._setup.workspace, ignore_errors=True)  # a dead process's spills
+            os.makedirs(self._setup.workspace, exist_ok=True)
+            self._process.send(msgspec.json.encode(self._setup))
+            self._fresh = False
+        return self._process
+
+    def _explain(self, status: int, oom_killed: bool) -> pb.Failure:
+        if status == -signal.SIGKILL and oom_killed and self._limit:
+            message = f"out of memory: the worker's limit is {show_size(self._limit)}"
+            return pb.Failure(reason=Reason.OUT_OF_MEMORY, message=message)
+        if status >= 0:
+            how = f"exited with status {status}"
+        else:
+            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+            how += ", which may mean that memory ran out" * (status == -signal.SIGKILL)
+        return pb.Failure(reason=Reason.TASK_CRASHED, message=f"the task's process {how}")

@@ -1,0 +1,149 @@
+"""Holds the connection: asks for tasks, sends heartbeats, and runs no job code itself."""
+
+import math
+import sys
+import threading
+import time
+import traceback
+
+import grpc
+import msgspec
+
+from kreduce.protocol import VERSION
+from kreduce.protocol import coordinator_pb2 as pb
+from kreduce.reasons import TaskError
+from kreduce.settings import JobSettings
+from kreduce.worker import housekeeping, limits
+from kreduce.worker.connection import Connection
+from kreduce.worker.process import TaskProcess
+from kreduce.worker.requirements import Requirements
+from kreduce.worker.setup import Setup
+from kreduce.worker.slot import Slot
+from kreduce.worker.transcript import Transcript
+
+HEARTBEAT_SECONDS = 1.0
+SAFE_LEASE_SECONDS = 8.0  # short of the coordinator's ten
+JOIN_SECONDS = 20.0
+POLL_TIMEOUT_SECONDS = 20.0
+EXIT_BROKEN, EXIT_UNREACHABLE, EXIT_INCOMPATIBLE = 1, 3, 4
+
+
+def work(
+    connection: Connection,
+    name: str,
+    folder: str,
+    first: TaskProcess | None,
+    processes: int | None,
+    limit: int | None,
+    patience: float = math.inf,
+) -> int:
+    """Works until the job ends or its coordinator has been away for `patience` seconds.
+
+    Returns the exit status.
+    """
+    try:
+        request = pb.JoinRequest(worker=name, protocol=VERSION)
+        reply = connection.call(connection.stub.Join, request, 5, min(JOIN_SECONDS, patience))
+        settings = msgspec.json.decode(reply.settings, type=JobSettings)
+        limit = limit or limits.memory_limit()
+        processes = settings.spec.processes or processes or limits.default_processes(limit)
+        supervisor = _Supervisor(connection, name, settings, folder)
+        return supervisor.run(first, processes, limit, patience)
+    except grpc.RpcError as error:
+        if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
+            print(f"kreduce: {error.details()}", file=sys.stderr)
+            return EXIT_INCOMPATIBLE
+        where = connection.address
+        print(f"kreduce: no job to work on at {where}: {error.details()}", file=sys.stderr)
+        return EXIT_UNREACHABLE
+    except msgspec.ValidationError as error:
+        print(f"kreduce: this worker is too old for the job: {error}", file=sys.stderr)
+        return EXIT_INCOMPATIBLE
+
+
+class _Supervisor:
+    def __init__(self, connection: Connection, name: str, settings: JobSettings, folder: str):
+        self._connection = connection
+        self._name = name
+        self._settings = settings
+        self._folder = folder
+        self._requirements = Requirements(settings.spec.requirements, folder)
+        self._slots: list[Slot] = []
+        self._over = threading.Event()
+        self._status = 0
+
+    def run(
+        self, first: TaskProcess | None, processes: int, limit: int | None, patience: float
+    ) -> int:
+        memory, packages = limits.process_memory(limit, processes), self._requirements.packages
+        for n in range(processes):
+            setup = Setup(self._settings, memory, f"{self._folder}/{n}", packages)
+            self._slots.append(Slot(setup, limit, first if n == 0 else None))
+        try:
+            for slot in self._slots:
+                threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
+            heard = time.monotonic()
+            while not self._over.wait(HEARTBEAT_SECONDS):
+                try:
+                    self._beat()
+                    heard = time.monotonic()
+                except grpc.RpcError:
+                    if time.monotonic() - heard > patience:
+                        raise
+            return self._status
+        finally:
+            self._over.set()
+            for slot in self._slots:
+                slot.stop()
+
+    def _beat(self) -> None:
+        running = {slot: each for slot in self._slots if (each := slot.running())}
+        request = pb.HeartbeatRequest(worker=self._name, running=running.values())
+        sent = time.monotonic()
+        reply = self._connection.call(self._connection.stub.Heartbeat, request, timeout=4)
+        for slot, each in running.items():
+            if each.id in reply.cancel:
+                slot.cancel(each.id)
+            else:
+                slot.renew(each.id, sent + SAFE_LEASE_SECONDS)
+        if reply.over:
+            self._over.set()
+
+    def _serve(self, slot: Slot) -> None:
+        connection, report = self._connection, None
+        try:
+            while not self._over.is_set():
+                poll = pb.PollRequest(worker=self._name, processes=len(self._slots), report=report)
+                reply = connection.call(connection.stub.Poll, poll, POLL_TIMEOUT_SECONDS, math.inf)
+                if reply.over:
+                    break
+                task = reply.task if reply.HasField("task") else None
+                slot.take(task)
+                report = self._attempt(slot, task) if task else None
+        except Exception:
+            # Heartbeats for a task that nobody runs would hold the job up for ever.
+            if not self._over.is_set():
+                traceback.print_exc()
+                self._status = EXIT_BROKEN
+        finally:
+            self._over.set()
+
+    def _attempt(self, slot: Slot, task: pb.Task) -> pb.Report | None:
+        if task.kind == pb.Task.PLAN:
+            housekeeping.sweep(self._settings, self._find_deleted)
+        try:
+            if task.kind != pb.Task.CLEAN:
+                self._requirements.install()
+        except TaskError as error:
+            why = pb.Failure(reason=error.reason, message=error.message, traceback=error.traceback)
+            return pb.Report(id=task.id, failure=why)
+        transcript = Transcript()
+        report = None if self._over.is_set() else slot.run(task, transcript)
+        if self._settings.keeps_logs:
+            failure = report.failure if report and report.HasField("failure") else None
+            housekeeping.keep_log(self._settings, task.id, bytes(transcript), failure)
+        return report
+
+    def _find_deleted(self, uids: list[str]) -> list[str]:
+        sweep = self._connection.stub.Sweep
+        return list(self._connection.call(sweep, pb.JobIds(uids=uids), timeout=10).uids)
