@@ -1,6 +1,35 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO := kreduce/protocol/coordinator.proto
+READY := .venv/installed
+
+.PHONY: run test test-install lint simulate constraints
+run: $(READY)
+	$(BIN)/kreduce run wordcount LICENSE
+
+$(READY): pyproject.toml constraints.txt $(wildcard worker/kreduce/core/*.p[xy][ix] worker/kreduce/core/*.h)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 4
+
+test-install: $(READY)
+	$(BIN)/pytest -m install
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+simulate: $(READY)
+	$(BIN)/python -m tests.scheduler.simulate
+
+# Pins what is installed in .venv.
+constraints:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 .PHONY: protocol
 protocol:
