@@ -50,8 +50,7 @@ def add_job_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
 
     def field(flags: str, path: str, help: str, metavar: str | None = None, **how: Any) -> None:
-        naming = {"metavar": metavar} if metavar else {}
-        parser.add_argument(*flags.split(), dest=f"spec.{path}", help=help, **naming, **how)
+        parser.add_argument(*flags.split(), dest=f"spec.{path}", help=help, metavar=metavar, **how)
 
     field("-o --output", "output.path", "the output folder", "DIR")
     field("--workers", "workers", "the most workers", "N", type=int)

@@ -20,7 +20,7 @@ from kreduce_operator.progress import FailureStatus, Progress, summarise
 from kreduce_operator.scheduler.attempt import Attempt, Ending, Failure
 from kreduce_operator.scheduler.checkpoint import Verdict
 from kreduce_operator.scheduler.scheduler import Scheduler, describe
-from kreduce_operator.timeline import Timeline
+from kreduce_operator.timeline import KEPT_STAGES, Timeline
 
 TICK_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1.0
@@ -48,6 +48,7 @@ class Coordinator:
         self._last_tick = time.monotonic()
         self.scheduler = Scheduler(settings.spec, saved.checkpoint if saved else None, self.now)
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
+        self._skew = saved.skew if saved else []
         self._last_failure: Ending | None = None
         self._stuck = ""
         self._version = 0
@@ -88,7 +89,8 @@ class Coordinator:
 
     def progress(self) -> Snapshot:
         self.changed.clear()
-        progress = summarise(self.scheduler, self._failures, self._message())
+        skew = list({each.stage: each for each in self._skew + self.timeline.skew()}.values())
+        progress = summarise(self.scheduler, self._failures, skew[-KEPT_STAGES:], self._message())
         return Snapshot(progress, self.scheduler.version)
 
     def saved(self, snapshot: Snapshot) -> None:

@@ -51,7 +51,7 @@ def read_outcome(report: pb.Report) -> Success | Failure:
         label=EMPTY if result.empty else "",
         route=_read_plan(result.plan) if report.id.stage == Kind.PLAN else None,
         converged=result.holds,
-        bytes_read=result.bytes_read,
+        bytes_read=min(result.bytes_read, 2**62),
     )
 
 

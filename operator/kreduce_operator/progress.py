@@ -31,6 +31,16 @@ class FailureStatus(Struct, omit_defaults=True):
     traceback: Annotated[str, doc("The end of the job's own traceback.")] = ""
 
 
+class Skew(Struct, rename="camel"):
+    stage: Annotated[str, doc("The stage.")]
+    slowest_task: Annotated[int, doc("The completed task that took longest.")]
+    slowest_seconds: Annotated[float, doc("How long it took.")]
+    median_seconds: Annotated[float, doc("How long the median task took.")]
+    largest_task: Annotated[int, doc("The task that read most: in a reduce, the partition.")]
+    largest_bytes: Annotated[int, doc("How much it read.")]
+    median_bytes: Annotated[int, doc("How much the median task read.")]
+
+
 class Progress(Struct, kw_only=True):
     phase: Annotated[Phase, doc("Where the job is.")]
     message: Annotated[str, doc("One line: why it waits, or why it failed.")] = ""
@@ -39,10 +49,13 @@ class Progress(Struct, kw_only=True):
     stages: Annotated[list[StageStatus], doc("The map and reduce stages.")] = []
     failures: Annotated[list[FailureStatus], doc("The last few failed attempts.")] = []
     counters: Annotated[Counters, doc("The sums of kreduce.count over completed tasks.")] = {}
+    skew: Annotated[list[Skew], doc("How uneven the tasks of the last few stages were.")] = []
     checkpoint: Annotated[Checkpoint, doc("What the operator resumes from. Not for clients.")]
 
 
-def summarise(scheduler: Scheduler, failures: Sequence[FailureStatus], message: str) -> Progress:
+def summarise(
+    scheduler: Scheduler, failures: Sequence[FailureStatus], skew: list[Skew], message: str
+) -> Progress:
     pipeline = scheduler.pipeline
     ahead = _ahead(pipeline)
     live = [stage for stage in pipeline.stages if stage.position.makes_pairs]
@@ -67,6 +80,7 @@ def summarise(scheduler: Scheduler, failures: Sequence[FailureStatus], message: 
         stages=stages,
         failures=list(failures),
         counters=pipeline.counters(),
+        skew=skew,
         checkpoint=scheduler.checkpoint(),
     )
 

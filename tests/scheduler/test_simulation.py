@@ -42,9 +42,9 @@ BUGS = {
         (Scheduler, "_recognise", " and generation == stage.generation", ""),
         "results come from winners alone",
     ),
-    "a backup's rival can win too": (
+    "a completed task can be won again": (
         (Scheduler, "_recognise", " and id.task not in stage.winners", ""),
-        "one winner a task",
+        "one winner a task|counters are exact",
     ),
     "a lost winner keeps its counters": (
         (Stage, "forget", "self._own.pop(task, None)", "pass"),

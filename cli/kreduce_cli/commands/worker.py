@@ -25,6 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory", type=parse_size, metavar="SIZE", help="this worker's limit")
 
 
+def to_pem(certificate: str) -> bytes:
+    body = "\n".join(textwrap.wrap(certificate, 64))
+    return f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n".encode()
+
+
 def execute(args: argparse.Namespace) -> int:
     from kreduce.worker.connection import Connection
     from kreduce.worker.supervisor import work
@@ -33,9 +38,7 @@ def execute(args: argparse.Namespace) -> int:
         raise UsageError("give --secret, or set KREDUCE_SECRET")
     if args.processes < 1:
         raise UsageError("--processes must be at least 1")
-    lines = ["-----BEGIN CERTIFICATE-----", *textwrap.wrap(args.certificate, 64)]
-    certificate = "\n".join([*lines, "-----END CERTIFICATE-----\n"]).encode()
-    connection = Connection(args.address, lambda: secret, certificate)
+    connection = Connection(args.address, lambda: secret, to_pem(args.certificate))
     name = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="kreduce-", ignore_cleanup_errors=True) as folder:

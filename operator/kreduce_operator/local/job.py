@@ -22,5 +22,5 @@ class LocalJob(Struct, kw_only=True):
     script: str | None = None
     files: Mapping[str, bytes | str] = {}  # name in the working folder -> content, or path
     listen: str | None = None
-    watch: Callable[["Progress"], None] | None = None
+    watch: Callable[["Progress"], None]
     output: int | None = None  # a descriptor for what tasks print

@@ -28,6 +28,7 @@ def serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
 
 async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
     coordinator, secret = Coordinator(settings), os.urandom(16).hex()
+    interrupted = False
 
     async def authenticate(token: str) -> Caller | None:
         matches = hmac.compare_digest(token.encode(), secret.encode())
@@ -43,7 +44,6 @@ async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinato
         interrupted = True
         coordinator.abort(Reason.INTERRUPTED, "interrupted")
 
-    interrupted = False
     server = make_server(authenticate, find_deleted)
     pool.invite(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", secret)
     command = job.listen and _listen(server, job.listen, secret)
@@ -80,14 +80,15 @@ def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
 
 async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
     deadline = job.spec.active_deadline_seconds
-    started = looked = time.monotonic()
+    started = next_look = time.monotonic()
     failed_starts = 0
     while not coordinator.finished:
-        if coordinator.must_save or (job.watch and time.monotonic() >= looked + LOOK_SECONDS):
-            snapshot, looked = coordinator.progress(), time.monotonic()
+        now = time.monotonic()
+        if coordinator.must_save or (coordinator.changed.is_set() and now >= next_look):
+            snapshot = coordinator.progress()
             coordinator.saved(snapshot)
-            if job.watch:
-                job.watch(snapshot.progress)
+            job.watch(snapshot.progress)
+            next_look = now + 50 * (time.monotonic() - now)  # a big job is looked at less often
         verdict = coordinator.verdict
         if verdict and not verdict.succeeded and not coordinator.workers - pool.workers.keys():
             return  # the caller kills the workers, which may be busy, and then cleans up
@@ -108,7 +109,7 @@ async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
             pool.grow(min(job.workers, coordinator.wanted_workers))
         for name in pool.workers:
             coordinator.worker_started(name)
-        if deadline and time.monotonic() - started > deadline:
+        if deadline and now - started > deadline:
             message = f"still running after {deadline} s (activeDeadlineSeconds)"
             coordinator.abort(Reason.DEADLINE_EXCEEDED, message)
 
