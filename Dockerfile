@@ -1,0 +1,30 @@
+# One image serves as operator and worker.
+
+# Lists the dependencies, so that their layer is rebuilt only when the list changes.
+FROM python:3.13-slim AS requirements
+COPY pyproject.toml /
+RUN python -c "import tomllib; \
+project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
+extras = project['optional-dependencies']; \
+print(*project['dependencies'], *extras.get('mrjob', []), sep='\n')" >/requirements.txt
+
+FROM python:3.13-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
+RUN pip install --no-cache-dir "setuptools>=77" "Cython>=3.1"
+WORKDIR /src
+COPY . .
+RUN pip wheel --no-deps --no-build-isolation --wheel-dir /wheels .
+
+FROM python:3.13-slim
+COPY --from=requirements /requirements.txt /opt/kreduce/
+COPY constraints.txt /opt/kreduce/
+# The base image has no .pyc files, and a worker may not write them: each start would compile.
+RUN pip install --no-cache-dir -r /opt/kreduce/requirements.txt -c /opt/kreduce/constraints.txt \
+    && python -m compileall -q -j 0 -x '/(site-packages|test)/' /usr/local/lib/python3.13 \
+    && useradd --uid 65532 --home-dir /tmp --no-create-home kreduce
+COPY --from=build /wheels /opt/kreduce/
+RUN pip install --no-cache-dir --no-deps /opt/kreduce/*.whl
+ENV PYTHONUNBUFFERED=1
+# Pods run as user 65532 whatever stands here, so an image on top of this one may switch to root.
+USER 65532:65532
+CMD ["kreduce", "--help"]

@@ -1,0 +1,33 @@
+{{- define "kreduce.name" -}}
+{{- ternary .Release.Name (printf "%s-kreduce" .Release.Name) (contains "kreduce" .Release.Name) -}}
+{{- end }}
+
+{{/* For objects outside the release's namespace, where two releases could meet. */}}
+{{- define "kreduce.qualifiedName" -}}
+{{ include "kreduce.name" . }}:{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "kreduce.image" -}}
+{{ .Values.image.repository }}:{{ kindIs "float64" .Values.image.tag | ternary (int64 .Values.image.tag) .Values.image.tag }}
+{{- end }}
+
+{{- define "kreduce.selector" -}}
+app.kubernetes.io/name: kreduce
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "kreduce.labels" -}}
+{{ include "kreduce.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Not empty if the CRD is this release's to write: kubectl or another release may have made it. */}}
+{{- define "kreduce.ownsCrd" -}}
+{{- if .Values.crd.install }}
+{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "mapreducejobs.kreduce.dev" }}
+{{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $crd }}
+{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $crd }}
+{{- if or (not $crd) (and (eq $name .Release.Name) (eq $namespace .Release.Namespace)) }}true{{ end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,71 @@
+{{- $name := include "kreduce.name" . }}
+{{- $config := dict
+  "name" $name
+  "namespace" .Release.Namespace
+  "namespaces" .Values.namespaces
+  "image" (.Values.worker.image | default (include "kreduce.image" .))
+  "pullPolicy" .Values.image.pullPolicy
+  "resources" .Values.worker.resources
+  "template" .Values.worker.template
+  "className" .Values.storage.className
+  "accessMode" .Values.storage.accessMode
+  "logFormat" .Values.logFormat }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "kreduce.labels" . | nindent 4 }}
+spec:
+  # One process coordinates. The epoch in each job's status fences a stray second one.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "kreduce.selector" . | nindent 6 }}
+  template:
+    metadata:
+      annotations: {{ toJson .Values.podAnnotations }}
+      labels:
+        {{- include "kreduce.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      terminationGracePeriodSeconds: 10
+      enableServiceLinks: false
+      securityContext: {{ toJson .Values.podSecurityContext }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      tolerations:
+        # Every job waits for this pod, so it leaves a lost node sooner than after five minutes.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        {{- with .Values.tolerations }}{{ toYaml . | nindent 8 }}{{ end }}
+      containers:
+        - name: operator
+          image: {{ include "kreduce.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [python, -m, kreduce_operator.kube]
+          env:
+            - name: KREDUCE_CONFIG
+              value: {{ toJson $config | replace "$" "$$" | quote }}
+          ports:
+            - {name: grpc, containerPort: 7070}
+            - {name: metrics, containerPort: 8080}
+          # Ready once the jobs are loaded. From then on, neither probe needs the API server.
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 10
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,1 @@
+"""Runs jobs on Kubernetes: gives each coordinator pods for workers, and the status to save in."""

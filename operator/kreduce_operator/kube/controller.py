@@ -1,0 +1,134 @@
+"""All of the operator's jobs: starts and ends them, and leads each worker to its own."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import get_args
+
+from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.kube import diagnosis, metrics, names, status
+from kreduce_operator.kube.api import Api, ApiError, path
+from kreduce_operator.kube.cluster import Cluster
+from kreduce_operator.kube.config import Config
+from kreduce_operator.kube.identity import Identities
+from kreduce_operator.kube.job import Job
+from kreduce_operator.kube.mirror import JobKey, job_key
+from kreduce_operator.kube.outputs import Writer
+from kreduce_operator.progress import Phase
+from kreduce_operator.service import Caller, NotReadyError
+
+RELIST_SECONDS = 30
+TIDY_SECONDS = 1
+# After this a pod's leases have run out, so it can do no harm even if it still runs.
+OVERSTAY_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class Controller:
+    def __init__(self, api: Api, config: Config, certificate: str) -> None:
+        self.cluster = Cluster(api, config, certificate, self._changed)
+        self.jobs: dict[JobKey, Job] = {}
+        self._tasks: dict[JobKey, asyncio.Task[None]] = {}
+        self._identities = Identities(self.cluster)
+
+    @property
+    def coordinators(self) -> dict[str, Coordinator]:
+        """By NAMESPACE/NAME, for the jobs that this process has run."""
+        return {
+            f"{key[0]}/{job.body['metadata']['name']}": job.coordinator
+            for key, job in self.jobs.items()
+            if job.coordinator
+        }
+
+    def stop(self) -> None:
+        """The pods stay, and go on with their tasks for the next operator process."""
+        for task in self._tasks.values():
+            task.cancel()
+
+    def _changed(self, key: JobKey) -> None:
+        bodies = self.cluster.jobs.of_job(key)
+        if not bodies or "deletionTimestamp" in bodies[0]["metadata"]:
+            if self.jobs.pop(key, None):
+                self._tasks.pop(key).cancel()
+        elif job := self.jobs.get(key):
+            job.wake()
+        else:
+            job = self.jobs[key] = Job(self.cluster, bodies[0], self._writers)
+            self._tasks[key] = asyncio.create_task(job.run())
+
+    def _writers(self, namespace: str) -> list[Writer]:
+        writers = (job.writer() for key, job in self.jobs.items() if key[0] == namespace)
+        return [writer for writer in writers if writer]
+
+    # For the gRPC service
+
+    async def authenticate(self, token: str) -> Caller | None:
+        self.cluster.called.set()
+        pod = await self._identities.pod_of(token)
+        if pod and not diagnosis.ending(pod) and (job := self.jobs.get(job_key(pod))):
+            if not (job.coordinator and job.crew):
+                raise NotReadyError("this operator process is not running the job")
+            if job.crew.admits(name := pod["metadata"]["name"]):
+                return Caller(job.coordinator, name)
+        metrics.REFUSED.inc()
+        return None
+
+    async def find_deleted(self, coordinator: Coordinator, uids: list[str]) -> list[str]:
+        """The worker has listed its folders already, so a job missing from a later list is gone."""
+        asker = self.cluster.jobs.by_uid.get(coordinator.settings.uid)
+        if not asker:
+            return []
+        namespace = asker["metadata"]["namespace"]
+        known = {job["metadata"]["uid"] for job in self.cluster.jobs.in_namespace(namespace)}
+        if not (unknown := set(uids) - known):
+            return []
+        try:
+            listing = await self.cluster.api.call("GET", path(names.JOBS, namespace))
+        except ApiError:
+            return []
+        return sorted(unknown - {job["metadata"]["uid"] for job in listing["items"]})
+
+    # In the background
+
+    async def keep_house(self) -> None:
+        await asyncio.gather(_every(RELIST_SECONDS, self._relist), _every(TIDY_SECONDS, self._tidy))
+
+    async def _relist(self) -> None:
+        await self.cluster.relist()
+        self._identities.forget_old()
+
+    async def _tidy(self) -> None:
+        """The garbage collector is slow to learn of a new CRD, and a dead node confirms nothing."""
+        for pod in list(self.cluster.pods.by_uid.values()):
+            meta, key = pod["metadata"], job_key(pod)
+            if key[1] == meta["uid"]:
+                continue  # no job owns it
+            if due := meta.get("deletionTimestamp"):
+                late = status.seconds_since(datetime.fromisoformat(due)) > OVERSTAY_SECONDS
+                if late and meta.get("deletionGracePeriodSeconds"):
+                    await self.cluster.delete_pod(pod, force=True)
+            elif key not in self.jobs:
+                await self.cluster.delete_pod(pod)
+
+    def measure(self) -> None:
+        bodies = self.cluster.jobs.by_uid.values()
+        phases = Counter(body.get("status", {}).get("phase", "Pending") for body in bodies)
+        for phase in get_args(Phase):
+            metrics.JOBS.labels(phase).set(phases[phase])
+        metrics.STALLED.clear()
+        for body in bodies:
+            if stalled := status.read_standing(body).holding("Stalled"):
+                metrics.STALLED.labels(stalled.reason).inc()
+        metrics.PODS.set(len(self.cluster.pods.by_uid))
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await chore()
+        except ApiError as error:
+            log.warning("will retry: %s", error)

@@ -1,0 +1,217 @@
+"""One job's worker pods: tells the coordinator what becomes of them, and keeps enough running."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kreduce.reasons import Reason
+from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.kube import diagnosis, metrics, pods
+from kreduce_operator.kube.api import ApiError, path
+from kreduce_operator.kube.cluster import Cluster
+from kreduce_operator.kube.diagnosis import Cause
+from kreduce_operator.kube.mirror import job_key
+from kreduce_operator.kube.names import Manifest
+
+PODS_A_PASS = 10  # so that a wide job's status is not kept waiting
+NODE_ANSWER_SECONDS = 10
+RETRY_SECONDS = 2
+LONGEST_RETRY_SECONDS = 60
+MAX_FALSE_STARTS = 3
+SLOW_START_SECONDS = 7  # from when a start counts as stalled though nothing is known to be wrong
+
+
+@dataclass
+class Member:
+    pod: Manifest
+    round: int = -1  # the count of false starts when this process made it
+    joined: bool = False
+    ended: bool = False
+    unreachable: bool = False  # its node may never confirm a deletion
+    ignored_since: float = math.inf
+
+
+class Crew:
+    def __init__(
+        self,
+        cluster: Cluster,
+        job: Manifest,
+        coordinator: Coordinator,
+        claim: str | None,
+        warn: Callable[[Cause], None],
+    ) -> None:
+        self._cluster = cluster
+        self._job = job
+        self._key = job_key(job)
+        self._coordinator = coordinator
+        self._has_claim = claim is not None
+        self._warn = warn
+        self._members: dict[str, Member] = {}
+        self._false_starts = 0  # rounds of pods that ended without joining, since one last joined
+        self._next_try = 0.0
+        self._refusal: Cause | None = None
+        self._last_loss: Cause | None = None
+
+    def _live(self) -> list[Member]:
+        return [member for member in self._members.values() if not member.ended]
+
+    def admits(self, name: str) -> bool:
+        member = self._members.get(name)
+        return not (member and member.ended) and name not in self._coordinator.silent
+
+    # Looking
+
+    def observe(self) -> None:
+        coordinator, now = self._coordinator, time.monotonic()
+        present = {pod["metadata"]["name"]: pod for pod in self._cluster.pods.of_job(self._key)}
+        for name in (self._members.keys() | coordinator.silent) - present.keys():
+            if (member := self._members.pop(name, None)) and not member.ended:
+                self._lose(member, Cause(Reason.WORKER_LOST, f"pod {name} was deleted"))
+            coordinator.silent.discard(name)
+        for name, pod in present.items():
+            member = self._members.setdefault(name, Member(pod))
+            member.pod, node = pod, pod["spec"].get("nodeName", "")
+            if member.ended:
+                continue
+            if name in coordinator.workers and not member.joined:
+                member.joined, self._false_starts, self._last_loss = True, 0, None
+                self._cluster.acquit(node)
+            ignored = diagnosis.is_ignored_by_node(pod) and not member.joined
+            member.ignored_since = min(member.ignored_since, now) if ignored else math.inf
+            if cause := diagnosis.ending(pod):
+                self._lose(member, cause)
+            elif name in coordinator.silent or now - member.ignored_since > NODE_ANSWER_SECONDS:
+                member.unreachable = True
+                self._cluster.suspect(node)
+                self._lose(member, self._silence(member))
+            elif diagnosis.is_running(pod):
+                coordinator.worker_started(name)
+
+    def _silence(self, member: Member) -> Cause:
+        name, node = member.pod["metadata"]["name"], member.pod["spec"].get("nodeName")
+        if not member.joined and diagnosis.is_running(member.pod) and member.round >= 0:
+            return Cause(Reason.OPERATOR_UNREACHABLE, f"pod {name} ran, but never called in")
+        return Cause(Reason.NODE_LOST, f"pod {name} on node {node} does not answer")
+
+    def _lose(self, member: Member, cause: Cause) -> None:
+        disrupted = cause.reason in (Reason.WORKER_LOST, Reason.NODE_LOST)
+        self._dismiss(member, cause._replace(reason=Reason.WORKER_LOST) if disrupted else cause)
+        if self._coordinator.verdict:
+            self._next_try = time.monotonic() + RETRY_SECONDS
+            return
+        if cause.reason == Reason.TASK_CRASHED and not member.joined:
+            cause = Cause(Reason.WORKER_CRASHED, f"before its first task, {cause.message}")
+        metrics.LOST.labels(cause.reason).inc()
+        self._warn(cause)
+        self._last_loss = cause
+        # Pods that fail together count once, and those of an earlier operator process not at all.
+        if member.joined or member.round != self._false_starts:
+            return
+        if disrupted:
+            if diagnosis.has_stopped(member.pod):  # as when a kubelet turns it away
+                self._next_try = time.monotonic() + RETRY_SECONDS
+            return
+        self._false_starts += 1
+        self._next_try = time.monotonic() + min(2**self._false_starts / 2, LONGEST_RETRY_SECONDS)
+        if cause.reason == Reason.OPERATOR_UNREACHABLE:
+            self._cluster.suspect(member.pod["spec"]["nodeName"])
+        hopeless = cause.reason == Reason.BAD_IMAGE or self._false_starts >= MAX_FALSE_STARTS
+        if hopeless and not self._coordinator.workers:
+            self._coordinator.abort(cause.reason, cause.message)
+
+    def _dismiss(self, member: Member, cause: Cause) -> None:
+        member.ended = True
+        self._coordinator.worker_ended(member.pod["metadata"]["name"], *cause)
+
+    async def why_none_starts(self, waited: float) -> Cause | None:
+        waiting = [member.pod for member in self._live()]
+        if not waiting:
+            return self._refusal or self._last_loss
+        scheduled = any("nodeName" in pod["spec"] for pod in waiting)
+        if not scheduled and (cause := await self._claim_trouble(waiting[0])):
+            return cause
+        if cause := next(filter(None, map(diagnosis.obstacle, waiting)), None):
+            return cause
+        if waited < SLOW_START_SECONDS:
+            return None
+        if self._last_loss and (self._false_starts or diagnosis.is_ignored_by_node(waiting[0])):
+            return self._last_loss
+        name = waiting[0]["metadata"]["name"]
+        if diagnosis.is_running(waiting[0]):
+            message = f"pod {name} runs, but has not reached {self._cluster.config.address} yet"
+            return Cause(Reason.OPERATOR_UNREACHABLE, message)
+        event = await self._cluster.last_event(waiting[0])
+        return Cause(Reason.POD_NOT_STARTED, f"pod {name} has not started: {event}")
+
+    async def _claim_trouble(self, pod: Manifest) -> Cause | None:
+        claim = await self._claim()
+        if not claim or claim.get("status", {}).get("phase") == "Bound":
+            return None
+        # A claim may be waiting for the pod's node to be chosen, and then the pod has the cause.
+        cause = diagnosis.obstacle(pod)
+        if cause and not any(word in cause.message.lower() for word in ("claim", "volume")):
+            return None
+        wanted = claim["spec"]
+        asked = f"{'+'.join(wanted['accessModes'])}, class {wanted.get('storageClassName', 'none')}"
+        event = await self._cluster.last_event(claim)
+        message = f"the claim {claim['metadata']['name']} ({asked}) is not bound: {event}"
+        return Cause(Reason.CLAIM_NOT_BOUND, message)
+
+    # Acting
+
+    async def resize(self) -> None:
+        coordinator = self._coordinator
+        wanted = coordinator.wanted_workers
+        most = coordinator.settings.spec.workers if wanted else 0
+        if len(live := self._live()) > most:
+            busy = {attempt.worker for attempt in coordinator.scheduler.stage.attempts()}
+            live.sort(key=lambda m: (m.pod["metadata"]["name"] not in busy, not m.joined))
+            for member in live[most:]:
+                self._dismiss(member, Cause(Reason.WORKER_LOST, "the job has fewer workers now"))
+        for member in list(self._members.values()):
+            if member.ended and "deletionTimestamp" not in member.pod["metadata"]:
+                await self._cluster.delete_pod(member.pod, force=member.unreachable)
+        missing = wanted - len(self._live())
+        if missing > 0 and time.monotonic() >= self._next_try:
+            await self._grow(min(missing, PODS_A_PASS))
+
+    async def _claim(self) -> Manifest | None:
+        if not self._has_claim:
+            return None
+        wanted = pods.new_claim(self._coordinator.settings.spec, self._cluster.config)
+        return await self._cluster.api.ensure("persistentvolumeclaims", self._key[0], wanted)
+
+    async def _grow(self, count: int) -> None:
+        cluster, what = self._cluster, "claim"
+        try:
+            claim = await self._claim()
+            if claim and claim["spec"]["accessModes"] == ["ReadWriteOncePod"]:
+                count = 0 if self._live() else 1
+            what = "worker pod"
+            for _ in range(count):
+                pod = pods.worker_pod(
+                    self._job,
+                    self._coordinator.settings.spec,
+                    cluster.config,
+                    suffix=secrets.token_hex(3),
+                    certificate=cluster.certificate,
+                    claim=claim,
+                    planned=self._coordinator.scheduler.pipeline.route is not None,
+                    avoid=cluster.suspects(),
+                )
+                url = path("pods", self._key[0])
+                made = await cluster.api.call("POST", url, pod, fieldValidation="Strict")
+                self._members[made["metadata"]["name"]] = Member(made, self._false_starts)
+                cluster.pods.put(made)
+            self._refusal = None
+        except ApiError as error:
+            if error.status in (0, 409, 429):
+                raise
+            cause = diagnosis.refusal(what, str(error))
+            if self._coordinator.workers and not self._refusal:
+                self._warn(cause)  # the job goes on with those it has, so it is not stalled
+            self._refusal = cause
+            # Jobs that have no worker try more often, and so tend to get the room that comes free.
+            self._next_try = time.monotonic() + RETRY_SECONDS * (3 if self._live() else 1)

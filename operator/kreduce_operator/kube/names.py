@@ -1,0 +1,22 @@
+"""The names by which kreduce's objects find each other."""
+
+from typing import Any
+
+# A Kubernetes object, or a part of one, as JSON.
+Manifest = dict[str, Any]
+
+GROUP = "kreduce.dev"
+API_VERSION = f"{GROUP}/v1"
+KIND = "MapReduceJob"
+JOBS = "mapreducejobs"
+
+JOB_LABEL = f"{GROUP}/job-uid"
+JOB_NAME_LABEL = f"{GROUP}/job-name"
+CLAIM_LABEL = f"{GROUP}/claim"
+OUTPUT_ANNOTATION = f"{GROUP}/output"
+
+CONTAINER = "worker"
+VOLUME_PATH = "/data"
+FILES_PATH = "/var/run/kreduce/files"
+GRPC_PORT = 7070
+HTTP_PORT = 8080

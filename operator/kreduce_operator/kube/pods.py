@@ -1,0 +1,226 @@
+"""From a job to its worker pods, their settings and its claim. Pure functions."""
+
+import hashlib
+import math
+from collections.abc import Collection
+
+import msgspec
+from kubernetes.utils.quantity import parse_quantity
+
+from kreduce.settings import JobSettings
+from kreduce.spec import Spec
+from kreduce_operator.kube import names
+from kreduce_operator.kube.config import Config
+from kreduce_operator.kube.names import Manifest
+from kreduce_operator.kube.places import Places
+from kreduce_operator.kube.templates import merge, worker_container
+
+USER = 65532
+HOSTNAME = "kubernetes.io/hostname"
+TOKEN_FOLDER = "/var/run/kreduce/identity"
+
+
+def label_value(name: str) -> str:
+    """Names may have 253 characters, and label values only 63."""
+    if len(name) <= 63:
+        return name
+    return f"{name[:54]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def is_shared(claim: Manifest) -> bool:
+    return "ReadWriteMany" in claim["spec"]["accessModes"]
+
+
+def new_claim(spec: Spec, config: Config) -> Manifest:
+    """It has no owner: the output has to outlive the job."""
+    wanted = {
+        "accessModes": [config.access_mode],
+        "resources": {"requests": {"storage": str(spec.storage.size)}},
+    }
+    return {
+        "metadata": {
+            "name": spec.storage.claim_name,
+            "labels": {"app.kubernetes.io/created-by": "kreduce"},
+        },
+        "spec": wanted | ({"storageClassName": config.class_name} if config.class_name else {}),
+    }
+
+
+def claim_user(claim: Manifest) -> Manifest:
+    """The part of a pod that mounts a claim, and joins its other users if it serves one node."""
+    name = claim["metadata"]["name"]
+    label = {names.CLAIM_LABEL: label_value(name)}
+    mount = {"name": "kreduce-data", "mountPath": names.VOLUME_PATH}
+    spec: Manifest = {
+        "volumes": [{"name": "kreduce-data", "persistentVolumeClaim": {"claimName": name}}],
+        "containers": [{"name": names.CONTAINER, "volumeMounts": [mount]}],
+    }
+    if not is_shared(claim):
+        # The scheduler lets the first such pod go anywhere, since it matches its own term.
+        term = {"labelSelector": {"matchLabels": label}, "topologyKey": HOSTNAME}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+        spec["affinity"] = {"podAffinity": required}
+    return {"metadata": {"labels": label}, "spec": spec}
+
+
+def restricted_pod(image: str) -> Manifest:
+    """A pod that Pod Security `restricted` admits, and that has no API token."""
+    locked = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "spec": {
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 5,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": USER,
+                "runAsGroup": USER,
+                "fsGroup": USER,  # a fresh volume belongs to root
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [{"name": names.CONTAINER, "image": image, "securityContext": locked}],
+        },
+    }
+
+
+def _worker(config: Config, name: str, certificate: str) -> Manifest:
+    token = {"audience": config.host, "expirationSeconds": 3600, "path": "token"}
+    variables = {
+        "KREDUCE_CERTIFICATE": certificate,
+        "KREDUCE_LAST_WORDS": "/dev/termination-log",
+        "TMPDIR": "/tmp",
+        "HOME": "/tmp",
+    }
+    container = {
+        "name": names.CONTAINER,
+        "command": ["python", "-m", "kreduce.worker"],
+        "args": [config.address, "--name", name, "--token-file", f"{TOKEN_FOLDER}/token"],
+        "env": [{"name": key, "value": value} for key, value in variables.items()],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "kreduce-identity", "mountPath": TOKEN_FOLDER, "readOnly": True},
+            {"name": "kreduce-tmp", "mountPath": "/tmp"},
+        ],
+    }
+    volumes = [
+        {"name": "kreduce-identity", "projected": {"sources": [{"serviceAccountToken": token}]}},
+        {"name": "kreduce-tmp", "emptyDir": {}},
+    ]
+    return {
+        "metadata": {"annotations": {"kubectl.kubernetes.io/default-container": names.CONTAINER}},
+        "spec": {"containers": [container], "volumes": volumes},
+    }
+
+
+def _files(config_map: str, optional: bool) -> Manifest:
+    volume = {"name": config_map, "optional": optional, "defaultMode": 0o555}
+    mount = {"name": "kreduce-files", "mountPath": names.FILES_PATH, "readOnly": True}
+    return {
+        "spec": {
+            "volumes": [{"name": "kreduce-files", "configMap": volume}],
+            "containers": [{"name": names.CONTAINER, "volumeMounts": [mount]}],
+        }
+    }
+
+
+def _placement(uid: str, avoid: Collection[str]) -> Manifest:
+    """Preferences only. Spreading would favour a dead node, which looks empty, so it gives way."""
+    if avoid:
+        fields = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in avoid]
+        term = {"weight": 100, "preference": {"matchFields": fields}}
+        preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [term]}
+        return {"spec": {"affinity": {"nodeAffinity": preferred}}}
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": HOSTNAME,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {names.JOB_LABEL: uid}},
+    }
+    return {"spec": {"topologySpreadConstraints": [spread]}}
+
+
+def user_template(spec: Spec, config: Config) -> Manifest:
+    """The chart's template, then the job's image and resources, then the job's template."""
+    chosen = {"name": names.CONTAINER, "image": spec.image, "resources": spec.resources}
+    container = {key: value for key, value in chosen.items() if value}
+    template = merge(config.template, {"spec": {"containers": [container]}})
+    return merge(template, spec.template or {})
+
+
+def worker_resources(template: Manifest, defaults: Manifest) -> Manifest:
+    """Half a default would clash with the user's half, so a resource they name gets none."""
+    given: Manifest = worker_container(template).get("resources") or {}
+    named = {*given.get("requests", {}), *given.get("limits", {})}
+    rest = {
+        side: {resource: amount for resource, amount in amounts.items() if resource not in named}
+        for side, amounts in defaults.items()
+    }
+    return merge(rest, given)
+
+
+def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> JobSettings:
+    template = user_template(spec, config)
+    resources = worker_resources(template, config.resources)
+    request = resources.get("requests", {}).get("cpu")
+    if request and not spec.processes and "cpu" not in resources.get("limits", {}):
+        # With no limit, the worker would take all of the node's CPUs for its own.
+        cpus = parse_quantity(request)  # type: ignore[no-untyped-call]
+        spec = msgspec.structs.replace(spec, processes=max(1, math.floor(cpus)))
+    return JobSettings(
+        uid=uid,
+        spec=spec,
+        root=names.VOLUME_PATH,
+        scratch_root=f"{Places(spec, template).scratch}/{namespace_uid}",
+        files=names.FILES_PATH if spec.files_from else None,
+        keeps_logs=True,
+    )
+
+
+def worker_pod(
+    job: Manifest,
+    spec: Spec,
+    config: Config,
+    *,
+    suffix: str,
+    certificate: str,
+    claim: Manifest | None,
+    planned: bool = False,
+    avoid: Collection[str] = (),
+) -> Manifest:
+    owner = {key: job["metadata"][key] for key in ("name", "uid")}
+    name = f"{owner['name'][:56].rstrip('-.')}-{suffix}"
+    template = user_template(spec, config)
+
+    pod = merge(restricted_pod(config.image), _worker(config, name, certificate))
+    if not worker_container(template).get("image"):
+        worker_container(pod)["imagePullPolicy"] = config.pull_policy
+    if claim:
+        pod = merge(pod, claim_user(claim))
+    if not claim or is_shared(claim):
+        pod = merge(pod, _placement(owner["uid"], avoid))
+    if spec.files_from:
+        # The plan copies the files, so from then on the ConfigMap may go.
+        pod = merge(pod, _files(spec.files_from, optional=planned))
+    pod = merge(pod, template)
+
+    container = worker_container(pod)
+    container["resources"] = worker_resources(template, config.resources)
+    contexts = [each.get("securityContext", {}) for each in (pod["spec"], container)]
+    if any(context.get("runAsUser") == 0 for context in contexts):
+        pod = merge(pod, {"spec": {"securityContext": {"runAsNonRoot": False}}})
+
+    # No template may change these: the operator finds, trusts and replaces pods by them.
+    metadata = {
+        "name": name,
+        "namespace": job["metadata"]["namespace"],
+        "labels": {names.JOB_LABEL: owner["uid"], names.JOB_NAME_LABEL: label_value(owner["name"])},
+        "annotations": {names.OUTPUT_ANNOTATION: Places(spec, template).output},
+        "ownerReferences": [
+            {"apiVersion": names.API_VERSION, "kind": names.KIND, **owner, "controller": True}
+        ],
+    }
+    return merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})

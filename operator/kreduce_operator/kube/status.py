@@ -1,0 +1,132 @@
+"""A job's status: the coordinator's progress, and what only the cluster knows. Pure functions."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from kreduce.spec import doc
+from kreduce_operator.kube.diagnosis import Cause
+from kreduce_operator.kube.names import Manifest
+from kreduce_operator.messages import one_line
+from kreduce_operator.progress import Progress
+from kreduce_operator.scheduler.checkpoint import FORMAT
+
+
+class Condition(Struct, rename="camel"):
+    type: Annotated[str, doc("Complete, Failed, Suspended or Stalled.")]
+    status: Annotated[Literal["True", "False"], doc("Whether it holds.")]
+    reason: Annotated[str, doc("The cause, as one word.")]
+    message: Annotated[str, doc("The cause, as one line.")]
+    last_transition_time: Annotated[datetime, doc("When `status` last changed.")]
+
+
+class Standing(Struct, rename="camel", omit_defaults=True):
+    workers: Annotated[int | None, doc("The workers that are in touch with the operator.")] = None
+    conditions: Annotated[list[Condition], doc("Each appears once it has first held.")] = []
+    start_time: Annotated[datetime | None, doc("When the job started or was last resumed.")] = None
+    completion_time: Annotated[datetime | None, doc("When it succeeded or failed.")] = None
+    holds_output: Annotated[bool, doc("Whether its turn to write its output has come.")] = False
+    epoch: Annotated[int, doc("Counts the operator processes that have run this job.")] = 0
+
+    def holding(self, kind: str) -> Condition | None:
+        return next((c for c in self.conditions if c.type == kind and c.status == "True"), None)
+
+
+class Event(NamedTuple):
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def seconds_since(moment: datetime) -> float:
+    return (datetime.now(UTC) - moment).total_seconds()
+
+
+def read_standing(job: Manifest) -> Standing:
+    return msgspec.convert(job.get("status", {}), Standing)
+
+
+def read_progress(job: Manifest) -> Progress | None:
+    """Raises ValueError for a status that a later kreduce wrote."""
+    status = job.get("status", {})
+    if "checkpoint" not in status:
+        return None
+    checkpoint = msgspec.json.decode(status["checkpoint"])
+    if checkpoint["format"] > FORMAT:
+        raise ValueError(f"its status has format {checkpoint['format']}")
+    return msgspec.convert(status | {"checkpoint": checkpoint}, Progress)
+
+
+def _set(standing: Standing, kind: str, holds: bool, reason: str, message: str = "") -> None:
+    old = next((each for each in standing.conditions if each.type == kind), None)
+    status: Literal["True", "False"] = "True" if holds else "False"
+    if old or holds:
+        since = old.last_transition_time if old and old.status == status else now()
+        new = Condition(kind, status, str(reason), one_line(message), since)
+        standing.conditions = [new if each is old else each for each in standing.conditions]
+        standing.conditions += [] if old else [new]
+
+
+def compose(
+    job: Manifest, progress: Progress, *, stall: Cause | None, workers: int, holds_output: bool
+) -> Manifest:
+    standing = read_standing(job)
+    verdict, suspended = progress.checkpoint.verdict, progress.phase == "Suspended"
+    message = progress.message
+    if stall and not verdict and not suspended:
+        message = one_line(stall.message)
+        _set(standing, "Stalled", True, stall.reason, message)
+    else:
+        _set(standing, "Stalled", False, "NotWaiting")
+    if suspended:
+        message = "suspended: set spec.suspend to false to go on"
+        _set(standing, "Suspended", True, "Suspended", message)
+    else:
+        _set(standing, "Suspended", False, "Resumed")
+    if verdict:
+        kind = "Complete" if verdict.succeeded else "Failed"
+        _set(standing, kind, True, verdict.reason, verdict.message or "the output is complete")
+        standing.completion_time = standing.completion_time or now()
+    standing.start_time = None if suspended else standing.start_time or now()
+    standing.workers = 0 if verdict or suspended else workers
+    standing.holds_output = holds_output and not verdict
+    standing.epoch = progress.checkpoint.epoch
+
+    # As text, the checkpoint comes back exactly: the API server would turn 2.0 into 2.
+    checkpoint = msgspec.json.encode(progress.checkpoint).decode()
+    fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(standing)
+    return fields | {"message": message, "checkpoint": checkpoint}
+
+
+def compose_refusal(job: Manifest, kind: Literal["Failed", "Stalled"], cause: Cause) -> Manifest:
+    """The status of a job for which no coordinator can be made."""
+    standing = read_standing(job)
+    _set(standing, kind, True, cause.reason, cause.message)
+    fields: Manifest = job.get("status", {}) | {"message": one_line(cause.message)}
+    if kind == "Failed":
+        fields["phase"], standing.completion_time = "Failed", now()
+    fields.update(msgspec.to_builtins(standing))
+    return fields
+
+
+def events(old: Manifest, new: Manifest) -> list[Event]:
+    """What is worth an Event in the step from one status to the next."""
+    found = []
+    if "startTime" in new and "startTime" not in old:
+        found.append(Event("Normal", "Resumed" if old else "Started", "the job runs"))
+    for failure in new.get("failures", []):
+        if failure not in old.get("failures", []):
+            message = f"{failure['task']} on {failure['pod']}: {failure['message']}"
+            found.append(Event("Warning", failure["reason"], message))
+    before = {(each["type"], each["status"], each["reason"]) for each in old.get("conditions", [])}
+    for each in new.get("conditions", []):
+        if each["status"] == "True" and (each["type"], "True", each["reason"]) not in before:
+            bad = each["type"] in ("Failed", "Stalled")
+            found.append(Event("Warning" if bad else "Normal", each["reason"], each["message"]))
+    return found
