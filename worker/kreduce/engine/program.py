@@ -40,6 +40,7 @@ class Step:
     # For adapters, in place of reducer and combiner: they get all of a task's (key, values).
     reduce_task: Function | None = None
     combine_task: Function | None = None
+    partitions: int = 0  # for adapters, in place of spec.reducers
 
     @property
     def reduces(self) -> bool:
@@ -53,6 +54,7 @@ class Program:
     input_format: InputFormat | None = None
     output_format: OutputFormat | None = None
     output_schema: Any = None
+    begin_task: Function | None = None  # for adapters: gets each Attempt before it runs
 
 
 _loaded: tuple[tuple[object, ...], str | None, Program] | None = None
