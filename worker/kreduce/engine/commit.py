@@ -110,7 +110,7 @@ class _Commit:
             self.pulse.advance()
             if source.path.startswith(f"{self.staging}/"):
                 with suppress(FileNotFoundError):
-                    self.output.place(source.path, f"{self.folder}/{name}")
+                    self.output.place(source, f"{self.folder}/{name}")
                     moved.add(name)
         self.output.sync(self.folder)
 

@@ -40,7 +40,7 @@ def cut_splits(
     total = sum(map(weigh, files))
     size = parse_size(asked) if asked else _default_size(total, capacity)
     splits: list[list[Piece]] = [[]]
-    room = size
+    room, sliver = size, size // 128
 
     def begin_split() -> None:
         nonlocal room
@@ -63,9 +63,9 @@ def cut_splits(
             # Finding rows means reading the file, which pays only if it would hold up the job.
             if file.size > size and (asked or file.size * capacity > total):
                 pieces = _csv_pieces(settings, file, size, advance)
-        elif cuttable and file.size > (size if asked else size // 4):
+        elif cuttable and file.size > (size if asked else sliver):
             while weigh(file) > room and file.start < file.end:
-                if room > size // 8 and not (asked and splits[-1]):
+                if room > sliver and not (asked and splits[-1]):
                     end = min(file.start + room, file.end)
                     splits[-1].append(file._replace(end=end))
                     file, room = file._replace(start=end), 0

@@ -82,10 +82,14 @@ def _read(source: Source, format: InputFormat | Splitter) -> Iterator[Batch]:
     if format == "batches" or layout == "parquet":
         from kreduce.formats import arrow
 
-        return (arrow.read_batches if format == "batches" else arrow.read_rows)(source, layout)
+        return (
+            arrow.read_batches(source, layout) if format == "batches" else arrow.read_rows(source)
+        )
     from kreduce.formats import csv_rows, json_lines
 
-    return csv_rows.read_rows(source) if layout == "csv" else json_lines.read_values(source)
+    if layout == "csv":
+        return csv_rows.read_rows(source)
+    return json_lines.read_values(source, rows=format == "rows")
 
 
 def _split(source: Source, splitter: Splitter) -> Iterator[Batch]:

@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+import sys
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, BinaryIO
@@ -47,35 +48,41 @@ class Text:
     """The whole lines of a piece. As in Python, a line ends with LF, CRLF or CR."""
 
     def __init__(self, source: Source, newline: str | None = None) -> None:
+        """With `newline=""`, line ends stay as they are; otherwise each becomes LF."""
         self._source = source
-        self._start = 0
-        piece, file = source.piece, source.file
+        self._lines = 0  # read so far
+        self._start, end = 0, sys.maxsize
+        piece = source.piece
         if (piece.start, piece.end) != (0, piece.size):
             self._start = end = self._line_start(piece.start, piece.end)
             if self._start < piece.end:
                 end = self._line_start(piece.end, min(piece.end + 4 * MAX_RECORD + 8, piece.size))
-            file = io.BufferedReader(_Range(file, self._start, end))
+        file = io.BufferedReader(_Range(source.file, self._start, end))
         encoding = codecs.lookup(source.options.encoding).name.removesuffix("-sig")
         self._file = io.TextIOWrapper(file, encoding, "kreduce.mark", newline)
 
     def blocks(self, size: int) -> Iterator[tuple[int, str]]:
         """Runs of whole lines, each with the number of lines before it in the piece."""
-        before = 0
         first = self._start == 0
         while block := self._read(size):
-            rest = self._read(MAX_RECORD + 2, line=True)
-            if len(rest) + len(block) - block.rfind("\n") > MAX_RECORD + 2:
-                raise too_large(
-                    self.place(before + block.count("\n")),
-                    f"a line may have {show_size(MAX_RECORD)} characters: "
-                    "read this file with a splitter",
-                )
-            block += rest
+            before = self._lines
+            block += self._read(MAX_RECORD + 2, line=True)
+            if len(block) > MAX_RECORD:
+                self._check_last_line(block)
+            self._lines += block.count("\n")
+            if "\r" in block:
+                self._lines += block.count("\r") - block.count("\r\n")
             if first:
                 block, first = self._check_beginning(block), False
             if block:
                 yield before, block
-                before += block.count("\n")
+
+    def next_line(self) -> str:
+        """One line more than the last block had."""
+        line = self._read(MAX_RECORD + 2, line=True)
+        self._check_last_line(line)
+        self._lines += 1
+        return line
 
     def whole(self) -> str:
         return self._check_beginning(self._read(-1))
@@ -102,6 +109,15 @@ class Text:
             encoding = self._source.options.encoding
             problem = f"{error}: set input.encoding (--encoding) to {encoding}-le, or the file's"
             raise bad_input(self._source.name, problem) from None
+
+    def _check_last_line(self, block: str) -> None:
+        end = len(block) - block.endswith(("\n", "\r")) - block.endswith("\r\n")
+        if end - max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) - 1 > MAX_RECORD:
+            raise too_large(
+                self.place(self._lines + block.count("\n", 0, end)),
+                f"a line may have {show_size(MAX_RECORD)} characters: "
+                "read this file with a splitter",
+            )
 
     def _check_beginning(self, text: str) -> str:
         # NUL is valid UTF-8, so UTF-16 would otherwise be read as nonsense, and in silence.
@@ -155,6 +171,9 @@ class _Range(io.RawIOBase):
         self._left -= size
         return size
 
+    def readall(self) -> bytes:
+        return b"".join(iter(partial(self.read, BLOCK_SIZE), b""))
+
 
 def _decodable(text: Text, source: Source, size: int) -> Iterator[tuple[int, str]]:
     """Blocks, cut around the lines that cannot be decoded."""
@@ -172,9 +191,9 @@ def _decodable(text: Text, source: Source, size: int) -> Iterator[tuple[int, str
             yield before, block[done:]
 
 
-def read_lines(source: Source) -> Iterator[Batch]:
+def read_lines(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
     text = Text(source)
-    for before, block in _decodable(text, source, BATCH_SIZE):
+    for before, block in _decodable(text, source, size):
         lines = block.split("\n")
         if not lines[-1]:
             lines.pop()

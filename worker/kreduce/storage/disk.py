@@ -84,8 +84,8 @@ class Disk:
             os.mkdir(folder)
             self.sync(parent)
 
-    def place(self, source: str, target: str) -> None:
-        os.replace(source, target)
+    def place(self, source: Entry, target: str) -> None:
+        os.replace(source.path, target)
 
     def discard(self, entry: Entry, into: str) -> None:
         os.rename(entry.path, f"{into}/old-{os.urandom(6).hex()}")

@@ -31,7 +31,7 @@ class Storage(Protocol):
         """The files and folders in a folder whose names are wanted."""
 
     def walk(self, folder: str) -> Iterator[Entry]:
-        """Every file under a folder, but none with a name on its way that starts with _ or a dot."""
+        """Every file under a folder, leaving out names that start with _ or a dot."""
 
     def open(self, path: str) -> BinaryIO:
         """A seekable, buffered file to read."""
@@ -51,7 +51,7 @@ class Storage(Protocol):
     def make_folder(self, folder: str, *, parents: bool = False) -> None:
         """Makes a folder, durably, unless it exists. S3 has no need of one."""
 
-    def place(self, source: str, target: str) -> None:
+    def place(self, source: Entry, target: str) -> None:
         """Atomically gives `target` the content of `source`. A disk renames; S3 copies."""
 
     def discard(self, entry: Entry, into: str) -> None:

@@ -1,0 +1,273 @@
+"""Storage in S3 and its like, through obstore, set up by the usual AWS_* variables."""
+
+import errno
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cache, partial
+from typing import Any, BinaryIO, cast
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from kreduce.storage.interface import Entry, is_visible
+
+UPLOAD_PART = 8 << 20  # S3 takes 10,000 of them, so a file may have 78 GiB
+MAX_COPY = 5 << 30  # the most that S3 copies in one request
+_READ_AHEAD = (64 << 10, 4 << 20)  # at first, and once a file is seen to be read in order
+_DELETES_A_REQUEST = 1000
+_CREDENTIALS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_SKIP_SIGNATURE",
+)
+_SET_CREDENTIALS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a workload identity"
+
+
+class S3:
+    def __init__(self, before_request: Callable[[], None]) -> None:
+        self._before_request = before_request
+
+    def stat(self, path: str) -> Entry | None:
+        if entry := self._head(path):
+            return entry
+        with self._request(path) as (store, key):
+            holds_files = next(store.list(key, chunk_size=1), None)
+        return Entry(path, is_folder=True) if holds_files else None
+
+    def names(self, folder: str) -> list[str]:
+        return [entry.name for entry in self.entries(folder, bool)]
+
+    def entries(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
+        with self._request(folder) as (store, key):
+            listing = store.list_with_delimiter(key)
+        found = [_listed(folder, key, meta) for meta in listing["objects"] if meta["path"] != key]
+        for prefix in listing["common_prefixes"]:
+            found.append(Entry(_join(folder, key, prefix), is_folder=True))
+        return [entry for entry in found if wanted(entry.name)]
+
+    def walk(self, folder: str) -> Iterator[Entry]:
+        start = len(folder.rstrip("/")) + 1
+        for entry in self._everything(folder):
+            # Consoles mark a folder with an empty object, which is listed like a file.
+            if all(map(is_visible, entry.path[start:].split("/"))) and (
+                entry.size or self._head(entry.path)
+            ):
+                yield entry
+
+    def open(self, path: str) -> BinaryIO:
+        if entry := self._head(path):
+            return cast(BinaryIO, io.BufferedReader(_Download(self, entry)))
+        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
+        if size == 0:
+            return b""
+        try:
+            with self._request(path) as (store, key):
+                if size is not None:
+                    return bytes(store.get_range(key, start=start, length=size))
+                options: Any = {"range": {"offset": start}} if start else None
+                return bytes(store.get(key, options=options).bytes())
+        except OSError as error:
+            # S3 refuses a range that starts past the end.
+            if error.errno == errno.EIO and (entry := self._head(path)) and entry.size <= start:
+                return b""
+            raise
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        upload = _Upload(self, path)
+        with io.BufferedWriter(upload, 64 << 10) as file:
+            yield cast(BinaryIO, file)
+            file.flush()
+            upload.complete()
+
+    def write(self, path: str, data: bytes, *, parents: bool = False) -> None:
+        with self._request(path) as (store, key):
+            store.put(key, data, use_multipart=False)
+
+    def make_folder(self, folder: str, *, parents: bool = False) -> None:
+        pass
+
+    def place(self, source: Entry, target: str) -> None:
+        if source.size <= MAX_COPY:
+            with self._request(source.path) as (store, key):
+                store.copy(key, _split(target)[1])
+            return
+        with self.open(source.path) as old, self.create(target) as new:
+            while data := old.read(_READ_AHEAD[1]):
+                new.write(data)
+
+    def discard(self, entry: Entry, into: str) -> None:
+        (self.remove_tree if entry.is_folder else self.remove)(entry.path)
+
+    def sync(self, folder: str) -> None:
+        pass
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._request(path) as (store, key):
+            store.delete(key)
+
+    def remove_tree(self, folder: str) -> None:
+        keys = [_split(entry.path)[1] for entry in self._everything(folder)]
+        for start in range(0, len(keys), _DELETES_A_REQUEST):
+            with suppress(FileNotFoundError), self._request(folder) as (store, _):
+                store.delete(keys[start : start + _DELETES_A_REQUEST])
+
+    def remove_if_empty(self, folder: str) -> None:
+        pass
+
+    def _head(self, path: str) -> Entry | None:
+        if path.endswith("/") or not _split(path)[1]:
+            return None
+        try:
+            with self._request(path) as (store, key):
+                meta = store.head(key)
+        except FileNotFoundError:
+            return None
+        return Entry(path, meta["size"], _version(meta))
+
+    def _everything(self, folder: str) -> Iterator[Entry]:
+        with self._request(folder) as (store, key):
+            for page in store.list(key, chunk_size=1000):
+                yield from (_listed(folder, key, meta) for meta in page if meta["path"] != key)
+
+    @contextmanager
+    def _request(self, path: str) -> Iterator[tuple[S3Store, str]]:
+        self._before_request()
+        bucket, key = _split(path)
+        try:
+            yield _store(bucket), key
+        except FileNotFoundError:
+            raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
+        except (BaseError, ValueError, OSError) as error:
+            raise OSError(errno.EIO, _explain(str(error)), path) from None
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, storage: S3, entry: Entry) -> None:
+        self._storage = storage
+        self._entry = entry
+        self._position = 0
+        self._start = 0  # of what has been fetched
+        self._data = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, (0, self._position, self._entry.size)[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        at = self._position - self._start
+        if not 0 <= at < len(self._data):
+            least, most = _READ_AHEAD
+            ahead = 4 * len(self._data) if at == len(self._data) else 0
+            size = min(max(least, ahead, len(buffer)), most, self._entry.size - self._position)
+            data = self._storage.read(self._entry.path, self._position, max(0, size))
+            self._data, self._start, at = memoryview(data), self._position, 0
+        piece = self._data[at : at + len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)
+
+
+class _Upload(io.RawIOBase):
+    """One request for a small file, and a multipart upload for a large one."""
+
+    def __init__(self, storage: S3, path: str) -> None:
+        self._request = partial(storage._request, path)
+        self._size = 0
+        with self._request() as (store, key):
+            self._writer = obstore.open_writer(
+                store, key, buffer_size=UPLOAD_PART, max_concurrency=2
+            )
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any) -> int:
+        piece = bytes(memoryview(data)[:UPLOAD_PART])
+        with self._request():
+            self._writer.write(piece)
+        self._size += len(piece)
+        return len(piece)
+
+    def complete(self) -> None:
+        with self._request():
+            self._writer.close()
+
+
+@cache
+def _store(bucket: str) -> S3Store:
+    env = os.environ
+    # obstore does not know this variable, and would ask the instance's metadata service.
+    if env.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true" and not any(
+        map(env.get, _CREDENTIALS)
+    ):
+        raise ValueError(f"no credentials: {_SET_CREDENTIALS}")
+    endpoint = env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL") or ""
+    endpoint = endpoint or env.get("AWS_ENDPOINT", "")
+    client: Any = {"timeout": timedelta(seconds=120)}
+    if endpoint.startswith("http://"):
+        client["allow_http"] = True
+    if bundle := env.get("AWS_CA_BUNDLE"):
+        with open(bundle, "rb") as file:
+            client["root_certificate"] = file.read()
+    config: Any = {"endpoint": endpoint} if endpoint else {}
+    return S3Store(
+        bucket,
+        config=config,
+        client_options=client,
+        retry_config={
+            "backoff": {"max_backoff": timedelta(seconds=4)},
+            "retry_timeout": timedelta(seconds=60),
+        },
+    )
+
+
+def _explain(error: str) -> str:
+    """One line. Servers echo a request's key and token, and STS has its token in the URL."""
+    text = re.split(r"[<{\n]", error)[0].strip(": ")
+    text = re.sub(r"(?<=://)[^/\s]*@|\?\S*", "", text)
+    if code := re.search(r"<Code>(\w+)</Code>", error):
+        text += f": {code[1]}"
+    for name, secret in os.environ.items():
+        if name.startswith("AWS_") and re.search("KEY|TOKEN", name) and len(secret) > 3:
+            text = text.replace(secret, "***")
+    if re.search(r"40[13] |latest/api/token|privileges|credentials for", text):
+        return f"{text}: {_SET_CREDENTIALS}, with rights to this bucket"
+    if re.search(r"redirect|301 |error sending request", text):
+        return f"{text}: check AWS_REGION and AWS_ENDPOINT_URL"
+    return text
+
+
+def _split(path: str) -> tuple[str, str]:
+    bucket, _, key = path.removeprefix("s3://").partition("/")
+    return bucket, key.rstrip("/")
+
+
+def _join(folder: str, prefix: str, key: str) -> str:
+    return f"{folder.rstrip('/')}/{key.removeprefix(prefix).strip('/')}"
+
+
+def _listed(folder: str, prefix: str, meta: Any) -> Entry:
+    return Entry(_join(folder, prefix, meta["path"]), meta["size"], _version(meta))
+
+
+def _version(meta: Any) -> str:
+    return str(meta["e_tag"] or meta["last_modified"].replace(microsecond=0)).strip('"')
