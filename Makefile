@@ -41,7 +41,8 @@ generate:
 	$(BIN)/python hack/generate.py
 
 e2e:
-	hack/e2e $(BIN)/pytest -m cluster tests/cluster
+	hack/e2e sh -c '$(BIN)/pytest tests/cluster -m "cluster and not alone" -n 4 --dist worksteal \
+		&& $(BIN)/pytest tests/cluster -m alone'
 
 # make chaos CHAOS="--runs 20 --seed 7", or "--minutes 30"
 chaos:
