@@ -19,6 +19,7 @@ from kreduce.storage import storage_at
 csv.field_size_limit(MAX_RECORD)
 
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}
+_MOST_TITLE_ROWS = 20
 _TITLE = (
     "the first row must be the header: remove a title above it, "
     "or read the file with a splitter or with input.format (--input-format) lines"
@@ -117,10 +118,11 @@ class Table:
         self._check_delimiter(lines[-1], place)
         if len(names) == 1:
             with suppress(csv.Error):
-                if len(below := next(rows, [])) > 1:
-                    problem = f"{names[0]!r:.60} stands alone above a row of {len(below)} cells"
-                    raise bad_input(place, f"{problem}: {_TITLE}")
-            self._check_delimiter(lines[-1], text.place(len(lines) - 1))
+                for below in islice(rows, _MOST_TITLE_ROWS):
+                    self._check_delimiter(lines[-1], text.place(len(lines) - 1))
+                    if len(below) > 1:
+                        problem = f"{names[0]!r:.60} stands alone above a row of {len(below)} cells"
+                        raise bad_input(place, f"{problem}: {_TITLE}")
         name, uses = Counter(names).most_common(1)[0]
         if uses > 1:
             problem = f"{uses} columns are called {name!r:.60}, and each needs a name of its own"
