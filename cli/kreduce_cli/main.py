@@ -1,6 +1,7 @@
 """Parses the command line, and loads only the command that was called."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -16,7 +17,7 @@ COMMANDS = {
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"kreduce {version('kreduce')}")
@@ -67,3 +68,5 @@ def main() -> int:
     except BrokenPipeError:  # as in `kreduce run ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    finally:
+        gc.freeze()  # spares the exit a last collection of all that was imported
