@@ -159,6 +159,7 @@ def test_workers_end_when_the_command_is_killed(home):
         assert run.stderr.readline() == "stuck\n"
         assert len(processes_of(home)) == 4
     wait_for(lambda: not processes_of(home))
+    assert leftovers(home) == []
 
 
 def test_a_terminal_gets_a_bar_for_each_stage(home):

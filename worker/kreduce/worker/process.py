@@ -8,12 +8,23 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from typing import ClassVar
 
 from kreduce import pulse
 from kreduce.worker import frames
 
 
 class TaskProcess:
+    _open: ClassVar[set["TaskProcess"]] = set()
+
+    @classmethod
+    def kill_all(cls) -> None:
+        """Takes no lock, so that a signal handler can call it."""
+        for process in list(cls._open):
+            process.kill()
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(process._child.pid, 0)
+
     def __init__(self) -> None:
         requests, to_child = os.pipe()
         from_child, replies = os.pipe()
@@ -30,6 +41,7 @@ class TaskProcess:
                 pass_fds=descriptors,
                 start_new_session=True,  # so that what job code starts can be killed with it
             )
+        self._open.add(self)
         for descriptor in (requests, replies, printed):
             os.close(descriptor)
         os.set_blocking(self._output, False)
@@ -67,15 +79,13 @@ class TaskProcess:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._child.pid, signal.SIGKILL)
 
-    def wait(self) -> int:
-        return self._child.wait()
-
     def close(self) -> int:
         """Ends the process, and returns its exit status."""
         self.kill()
+        self._open.discard(self)
         self._selector.close()
         self._replies.close()
         os.close(self._output)
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
-        return self.wait()
+        return self._child.wait()

@@ -84,13 +84,6 @@ class Slot:
                 if self._working and self._process:
                     self._process.kill()
 
-    def stop(self) -> None:
-        with self._lock:
-            self._cancelled = True
-            if self._process:
-                self._process.kill()
-                self._process.wait()
-
     def _ready_process(self) -> TaskProcess:
         if self._process and not self._process.alive:
             self._process.close()

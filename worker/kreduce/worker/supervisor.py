@@ -93,8 +93,7 @@ class _Supervisor:
             return self._status
         finally:
             self._over.set()
-            for slot in self._slots:
-                slot.stop()
+            TaskProcess.kill_all()
 
     def _beat(self) -> None:
         running = {slot: each for slot in self._slots if (each := slot.running())}
@@ -139,6 +138,8 @@ class _Supervisor:
             return pb.Report(id=task.id, failure=why)
         transcript = Transcript()
         report = None if self._over.is_set() else slot.run(task, transcript)
+        if self._over.is_set():
+            return None  # this worker killed the task on its way out, which is no failure
         if self._settings.keeps_logs:
             failure = report.failure if report and report.HasField("failure") else None
             housekeeping.keep_log(self._settings, task.id, bytes(transcript), failure)
