@@ -1,0 +1,39 @@
+"""Holds records as bytes between the user's functions: it encodes, groups, sorts and decodes.
+
+It knows nothing of files, tasks or jobs. docs/data-path.md describes the encodings.
+"""
+
+from kreduce.core.errors import DamagedError, PairError
+from kreduce.core.native import (
+    BlockSink,
+    Caller,
+    CallSink,
+    Cursor,
+    Grouper,
+    Groups,
+    Merge,
+    Pairs,
+    Sink,
+    Sorted,
+    TextSink,
+    Values,
+    encode_key,
+)
+
+__all__ = [
+    "BlockSink",
+    "CallSink",
+    "Caller",
+    "Cursor",
+    "DamagedError",
+    "Grouper",
+    "Groups",
+    "Merge",
+    "PairError",
+    "Pairs",
+    "Sink",
+    "Sorted",
+    "TextSink",
+    "Values",
+    "encode_key",
+]

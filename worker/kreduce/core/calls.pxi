@@ -1,0 +1,92 @@
+# The loops that call job code.
+
+@cython.final
+cdef class Caller:
+    """Calls job code for each record or key, and counts the calls in `progress[0]`."""
+
+    cdef Py_buffer view
+    cdef uint64_t* progress
+    # What the last call was about, for the message if it raised.
+    cdef readonly Py_ssize_t index
+    cdef readonly object key
+
+    def __cinit__(self, progress):
+        PyObject_GetBuffer(progress, &self.view, PyBUF_WRITABLE)
+        if self.view.len < 8:
+            raise ValueError("progress must have 64 bits")
+        self.progress = <uint64_t*>self.view.buf
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    def map_values(self, mapper, key, list values not None, Sink sink not None):
+        """For records that share their key."""
+        self.index = -1
+        for value in values:
+            self.index += 1
+            self.progress[0] += 1
+            sink.extend(mapper(key, value))
+
+    def map_pairs(self, mapper, pairs, Sink sink not None):
+        """Without a mapper, the pairs pass as they are."""
+        self.index = -1
+        for key, value in pairs:
+            self.index += 1
+            self.key = key
+            self.progress[0] += 1
+            if mapper is None:
+                sink.put(key, value)
+                sink.settle()
+            else:
+                sink.extend(mapper(key, value))
+
+    def reduce(self, reducer, Groups groups not None, Sink sink not None):
+        while (values := groups.next_group()) is not None:
+            self.progress[0] += 1
+            sink.extend(reducer(groups.key, values))
+
+    def combine(self, combiner, Sorted cursor not None, BlockSink blocks not None):
+        """Writes the combined entries of the cursor's current partition."""
+        cdef Groups groups = Groups(cursor)
+        cdef Combined sink = Combined.__new__(Combined)
+        sink.groups, sink.blocks = groups, blocks
+        while (values := groups.next_group()) is not None:
+            self.key = groups.key
+            self.progress[0] += 1
+            sink.entry = cursor.entry  # it stays valid: a Sorted holds all its bytes to the end
+            sink.extend(combiner(groups.key, values))
+            sink.finish_entry()
+
+
+@cython.final
+cdef class Combined(Sink):
+    """Gathers what a combiner yields for one key."""
+
+    cdef Groups groups
+    cdef BlockSink blocks
+    cdef Entry entry
+    cdef Buffer values, scratch
+
+    def __dealloc__(self):
+        release(&self.values)
+        release(&self.scratch)
+
+    cdef int put(self, object key, object value) except -1:
+        if key is not self.groups.key:
+            self.scratch.size = 0
+            write_key(&self.scratch, key, 0)
+            if not same(contents(&self.scratch), self.entry.key):
+                raise PairError(
+                    f"the combiner changed the key {reprlib.repr(self.groups.key)}"
+                    f" to {reprlib.repr(key)}: only a reducer may do that"
+                )
+        write_value(&self.values, value)
+        return self.finish_entry() if self.values.size >= BLOCK else 0
+
+    cdef int finish_entry(self) except -1:
+        if self.values.size:
+            self.entry.values = contents(&self.values)
+            self.blocks.add(self.entry)
+            self.values.size = 0
+            self.blocks.settle()
+        return 0

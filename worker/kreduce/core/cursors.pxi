@@ -1,0 +1,141 @@
+# Where pairs come from: a cursor steps through entries, and these iterators decode them.
+
+cdef class Cursor:
+    cdef Entry entry  # valid until the next step
+    # Job code may catch what reading raises. It is kept, so that it cannot pass for the end.
+    cdef readonly object failure
+
+    cdef int step(self) except -1:
+        raise NotImplementedError
+
+    cdef inline int advance(self) except -1:
+        """Returns whether there is another entry."""
+        if self.failure is not None:
+            raise self.failure
+        try:
+            return self.step()
+        except BaseException as error:
+            self.failure = error
+            raise
+
+    cdef inline object next_value(self):
+        try:
+            return read_value(&self.entry.values, 0)
+        except BaseException as error:
+            self.failure = error
+            raise
+
+
+@cython.final
+cdef class Pairs:
+    """Every (key, value) of a cursor."""
+
+    cdef Cursor cursor
+
+    def __init__(self, Cursor cursor not None):
+        self.cursor = cursor
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef Entry* entry = &self.cursor.entry
+        while not size_of(entry.values):
+            if not self.cursor.advance():
+                raise StopIteration
+        return read_spelled(entry.key, entry.spelling), self.cursor.next_value()
+
+
+@cython.final
+cdef class Groups:
+    """Every (key, values) of a sorted cursor. The values stream, however many they are."""
+
+    cdef Cursor cursor
+    cdef Buffer encoded  # the current key, which outlives its first entry
+    cdef uint64_t serial  # of the current key
+    cdef bint inside  # whether the cursor is on an entry of the current key
+    cdef bint ahead  # whether it is on the first entry of the next
+    cdef readonly object key
+
+    def __init__(self, Cursor cursor not None):
+        self.cursor = cursor
+
+    def __dealloc__(self):
+        release(&self.encoded)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        values = self.next_group()
+        if values is None:
+            raise StopIteration
+        return self.key, values
+
+    cdef Values next_group(self):
+        """Sets `key`, and returns its values. None at the end."""
+        cdef Entry* entry = &self.cursor.entry
+        while self.next_entry():
+            pass
+        self.serial += 1
+        if not (self.ahead or self.cursor.advance()):
+            return None
+        self.ahead, self.inside = False, True
+        self.encoded.size = 0
+        append_span(&self.encoded, entry.key)
+        self.key = read_spelled(entry.key, entry.spelling)
+        cdef Values values = Values.__new__(Values)
+        values.groups, values.serial = self, self.serial
+        return values
+
+    cdef inline int next_entry(self) except -1:
+        """Returns whether the current key has another."""
+        if self.inside:
+            self.ahead = self.cursor.advance()
+            self.inside = self.ahead and same(self.cursor.entry.key, contents(&self.encoded))
+            self.ahead &= not self.inside
+        return self.inside
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Values:
+    """One key's values, to be read once."""
+
+    cdef Groups groups  # None once they are read
+    cdef uint64_t serial
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.groups is None or not self.has_more():
+            self.groups = None
+            raise StopIteration
+        return self.groups.cursor.next_value()
+
+    cdef inline int has_more(self) except -1:
+        if self.serial != self.groups.serial:
+            raise PairError("`values` was read after the next key began: keep list(values)")
+        while not (self.groups.inside and size_of(self.groups.cursor.entry.values)):
+            if not self.groups.next_entry():
+                return False
+        return True
+
+    def take(self, size_t memory):
+        """The next values: at least one, and about as many as fit in `memory` bytes as objects."""
+        cdef list taken = []
+        cdef size_t used = 0, before
+        while self.groups is not None and used <= memory and self.has_more():
+            before = size_of(self.groups.cursor.entry.values)
+            taken.append(self.groups.cursor.next_value())
+            before -= size_of(self.groups.cursor.entry.values)
+            used += 100 + before * (4 if isinstance(taken[len(taken) - 1], (str, bytes)) else 24)
+        return taken
+
+    def __repr__(self):
+        return "<values>"
+
+    def __reduce__(self):
+        raise TypeError("`values` can be read only once: yield list(values)")

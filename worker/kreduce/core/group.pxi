@@ -1,0 +1,269 @@
+# Groups pairs by key as they arrive.
+#
+# Values are appended to one buffer, and a log notes the group of each. A lookup would wait twice
+# for memory, for the table's slot and for the group, so keys queue up and are looked up in batches,
+# each memory access announced a pass ahead.
+
+cdef enum:
+    BATCH = 128
+    UNIT = 16  # groups are aligned to this, and named by their offset in units
+    TRIAL = 1 << 16  # keys after which to judge whether they repeat
+
+
+cdef struct Group:  # followed by its key, zeros up to a whole unit, and its spelling
+    uint32_t key_size
+    uint32_t spelling_size
+    uint32_t values_size
+    uint32_t hash  # once sorted: where its values end
+
+
+cdef struct Slot:
+    uint32_t hash
+    uint32_t group  # 0 in a free slot
+
+
+cdef inline size_t padded(size_t size) noexcept:
+    return (size + UNIT - 1) // UNIT * UNIT
+
+
+cdef inline size_t extent(Group* group) noexcept:
+    return sizeof(Group) + padded(group.key_size) + padded(group.spelling_size)
+
+
+cdef inline Group* following(Group* group) noexcept:
+    return <Group*>(<uint8_t*>group + extent(group))
+
+
+cdef inline Group* group_at(Buffer* groups, uint32_t name) noexcept:
+    return <Group*>(groups.data + <size_t>name * UNIT)
+
+
+cdef inline Span key_of(Group* group) noexcept:
+    return span_at(<uint8_t*>(group + 1), group.key_size)
+
+
+cdef inline Span spelling_of(Group* group) noexcept:
+    return span_at(<uint8_t*>(group + 1) + padded(group.key_size), group.spelling_size)
+
+
+cdef inline uint32_t hash_key(Group* group) noexcept:
+    """The same in every process and release, since it also chooses the partition."""
+    cdef Span key = key_of(group)
+    cdef uint64_t state = group.key_size
+    while key.start < key.end:
+        state = mix(
+            load_word(key.start) ^ 0x9E3779B97F4A7C15ULL,
+            load_word(key.start + 8) ^ 0xC2B2AE3D27D4EB4FULL ^ state,
+        )
+        key.start += UNIT
+    return <uint32_t>mix(state, 0xD6E8FEB86659FD93ULL)
+
+
+cdef inline bint same_key(Group* a, Group* b) noexcept:
+    cdef const uint8_t* left = <uint8_t*>(a + 1)
+    cdef const uint8_t* right = <uint8_t*>(b + 1)
+    if a.key_size != b.key_size:
+        return False
+    if a.key_size > UNIT:
+        return memcmp(left, right, a.key_size) == 0
+    return load_word(left) == load_word(right) and load_word(left + 8) == load_word(right + 8)
+
+
+cdef inline int pad(Buffer* buffer) except -1:
+    memset(room(buffer, UNIT), 0, UNIT)
+    buffer.size = padded(buffer.size)
+    return 0
+
+
+@cython.final
+cdef class Grouper(Sink):
+    """Holds pairs until they take `memory` bytes, then calls `on_full` with itself.
+
+    That must call `sort` or raise `memory`. Equal keys become one entry `always`, or `never`, or
+    else while that seems worth the lookups.
+    """
+
+    cdef Buffer queue, groups, values, log, table
+    cdef size_t queued, group_count, mask
+    cdef public size_t memory
+    cdef size_t[3] marked
+    cdef bint always, never, looking
+    cdef object on_full
+
+    def __init__(self, size_t memory, on_full, *, bint always=False, bint never=False):
+        self.memory = memory
+        self.on_full = on_full
+        self.always, self.never, self.looking = always, never, not never
+
+    def __dealloc__(self):
+        release(&self.queue)
+        release(&self.groups)
+        release(&self.values)
+        release(&self.log)
+        release(&self.table)
+
+    def __bool__(self):
+        return self.values.size > 0
+
+    cdef int put(self, object key, object value) except -1:
+        cdef size_t start = self.queue.size, values_start = self.values.size, key_end
+        room(&self.queue, sizeof(Group))
+        self.queue.size += sizeof(Group)
+        cdef bint spelled = write_key(&self.queue, key, 0)
+        key_end = self.queue.size
+        pad(&self.queue)
+        write_value(&self.values, value)
+        cdef Group* group = <Group*>(self.queue.data + start)
+        group.key_size = key_end - start - sizeof(Group)
+        group.spelling_size = 0
+        group.values_size = self.values.size - values_start
+        if spelled:
+            self.spell(start, key)
+        self.queued += 1
+        return 0
+
+    cdef int spell(self, size_t start, object key) except -1:
+        cdef Group* group = <Group*>(self.queue.data + start)
+        cdef size_t before = self.queue.size
+        if self.table.size:
+            group.hash = hash_key(group)
+            if self.find(group).group:
+                return 0  # it has one, and making another may take a call to pickle
+        write_value(&self.queue, key)
+        (<Group*>(self.queue.data + start)).spelling_size = self.queue.size - before
+        return pad(&self.queue)
+
+    cdef int mark(self) except -1:
+        self.marked = [self.queued, self.queue.size, self.values.size]
+        return 0
+
+    cdef int rewind(self) except -1:
+        self.queued, self.queue.size = self.marked[0], self.marked[1]
+        self.values.size = self.marked[2]
+        return 0
+
+    cdef int settle(self) except -1:
+        if self.queued >= BATCH or self.used() > self.memory:
+            self.file_queue()
+            if self.used() > self.memory:
+                self.on_full(self)
+        return 0
+
+    cdef inline size_t used(self) noexcept:
+        """At the peak: sorting copies the values, and takes 32 bytes a key in the table's place."""
+        return (
+            self.queue.size + self.groups.size + self.log.size
+            + 2 * self.values.size + 32 * self.group_count
+        )
+
+    cdef int file_queue(self) except -1:
+        cdef Group* group = <Group*>self.queue.data
+        cdef size_t count
+        if self.groups.size == 0:
+            room(&self.groups, UNIT)
+            self.groups.size = UNIT  # no group is named 0
+        room(&self.groups, self.queue.size)
+        room(&self.log, 4 * self.queued)
+        while self.queued:
+            count = min(self.queued, <size_t>BATCH)
+            if self.looking and 2 * (self.group_count + count) > self.mask:
+                self.grow_table()
+            group = self.look_up(group, count) if self.looking else self.file_apart(group, count)
+            self.queued -= count
+        self.queue.size = 0
+        return 0
+
+    cdef Group* look_up(self, Group* group, size_t count) noexcept:
+        """Files `count` queued keys under their groups, and returns the next in the queue."""
+        cdef (Group*)[BATCH] batch
+        cdef Slot* slots = <Slot*>self.table.data
+        cdef uint32_t* log = <uint32_t*>(self.log.data + self.log.size)
+        cdef Slot* slot
+        cdef size_t i
+        for i in range(count):
+            batch[i] = group
+            group.hash = hash_key(group)
+            prefetch(slots + (group.hash & self.mask))
+            group = following(group)
+        for i in range(count):
+            prefetch(group_at(&self.groups, slots[batch[i].hash & self.mask].group))
+        for i in range(count):
+            slot = self.find(batch[i])
+            if slot.group:
+                group_at(&self.groups, slot.group).values_size += batch[i].values_size
+            else:
+                slot[0] = Slot(batch[i].hash, self.add_group(batch[i]))
+            log[i] = slot.group
+        self.log.size += 4 * count
+        return group
+
+    cdef Group* file_apart(self, Group* group, size_t count) noexcept:
+        """Makes a group of each key. Sorting will still bring equal ones together, in order."""
+        cdef uint32_t* log = <uint32_t*>(self.log.data + self.log.size)
+        cdef size_t i
+        for i in range(count):
+            group.hash = hash_key(group)
+            log[i] = self.add_group(group)
+            group = following(group)
+        self.log.size += 4 * count
+        return group
+
+    cdef inline Slot* find(self, Group* wanted) noexcept:
+        """The slot of this key, or the free one where it belongs."""
+        cdef size_t index = wanted.hash
+        cdef Slot* slot
+        while True:
+            slot = <Slot*>self.table.data + (index & self.mask)
+            if not slot.group:
+                return slot
+            if slot.hash == wanted.hash and same_key(group_at(&self.groups, slot.group), wanted):
+                return slot
+            index += 1
+
+    cdef inline uint32_t add_group(self, Group* group) noexcept:
+        cdef uint32_t name = self.groups.size // UNIT
+        memcpy(self.groups.data + self.groups.size, group, extent(group))
+        self.groups.size += extent(group)
+        self.group_count += 1
+        return name
+
+    cdef int grow_table(self) except -1:
+        cdef size_t index, i, size = max(2 * self.table.size, 4 * BATCH * sizeof(Slot))
+        cdef Group* group = group_at(&self.groups, 1)
+        cdef Slot* slots
+        release(&self.table)
+        repeats = self.log.size // 4 - self.group_count
+        if not self.always and self.group_count >= TRIAL and repeats < self.group_count // 32:
+            self.looking = False
+            return 0
+        slots = <Slot*>memset(room(&self.table, size), 0, size)
+        self.table.size = size
+        self.mask = size // sizeof(Slot) - 1
+        for i in range(self.group_count):
+            index = group.hash & self.mask
+            while slots[index].group:
+                index = (index + 1) & self.mask
+            slots[index] = Slot(group.hash, (<uint8_t*>group - self.groups.data) // UNIT)
+            group = following(group)
+        return 0
+
+    def sort(self, uint32_t partitions, partitioner=None, list bounds=None):
+        """Hands over all pairs, sorted by partition and key, and starts afresh.
+
+        A key's partition is `partitioner(key, partitions)`, or else the number of `bounds`
+        (encoded keys, ascending) that are not above it, or else follows from its hash.
+        """
+        if partitions == 0 or (bounds is not None and len(bounds) >= partitions):
+            raise ValueError("too few partitions")
+        self.file_queue()
+        release(&self.table)
+        cdef Sorted result = Sorted.__new__(Sorted)
+        result.groups, result.values = take(&self.groups), take(&self.values)
+        result.log = take(&self.log)
+        result.count = self.group_count
+        self.group_count = self.mask = 0
+        self.looking = not self.never
+        result.list_items(partitions, partitioner, bounds)
+        result.gather_values()
+        result.sort()
+        return result

@@ -1,0 +1,61 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: auto_pickle=False, always_allow_keywords=False, binding=False
+"""The compiled core. Its parts are one module, so that the C compiler can inline across them."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+from cpython.datetime cimport (
+    PyDate_Check, PyDate_CheckExact, PyDateTime_Check, PyDateTime_CheckExact,
+    PyDateTime_DATE_GET_FOLD, PyDateTime_DATE_GET_HOUR, PyDateTime_DATE_GET_MICROSECOND,
+    PyDateTime_DATE_GET_MINUTE, PyDateTime_DATE_GET_SECOND, PyDateTime_GET_DAY,
+    PyDateTime_GET_MONTH, PyDateTime_GET_YEAR, date_new, datetime_new, datetime_tzinfo,
+    import_datetime, timedelta_days, timedelta_microseconds, timedelta_seconds,
+)
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_FromDouble
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport fabs, floor, isinf, isnan, signbit
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcmp, memcpy, memmove, memset
+from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    void* PyUnicode_DATA(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size)  # NULL with an error set
+    object PyUnicode_DecodeUTF8(const char* data, Py_ssize_t size, const char* errors)
+    void PyErr_Clear()
+
+cdef extern from "machine.h" nogil:
+    uint64_t load_word(const uint8_t* at)
+    void store_word(uint8_t* at, uint64_t word)
+    uint64_t mix(uint64_t a, uint64_t b)
+    void copy_bytes(uint8_t* to, const uint8_t* source, size_t size)
+    void prefer_huge_pages(void* start, size_t size)
+    uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
+    int leading_zeros "__builtin_clzll"(uint64_t word)
+    void prefetch "__builtin_prefetch"(const void* address)
+
+import operator
+import pickle
+import reprlib
+from datetime import UTC, date, datetime
+
+from kreduce.core.errors import DamagedError, PairError
+
+import_datetime()
+
+include "buffer.pxi"
+include "values.pxi"
+include "keys.pxi"
+include "sinks.pxi"
+include "cursors.pxi"
+include "merge.pxi"
+include "group.pxi"
+include "sort.pxi"
+include "calls.pxi"

@@ -1,0 +1,233 @@
+# Where pairs go. A sink encodes each pair at once, so a later change to the object cannot alter it.
+#
+# A block is a row of entries: the sizes of a key, its spelling and its values, then those three.
+# A key with more values than a block holds has several entries.
+
+cdef enum:
+    BLOCK = 64 << 10
+
+
+cdef struct Entry:
+    Span key
+    Span spelling
+    Span values
+
+
+cdef class Sink:
+    cdef bint holding  # whether what is put may still be taken back
+
+    cdef int put(self, object key, object value) except -1:
+        raise NotImplementedError
+
+    cdef int settle(self) except -1:
+        """Passes on what has gathered, if that is enough."""
+        return 0
+
+    cdef int mark(self) except -1:
+        raise NotImplementedError
+
+    cdef int rewind(self) except -1:
+        raise NotImplementedError
+
+    cpdef extend(self, object pairs):
+        """Takes what a mapper, combiner or reducer returned."""
+        if pairs is None:
+            return
+        try:
+            iterator = iter(pairs)
+        except TypeError:
+            raise PairError(f"got {describe(pairs)}, not an iterable of pairs: use yield") from None
+        for pair in iterator:
+            if type(pair) is not tuple or PyTuple_GET_SIZE(pair) != 2:
+                pair = as_pair(pair)
+            self.put(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
+            if not self.holding:
+                self.settle()
+
+    def attempt(self, function, key, value):
+        """Takes all the pairs of one call, or none. Returns what the call raised, if anything."""
+        self.mark()
+        self.holding = True
+        try:
+            self.extend(function(key, value))
+        except (Exception, SystemExit) as error:
+            self.rewind()
+            return error
+        finally:
+            self.holding = False
+        self.settle()
+        return None
+
+
+cdef tuple as_pair(object pair):
+    if isinstance(pair, (tuple, list)):
+        items = tuple(pair)
+        if len(items) == 2:
+            return items
+    raise PairError(f"yielded {describe(pair)}, not a pair: write `yield key, value`")
+
+
+cdef class ByteSink(Sink):
+    """Gathers bytes, and hands them to `emit` a block at a time."""
+
+    cdef Buffer out
+    cdef size_t marked
+    cdef object emit
+
+    def __dealloc__(self):
+        release(&self.out)
+
+    cdef int settle(self) except -1:
+        if self.out.size >= BLOCK:
+            self.flush()
+        return 0
+
+    cdef int mark(self) except -1:
+        self.marked = self.out.size
+        return 0
+
+    cdef int rewind(self) except -1:
+        self.out.size = self.marked
+        return 0
+
+    cpdef flush(self):
+        if self.out.size:
+            block = to_bytes(contents(&self.out))
+            self.out.size = 0
+            if self.out.capacity > MAPPED:
+                release(&self.out)
+            self.emit(block)
+
+
+@cython.final
+cdef class BlockSink(ByteSink):
+    """Makes blocks. Pairs that are put stay in their order, and their keys may be any value."""
+
+    cdef Buffer scratch
+
+    def __init__(self, emit):
+        self.emit = emit
+
+    def __dealloc__(self):
+        release(&self.scratch)
+
+    cdef int put(self, object key, object value) except -1:
+        cdef size_t size
+        self.scratch.size = 0
+        write_value(&self.scratch, key)
+        size = self.scratch.size
+        write_value(&self.scratch, value)
+        cdef uint8_t* at = self.scratch.data
+        cdef Span values = Span(at + size, at + self.scratch.size)
+        return self.add(Entry(Span(at, at), Span(at, at + size), values))
+
+    cdef inline int add(self, Entry entry) except -1:
+        append_varint(&self.out, size_of(entry.key))
+        append_varint(&self.out, size_of(entry.spelling))
+        append_varint(&self.out, size_of(entry.values))
+        append_span(&self.out, entry.key)
+        append_span(&self.out, entry.spelling)
+        return append_span(&self.out, entry.values)
+
+    cdef int add_in_pieces(self, Entry entry) except -1:
+        cdef Span rest = entry.values, skipped
+        while size_of(rest):
+            entry.values = rest
+            if size_of(rest) <= BLOCK:
+                rest.start = rest.end
+            while size_of(rest) and rest.start - entry.values.start < BLOCK:
+                read_frame(&rest, &skipped)
+            entry.values.end = rest.start
+            self.add(entry)
+            self.settle()
+        return 0
+
+    def copy(self, Cursor cursor not None):
+        """Takes all of a cursor's entries, without decoding them."""
+        while cursor.advance():
+            self.add_in_pieces(cursor.entry)
+
+
+@cython.final
+cdef class TextSink(ByteSink):
+    """Makes lines of `key SEPARATOR value`. `render` gives the bytes of all but the plainest."""
+
+    cdef bytes separator
+    cdef object render
+
+    def __init__(self, emit, bytes separator not None, render):
+        self.emit = emit
+        self.separator = separator
+        self.render = render
+
+    cdef int put(self, object key, object value) except -1:
+        if key is not None:
+            self.write(key)
+            if value is not None:
+                append_span(&self.out, span_of(self.separator))
+        if value is not None:
+            self.write(value)
+        return append_byte(&self.out, b"\n")
+
+    cdef int write(self, object field) except -1:
+        cdef Span text
+        cdef int overflow = 0
+        cdef int64_t number
+        if type(field) is str and view_text(field, &text) is field:
+            return append_span(&self.out, text)
+        if type(field) is int:
+            number = PyLong_AsLongLongAndOverflow(field, &overflow)
+            if not overflow:
+                return append_decimal(&self.out, number)
+        cdef bytes rendered = self.render(field)
+        return append_span(&self.out, span_of(rendered))
+
+
+cdef int append_decimal(Buffer* out, int64_t number) except -1:
+    cdef uint8_t[20] digits
+    cdef size_t first = 20
+    cdef uint64_t rest = 0 - <uint64_t>number if number < 0 else number
+    if number < 0:
+        append_byte(out, b"-")
+    while rest or first == 20:
+        first -= 1
+        digits[first] = c"0" + rest % 10
+        rest //= 10
+    return append(out, &digits[first], 20 - first)
+
+
+@cython.final
+cdef class CallSink(Sink):
+    """Hands each pair to `write(key, value)`, and those of an attempt once it has succeeded."""
+
+    cdef object write
+    cdef BlockSink held
+    cdef list blocks
+
+    def __init__(self, write):
+        self.write = write
+        self.blocks = []
+        self.held = BlockSink(self.blocks.append)
+
+    cdef int put(self, object key, object value) except -1:
+        if self.holding:
+            return self.held.put(key, value)
+        self.write(key, value)
+        return 0
+
+    cdef int settle(self) except -1:
+        if self.held.out.size >= BLOCK:
+            self.flush()
+        return 0
+
+    cdef int mark(self) except -1:
+        return self.held.mark()
+
+    cdef int rewind(self) except -1:
+        return self.held.rewind()
+
+    cpdef flush(self):
+        self.held.flush()
+        while self.blocks:
+            for key, value in Pairs(Merge([[self.blocks.pop()]])):
+                self.write(key, value)

@@ -1,0 +1,124 @@
+"""One attempt of a task: what it reads, and where its pairs go."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from kreduce.core import BlockSink, Caller, CallSink, Sink, TextSink
+from kreduce.engine.memory import buffer_memory
+from kreduce.engine.plan_file import open_plan
+from kreduce.formats.writing import as_text
+from kreduce.protocol import file_name, winning_files
+from kreduce.protocol.coordinator_pb2 import Task, Winners
+from kreduce.pulse import Pulse
+from kreduce.reasons import FilesLostError
+from kreduce.settings import JobSettings
+from kreduce.shuffle.errors import UnreadableError, storage_error, storage_errors
+from kreduce.shuffle.file import FileWriter
+from kreduce.shuffle.spills import Spills
+from kreduce.storage import storage_at
+
+
+class Attempt:
+    def __init__(
+        self, settings: JobSettings, task: Task, pulse: Pulse, limit: int, workspace: str
+    ) -> None:
+        self.settings = settings
+        self.task = task
+        self.pulse = pulse
+        self.plan = open_plan(settings, task.plan)
+        self.program = self.plan.program(workspace)
+        self.step = self.program.steps[task.step - 1]
+        self.caller = Caller(pulse.progress)
+        self.spills = Spills(f"{workspace}/spills", pulse.advance)
+        self.bytes_read = 0
+        self.counters: dict[str, int] = {}  # kreduce's own
+        self.empty = False
+        self.has_side_file = False  # then it must be a winner by name, even with no pairs
+        self._limit = limit
+        self._workspace = workspace
+
+    def memory(self) -> int:
+        return buffer_memory(self._limit)
+
+    def files_of(self, winners: Winners) -> dict[int, str]:
+        """The path of each file of a finished stage, by task."""
+        return _paths(self.settings.scratch, winners.SerializeToString(deterministic=True))
+
+    @contextmanager
+    def reading(self, winners: Winners) -> Iterator[None]:
+        """Blames an unreadable file of this stage on the task that wrote it."""
+        try:
+            yield
+        except UnreadableError as error:
+            lost = [index for index, path in self.files_of(winners).items() if path == error.path]
+            if not lost:
+                raise
+            raise FilesLostError(winners.stage, lost, error.message) from None
+
+    @contextmanager
+    def file(self, partitions: int = 1) -> Iterator[FileWriter]:
+        """The attempt's intermediate file, which is made only if it is needed."""
+        name = self.task.id
+        path = f"{self.settings.scratch}/{name.stage}/{file_name(name.index, name.attempt)}"
+        with FileWriter(path, partitions, _create, self.pulse.advance) as file:
+            yield file
+            if self.has_side_file:
+                file.open()
+        self.empty = not file.exists
+
+    def output(self) -> AbstractContextManager[Sink]:
+        """For pairs that stay in their order."""
+        return self._part() if self.task.final else self._pairs()
+
+    @contextmanager
+    def _pairs(self) -> Iterator[Sink]:
+        with self.file() as file:
+            sink = BlockSink(file.add)
+            yield sink
+            sink.flush()
+
+    @contextmanager
+    def _part(self) -> Iterator[Sink]:
+        folder = posixpath.dirname(self.plan.staging)
+
+        def write_lines(lines: bytes) -> None:
+            with storage_errors(folder):
+                part.write(lines)
+            self.pulse.advance()
+
+        def write_pair(key: Any, value: Any) -> None:
+            try:
+                part.add(((key, value),))
+            except OSError as error:
+                raise storage_error(error, folder) from error
+
+        sink: TextSink | CallSink
+        if self.plan.header.output_format == "text":
+            sink = TextSink(write_lines, _render(self.settings.spec.output.separator), _render)
+        else:
+            sink = CallSink(write_pair)
+        with (
+            storage_errors(folder),
+            self.plan.write_part(self.task.id, self.program, self._workspace) as part,
+        ):
+            yield sink
+            sink.flush()
+
+
+def _render(field: Any) -> bytes:
+    return as_text(field).encode(errors="surrogateescape")
+
+
+def _create(path: str) -> AbstractContextManager[BinaryIO]:
+    # Never the parents: a zombie must not bring back the folder of a job that has ended.
+    storage_at(path).make_folder(posixpath.dirname(path))
+    return storage_at(path).create(path)
+
+
+@lru_cache(maxsize=2)  # every task of a stage names the same winners
+def _paths(scratch: str, stored: bytes) -> dict[int, str]:
+    winners = Winners.FromString(stored)
+    return {i: f"{scratch}/{winners.stage}/{name}" for i, name in winning_files(winners).items()}

@@ -1,0 +1,74 @@
+"""Input records that are skipped: counted, written down, and held against `maxBadRecords`."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import BinaryIO
+
+from kreduce.engine.attempt import Attempt
+from kreduce.engine.job_errors import printable
+from kreduce.reasons import Reason, TaskError
+from kreduce.shuffle.errors import storage_errors
+from kreduce.storage import storage_at
+
+BAD = "kreduce.bad_records"
+ALL = "kreduce.records"
+_MAX_SHOWN = 2000  # characters of a skipped record
+_WAY_OUT = "mend the input or the job, or raise maxBadRecords (--max-bad-records)"
+
+
+def allows_any(allowance: int | str) -> bool:
+    return float(str(allowance).removesuffix("%")) > 0
+
+
+def check_totals(allowance: int | str, totals: Mapping[str, int]) -> None:
+    bad, records = totals.get(BAD, 0), totals.get(ALL, 0)
+    if not bad:
+        return
+    from fractions import Fraction
+
+    most = allowance if isinstance(allowance, int) else Fraction(allowance[:-1]) * records / 100
+    if bad > most:
+        raise TaskError(
+            Reason.TOO_MANY_BAD_RECORDS,
+            f"{bad:,} of {records:,} records are bad, and {allowance} may be: {_WAY_OUT}",
+        )
+
+
+class BadRecords(ExitStack):
+    """One attempt's. Its list is durable when `with` ends."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__()
+        self._attempt = attempt
+        self._file: BinaryIO | None = None
+        attempt.counters.update({BAD: 0, ALL: 0})
+
+    def count(self, records: int) -> None:
+        self._attempt.counters[ALL] += records
+
+    def skip_unreadable(self, error: TaskError, record: str) -> None:
+        self.count(1)
+        self.skip(error, record)
+
+    def skip(self, error: TaskError, record: str) -> None:
+        attempt = self._attempt
+        attempt.counters[BAD] += 1
+        allowance = attempt.settings.spec.max_bad_records
+        if isinstance(allowance, int) and attempt.counters[BAD] > allowance:
+            raise TaskError(
+                Reason.TOO_MANY_BAD_RECORDS,
+                f"more than {allowance:,} bad records, the last because {error.message}: {_WAY_OUT}",
+                place=error.place,
+                traceback=error.traceback,
+            )
+        note = {"place": error.place, "error": error.message, "record": record[:_MAX_SHOWN]}
+        line = json.dumps(
+            {name: printable(text) for name, text in note.items()}, ensure_ascii=False
+        )
+        path = attempt.plan.skipped_path(attempt.task.id)
+        with storage_errors(path):
+            if self._file is None:
+                self._file = self.enter_context(storage_at(path).create(path))
+                attempt.has_side_file = True
+            self._file.write(f"{line}\n".encode())

@@ -1,0 +1,100 @@
+"""What job code raises becomes a TaskError: one line, the user's own traceback, and the place."""
+
+import os
+import reprlib
+from collections.abc import Callable
+from typing import Protocol
+
+import kreduce
+from kreduce.core import PairError
+from kreduce.reasons import Reason, TaskError
+from kreduce.shuffle.errors import is_disk_full
+
+_PACKAGE = os.path.dirname(kreduce.__file__) + os.sep
+_MAX_MESSAGE = 500
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 120
+
+
+class Feed(Protocol):
+    """Something that job code reads from."""
+
+    @property
+    def failure(self) -> BaseException | None: ...
+
+
+class JobCode:
+    """Guards calls of job code. A failure of a feed counts, whatever job code made of it."""
+
+    def __init__(self, role: str, place: Callable[[], str], *feeds: Feed) -> None:
+        self._role = role
+        self._place = place
+        self._feeds = feeds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            return
+        error = next((feed.failure for feed in self._feeds if feed.failure is not None), error)
+        if error is not None:
+            raise job_error(error, self._role, self._place) from None
+
+
+def job_error(error: BaseException, role: str, place: Callable[[], str]) -> TaskError:
+    if isinstance(error, TaskError):
+        if error.reason in (Reason.JOB_ERROR, Reason.LIMIT_EXCEEDED) and not error.place:
+            error.place = place()
+        return error
+    if isinstance(error, PairError):
+        message = f"in {role}: {error}"
+    else:
+        message = f"{role} raised {summary(error)}"
+    reason = Reason.JOB_ERROR
+    if isinstance(error, MemoryError):
+        reason = Reason.OUT_OF_MEMORY
+    elif is_disk_full(error):
+        reason = Reason.DISK_FULL
+    trace = _own_traceback(error)
+    return TaskError(reason, _one_line(message), place=printable(place()), traceback=trace)
+
+
+def key_place(key: object) -> str:
+    return f"key {_short.repr(key)}"
+
+
+def summary(error: BaseException) -> str:
+    try:
+        text = str(error).strip()
+    except Exception:
+        text = ""
+    return _one_line(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+
+
+def printable(text: str) -> str:
+    """Without lone surrogates, which no report could carry."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _one_line(text: str) -> str:
+    return printable(text.partition("\n")[0][:_MAX_MESSAGE])
+
+
+def _own_traceback(error: BaseException) -> str:
+    import traceback
+
+    report = traceback.TracebackException.from_exception(error)
+    pending = [report]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if not _is_ours(frame.filename)]
+        pending += [other for other in (part.__cause__, part.__context__) if other]
+    if isinstance(error, PairError) and not report.stack:
+        return ""
+    return printable("".join(report.format()))
+
+
+def _is_ours(file: str) -> bool:
+    # The core's frames name their source by a relative path.
+    return file.startswith(_PACKAGE) or "kreduce/core/" in file

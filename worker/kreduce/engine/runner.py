@@ -1,0 +1,98 @@
+"""Runs tasks of every kind, one after another, in a task process."""
+
+import gc
+import os
+from contextlib import closing, suppress
+
+import kreduce
+from kreduce.engine.attempt import Attempt
+from kreduce.engine.bad_records import check_totals
+from kreduce.engine.clean import clean
+from kreduce.engine.commit import commit
+from kreduce.engine.job_errors import JobCode, printable, summary
+from kreduce.engine.map_task import run_map
+from kreduce.engine.plan import make_plan
+from kreduce.engine.reduce_task import run_reduce
+from kreduce.engine.sample_task import run_sample
+from kreduce.protocol import pack_counters, unpack_counters
+from kreduce.protocol.coordinator_pb2 import Result, Task
+from kreduce.pulse import Pulse
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings
+from kreduce.shuffle.errors import storage_errors
+from kreduce.storage import storage_at
+
+_BODIES = {Task.SAMPLE: run_sample, Task.MAP: run_map, Task.REDUCE: run_reduce}
+
+
+class TaskRunner:
+    """`memory` is what the whole process may hold. `workspace` is a local folder of its own."""
+
+    def __init__(self, settings: JobSettings, pulse: Pulse, memory: int, workspace: str) -> None:
+        self._settings = settings
+        self._pulse = pulse
+        self._memory = memory
+        self._workspace = os.path.abspath(workspace)  # job code may change the working folder
+
+    def run(self, task: Task) -> Result:
+        """Raises TaskError, and nothing else."""
+        self._pulse.place = ""
+        try:
+            with storage_errors():
+                return self._run(task)
+        except TaskError as error:
+            failure = error
+        except MemoryError:
+            failure = TaskError(Reason.OUT_OF_MEMORY, "out of memory", place=self._pulse.place)
+        except Exception as error:
+            import traceback
+
+            message = f"kreduce itself failed: {summary(error)}"
+            failure = TaskError(
+                Reason.TASK_CRASHED,
+                message,
+                place=self._pulse.place,
+                traceback=traceback.format_exc(),
+            )
+        for field in ("message", "place", "traceback"):
+            setattr(failure, field, printable(getattr(failure, field)))
+        # Its frames hold the attempt's buffers, which the next attempt needs room for.
+        failure.__traceback__ = failure.__cause__ = failure.__context__ = None
+        gc.collect()
+        raise failure
+
+    def _run(self, task: Task) -> Result:
+        settings, spec = self._settings, self._settings.spec
+        if task.kind == Task.CLEAN:
+            clean(settings.scratch, spec.storage.keep)
+            return Result()
+        check_totals(spec.max_bad_records, task.totals.ints)
+        if not spec.storage.keep:
+            for stage in task.free:
+                with suppress(OSError):  # CLEAN will try again
+                    storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
+        if task.kind == Task.PLAN:
+            return Result(plan=make_plan(settings, task, self._pulse, self._workspace))
+        if task.kind == Task.COMMIT:
+            commit(settings, task, self._pulse)
+            return Result()
+        return self._run_job_code(task)
+
+    def _run_job_code(self, task: Task) -> Result:
+        attempt = Attempt(self._settings, task, self._pulse, self._memory, self._workspace)
+        kreduce._begin_task(unpack_counters(task.counters))
+        if task.kind == Task.UNTIL:
+            until = attempt.step.until
+            with JobCode("until", str):
+                return Result(holds=bool(until and until(kreduce.counters)), empty=True)
+        try:
+            with closing(attempt.spills), storage_errors():
+                _BODIES[task.kind](attempt)
+        except TaskError as error:
+            if error.reason == Reason.STORAGE_ERROR:
+                attempt.plan.check_folders()
+            raise
+        counters = {} if task.kind == Task.SAMPLE else {**kreduce._counts, **attempt.counters}
+        return Result(
+            counters=pack_counters(counters), empty=attempt.empty, bytes_read=attempt.bytes_read
+        )

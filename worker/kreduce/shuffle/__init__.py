@@ -1,0 +1,1 @@
+"""How pairs get from task to task: the intermediate file, and sorting in bounded memory."""

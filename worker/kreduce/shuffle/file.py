@@ -1,0 +1,210 @@
+"""The intermediate file: blocks with a checksum each, then an index by partition.
+
+docs/data-path.md gives the layout. Readers hold no file open: each read stands by itself.
+"""
+
+import io
+import struct
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from kreduce.core import Merge, Pairs
+from kreduce.settings import is_remote
+from kreduce.shuffle.errors import UnreadableError, storage_errors
+from kreduce.storage import storage_at
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+MAGIC = b"krpair\x00\x01"  # the last byte is the version
+MIN_CHUNK = 64 << 10
+_LANDMARKS = 16
+_BLOCK = struct.Struct("<2I")  # size, checksum
+_RANGE = struct.Struct("<2QI")  # start, size, largest block; its checksum follows
+_TRAILER = struct.Struct(f"<{_LANDMARKS}QI8s")  # starts of blocks, partitions, MAGIC
+_ENTRY_SIZE = _RANGE.size + 4
+
+Create = Callable[[str], AbstractContextManager[BinaryIO]]
+
+
+class Segment(NamedTuple):
+    """One partition of one file."""
+
+    path: str
+    start: int
+    size: int
+    largest: int  # the size of its largest block
+
+
+class FileWriter(ExitStack):
+    """Makes its file at the first block, or at `open`. The file is whole when `with` ends."""
+
+    def __init__(
+        self, path: str, partitions: int, create: Create, advance: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.path = path
+        self.partition = 0  # where blocks go; it may only rise
+        self._partitions = partitions
+        self._create = create
+        self._advance = advance
+        self._file: BinaryIO | None = None
+        self._ranges: dict[int, tuple[int, int, int]] = {}
+        self._starts = array("Q")
+        self._size = len(MAGIC)
+
+    @property
+    def exists(self) -> bool:
+        return self._file is not None
+
+    def open(self) -> BinaryIO:
+        if self._file is None:
+            self.enter_context(storage_errors(self.path))
+            self._file = self.enter_context(self._create(self.path))
+            self.push(self._write_index)
+            self._file.write(MAGIC)
+        return self._file
+
+    def add(self, block: bytes) -> None:
+        with storage_errors(self.path):
+            file = self.open()
+            file.write(_BLOCK.pack(len(block), zlib.crc32(block, self._size & 0xFFFFFFFF)))
+            file.write(block)
+        start, _, largest = self._ranges.get(self.partition, (self._size, 0, 0))
+        self._starts.append(self._size)
+        self._size += _BLOCK.size + len(block)
+        self._ranges[self.partition] = start, self._size - start, max(largest, len(block))
+        self._advance()
+
+    def _write_index(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error is not None:
+            return
+        partitions, starts = self._partitions, self._starts or [0]
+        size = self._size + partitions * _ENTRY_SIZE + _TRAILER.size
+        index = bytearray()
+        for partition in range(partitions):
+            entry = _RANGE.pack(*self._ranges.get(partition, (0, 0, 0)))
+            index += entry + _entry_checksum(entry, partition, size)
+        landmarks = (starts[i * len(starts) // _LANDMARKS] for i in range(_LANDMARKS))
+        self.open().write(index + _TRAILER.pack(*landmarks, partitions, MAGIC))
+
+
+def find_segment(path: str, partition: int = 0, partitions: int = 1) -> Segment:
+    size = _size_of(path)
+    position = size - _TRAILER.size - (partitions - partition) * _ENTRY_SIZE
+    entry = _read(path, position, _ENTRY_SIZE)
+    if entry[-4:] != _entry_checksum(entry[:-4], partition, size):
+        raise UnreadableError(path, "is cut short, or its index is damaged")
+    return Segment(path, *_RANGE.unpack_from(entry))
+
+
+def find_landmarks(segment: Segment) -> list[Segment]:
+    """The rest of a file of one partition, from each of a few places spread evenly over it."""
+    end = segment.start + segment.size
+    *starts, _, _ = _read_trailer(segment.path)
+    inside = sorted({start for start in starts if segment.start <= start < end})
+    return [segment._replace(start=start, size=end - start) for start in inside]
+
+
+def read_blocks(
+    segment: Segment, chunk: int = 1 << 20, advance: Callable[[], None] = lambda: None
+) -> Iterator[bytes]:
+    """Reads `chunk` bytes at a time. From remote storage it reads a chunk ahead, starting now."""
+    return _checked_blocks(segment, _Stream(segment, chunk), advance)
+
+
+def read_pairs(path: str) -> Iterator[tuple[int, Any, Any]]:
+    """Every (partition, key, value) of a file. This unpickles values: trust the file's maker."""
+    *_, partitions, _ = _read_trailer(path)
+    for partition in range(partitions):
+        for key, value in Pairs(Merge([read_blocks(find_segment(path, partition, partitions))])):
+            yield partition, key, value
+
+
+@cache
+def remote_readers() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(16)
+
+
+def _checked_blocks(
+    segment: Segment, stream: "_Stream", advance: Callable[[], None]
+) -> Iterator[bytes]:
+    position, end = segment.start, segment.start + segment.size
+    while position < end:
+        size, checksum = _BLOCK.unpack(stream.read(_BLOCK.size))
+        block = stream.read(size) if 0 < size <= segment.largest else None
+        if block is None or checksum != zlib.crc32(block, position & 0xFFFFFFFF):
+            raise UnreadableError(segment.path, f"is damaged after byte {position}")
+        position += _BLOCK.size + size
+        advance()
+        yield block
+
+
+class _Stream:
+    def __init__(self, segment: Segment, chunk: int) -> None:
+        self._path = segment.path
+        self._next = segment.start
+        self._end = segment.start + segment.size
+        self._chunk = chunk
+        self._data = io.BytesIO()
+        self._ahead: Future[bytes] | None = None
+        self._read_ahead()
+
+    def read(self, size: int) -> bytes:
+        parts = [self._data.read(size)]
+        while size := size - len(parts[-1]):
+            if self._next == self._end:
+                raise UnreadableError(self._path, "has a block that is cut short")
+            self._data.close()
+            data = self._ahead.result() if self._ahead else _read(*self._next_range())
+            self._next += len(data)
+            self._read_ahead()
+            self._data = io.BytesIO(data)
+            parts.append(self._data.read(size))
+        return b"".join(parts)
+
+    def _next_range(self) -> tuple[str, int, int]:
+        return self._path, self._next, min(self._chunk, self._end - self._next)
+
+    def _read_ahead(self) -> None:
+        self._ahead = None
+        if is_remote(self._path) and self._next < self._end:
+            self._ahead = remote_readers().submit(_read, *self._next_range())
+
+
+def _entry_checksum(entry: bytes, partition: int, file_size: int) -> bytes:
+    """It covers the version and the entry's place, so that one small read is enough to trust it."""
+    covered = MAGIC + struct.pack("<2Q", partition, file_size) + entry
+    return zlib.crc32(covered).to_bytes(4, "little")
+
+
+def _read_trailer(path: str) -> tuple[Any, ...]:
+    trailer = _TRAILER.unpack(_read(path, _size_of(path) - _TRAILER.size, _TRAILER.size))
+    if trailer[-1] != MAGIC or not trailer[-2]:
+        raise UnreadableError(path, "is damaged, or is not a file of pairs that this kreduce reads")
+    return trailer
+
+
+def _size_of(path: str) -> int:
+    with storage_errors(path):
+        entry = storage_at(path).stat(path)
+    if entry is None:
+        raise UnreadableError(path, "is missing")
+    return entry.size
+
+
+def _read(path: str, start: int, size: int) -> bytes:
+    with storage_errors(path):
+        try:
+            data = storage_at(path).read(path, start, size) if start >= 0 else b""
+        except FileNotFoundError:
+            raise UnreadableError(path, "is missing") from None
+    if len(data) != size:
+        raise UnreadableError(path, "is cut short")
+    return data
