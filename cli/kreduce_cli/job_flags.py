@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import tokenize
 from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
@@ -29,7 +30,7 @@ def _size(text: str) -> str:
     return text
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
@@ -45,9 +46,15 @@ def _separator(text: str) -> str:
 
 
 def add_job_flags(parser: argparse.ArgumentParser) -> None:
-    """Flags that set a field of the spec are stored under `spec.` and that field's path."""
     parser.add_argument("job", metavar="JOB", help="a .py file, an app, a module or a manifest")
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
+    parser.epilog = "An mrjob job's own options go last, after --."
+    parser.set_defaults(job_args=[])
+    add_field_flags(parser)
+
+
+def add_field_flags(parser: argparse.ArgumentParser) -> None:
+    """Flags that set a field of the spec are stored under `spec.` and that field's path."""
 
     def field(flags: str, path: str, help: str, metavar: str | None = None, **how: Any) -> None:
         parser.add_argument(*flags.split(), dest=f"spec.{path}", help=help, metavar=metavar, **how)
@@ -71,9 +78,9 @@ def add_job_flags(parser: argparse.ArgumentParser) -> None:
     def repeated(flag: str, metavar: str, help: str, **how: Any) -> None:
         parser.add_argument(flag, metavar=metavar, help=help, action="append", default=[], **how)
 
-    repeated("--param", "K=V", "a string for kreduce.params", type=_assignment)
+    repeated("--param", "K=V", "a string for kreduce.params", type=assignment)
     repeated("--file", "PATH", "a helper module or side data, for the working folder")
-    repeated("--set", "FIELD=VALUE", "any other field: taskTimeoutSeconds=60", type=_assignment)
+    repeated("--set", "FIELD=VALUE", "any other field: taskTimeoutSeconds=60", type=assignment)
 
 
 def read_job_flags(args: argparse.Namespace) -> JobRequest:
@@ -89,6 +96,21 @@ def read_job_flags(args: argparse.Namespace) -> JobRequest:
         fields = {"app": args.job}
     if args.inputs:
         set_field(fields, "input.paths", args.inputs)
+    if args.job_args:
+        fields["args"] = args.job_args
+    apply_field_flags(args, fields)
+    if "input" not in fields:
+        raise UsageError("no input: name files, folders or globs after the job")
+    request = JobRequest(fields, script, _name_files(args.file))
+    # A manifest names its files itself. Other jobs are loaded here only if they may be an MRJob.
+    if re.search(r"(^|from |import )mrjob\b", fields["code"] if script else args.job):
+        from kreduce_cli.mrjob_needs import with_needs
+
+        return with_needs(request)
+    return request
+
+
+def apply_field_flags(args: argparse.Namespace, fields: Fields) -> None:
     for name, value in vars(args).items():
         if name.startswith("spec.") and value is not None:
             set_field(fields, name.removeprefix("spec."), value)
@@ -96,9 +118,6 @@ def read_job_flags(args: argparse.Namespace) -> JobRequest:
         set_field(fields, f"params.{name}", value)
     for path, text in args.set:
         set_field(fields, path, text if path.startswith("params.") else _parse_value(text))
-    if "input" not in fields:
-        raise UsageError("no input: name files, folders or globs after the job")
-    return JobRequest(fields, script, _name_files(args.file))
 
 
 def set_field(fields: Fields, path: str, value: object) -> None:

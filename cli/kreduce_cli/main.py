@@ -6,14 +6,31 @@ import importlib
 import os
 import signal
 import sys
+from collections.abc import Callable
 
 from kreduce_cli.errors import CommandError, say
 
 # Each has a module in kreduce_cli.commands, with configure(parser) and execute(args) -> int.
 COMMANDS = {
     "run": "run a job on this machine",
+    "cp": "copy files to or from a claim",
+    "submit": "run a job on the cluster",
+    "status": "show how far a job is, or list the jobs",
+    "logs": "print what a job's code printed",
+    "output": "print or save a job's result",
+    "inspect": "print an intermediate file as JSON Lines",
+    "ui": "open the operator's page of jobs",
+    "streaming": "run a Hadoop Streaming job, here or on the cluster",
     "worker": "join a job started with `kreduce run --listen`",
+    "completion": "print a completion script for a shell",
 }
+_DAILY_LOOP = """try a job here, then run it on the cluster:
+  kreduce run job.py 'books/*.txt'
+  kreduce cp books kreduce-data:books
+  kreduce submit job.py 'books/*.txt' -o counts --name counts --wait
+  kreduce output counts
+
+`kreduce COMMAND --help` has each command's flags and examples."""
 
 
 class _Version(argparse.Action):
@@ -24,14 +41,23 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser(only: str | None = None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="kreduce", description="MapReduce for Kubernetes.")
+def build_parser(
+    prepare: Callable[[argparse.ArgumentParser], None] | None = None,
+) -> argparse.ArgumentParser:
+    """With `prepare`, which is given each command's parser, all commands are loaded."""
+    parser = argparse.ArgumentParser(
+        prog="kreduce",
+        description="MapReduce for Kubernetes.",
+        epilog=_DAILY_LOOP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, allow_abbrev=False)
-        if only in (None, name):
+        if prepare:
             _configure(command, name)
+            prepare(command)
     return parser
 
 
@@ -45,10 +71,14 @@ def _configure(parser: argparse.ArgumentParser, name: str) -> None:
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
     if not arguments or arguments[0] not in COMMANDS:
-        return build_parser(only="").parse_args(arguments)
+        return build_parser().parse_args(arguments)
     # On its own, a command's parser can take flags between its other arguments.
     parser = argparse.ArgumentParser(prog=f"kreduce {arguments[0]}", allow_abbrev=False)
     _configure(parser, arguments[0])
+    if "--" in arguments and parser.get_default("job_args") is not None:
+        cut = arguments.index("--")
+        parser.set_defaults(job_args=arguments[cut + 1 :])
+        arguments = arguments[:cut]
     return parser.parse_intermixed_args(arguments[1:])
 
 

@@ -80,9 +80,26 @@ class Storage(Model, kw_only=True):
     keep: Annotated[bool, doc("Keep intermediate files until the job is deleted.")] = False
 
 
+class Streaming(Model, kw_only=True):
+    mapper: Annotated[Text | None, doc("A command, run without a shell. Default: cat.")] = None
+    combiner: Annotated[Text | None, doc("A command for a map task's sorted lines.")] = None
+    reducer: Annotated[
+        Text | None, doc("A command for lines sorted by key, or NONE for no sort. Default: cat.")
+    ] = None
+    partitioner: Annotated[
+        Text | None, doc("Hadoop's KeyFieldBasedPartitioner. Default: its HashPartitioner.")
+    ] = None
+    jobconf: Annotated[dict[str, str], doc("Hadoop's properties, as given with -D.")] = {}
+    env: Annotated[dict[str, str], doc("Variables for the commands, as given with -cmdenv.")] = {}
+
+
 class Spec(Model, kw_only=True):
     app: Annotated[Text | None, doc("A bundled app, or an importable module.")] = None
     code: Annotated[Text | None, doc("The job's Python source, in place of app.")] = None
+    streaming: Annotated[
+        Streaming | None, doc("Hadoop Streaming commands, in place of app or code.")
+    ] = None
+    args: Annotated[list[str], doc("The options of an mrjob job, as given after --.")] = []
     input: Annotated[Input, doc("What the job reads.")]
     output: Annotated[Output, doc("What the job writes.")]
     storage: Annotated[Storage, doc("Where files lie.")] = field(default_factory=Storage)
@@ -133,5 +150,5 @@ class Spec(Model, kw_only=True):
     ] = None
 
     def __post_init__(self) -> None:
-        if (self.app is None) == (self.code is None):
-            raise ValueError("give exactly one of app and code")
+        if [self.app, self.code, self.streaming].count(None) != 2:
+            raise ValueError("give exactly one of app, code and streaming")

@@ -59,6 +59,41 @@ spec:
                 type: string
                 minLength: 1
                 description: The job's Python source, in place of app.
+              streaming:
+                type: object
+                properties:
+                  mapper:
+                    type: string
+                    minLength: 1
+                    description: 'A command, run without a shell. Default: cat.'
+                  combiner:
+                    type: string
+                    minLength: 1
+                    description: A command for a map task's sorted lines.
+                  reducer:
+                    type: string
+                    minLength: 1
+                    description: 'A command for lines sorted by key, or NONE for no sort. Default: cat.'
+                  partitioner:
+                    type: string
+                    minLength: 1
+                    description: 'Hadoop''s KeyFieldBasedPartitioner. Default: its HashPartitioner.'
+                  jobconf:
+                    description: Hadoop's properties, as given with -D.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  env:
+                    description: Variables for the commands, as given with -cmdenv.
+                    type: object
+                    additionalProperties:
+                      type: string
+                description: Hadoop Streaming commands, in place of app or code.
+              args:
+                description: The options of an mrjob job, as given after --.
+                type: array
+                items:
+                  type: string
               input:
                 type: object
                 properties:
@@ -258,8 +293,8 @@ spec:
             - output
             description: What to run, on what, and how.
             x-kubernetes-validations:
-            - rule: '[has(self.app), has(self.code)].exists_one(given, given)'
-              message: give exactly one of app and code
+            - rule: '[has(self.app), has(self.code), has(self.streaming)].exists_one(given, given)'
+              message: give exactly one of app, code and streaming
             - rule: 'has(self.app) ? has(oldSelf.app) && self.app == oldSelf.app : !has(oldSelf.app)'
               fieldPath: .app
               reason: FieldValueForbidden
@@ -269,6 +304,17 @@ spec:
               fieldPath: .code
               reason: FieldValueForbidden
               message: 'code is fixed once the job is made. To run it anew: kubectl replace --force -f
+                FILE'
+            - rule: 'has(self.streaming) ? has(oldSelf.streaming) && self.streaming == oldSelf.streaming
+                : !has(oldSelf.streaming)'
+              fieldPath: .streaming
+              reason: FieldValueForbidden
+              message: 'streaming is fixed once the job is made. To run it anew: kubectl replace --force
+                -f FILE'
+            - rule: 'has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args)'
+              fieldPath: .args
+              reason: FieldValueForbidden
+              message: 'args is fixed once the job is made. To run it anew: kubectl replace --force -f
                 FILE'
             - rule: 'has(self.input) ? has(oldSelf.input) && self.input == oldSelf.input : !has(oldSelf.input)'
               fieldPath: .input
@@ -434,6 +480,41 @@ spec:
                 additionalProperties:
                   type: number
                 x-kubernetes-map-type: atomic
+              skew:
+                description: How uneven the tasks of the last few stages were.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    stage:
+                      description: The stage.
+                      type: string
+                    slowestTask:
+                      description: The completed task that took longest.
+                      type: integer
+                    slowestSeconds:
+                      description: How long it took.
+                      type: number
+                    medianSeconds:
+                      description: How long the median task took.
+                      type: number
+                    largestTask:
+                      description: 'The task that read most: in a reduce, the partition.'
+                      type: integer
+                    largestBytes:
+                      description: How much it read.
+                      type: integer
+                    medianBytes:
+                      description: How much the median task read.
+                      type: integer
+                  required:
+                  - stage
+                  - slowestTask
+                  - slowestSeconds
+                  - medianSeconds
+                  - largestTask
+                  - largestBytes
+                  - medianBytes
               workers:
                 type: integer
                 description: The workers that are in touch with the operator.

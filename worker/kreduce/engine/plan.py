@@ -51,7 +51,7 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, workspace: str) -
     reducers = spec.reducers or default_reducers(files, capacity)
     steps = [
         Plan.Step(
-            partitions=reducers if step.reduces else 0,
+            partitions=(step.partitions or reducers) if step.reduces else 0,
             samples=step.total_order and reducers > 1,
             rounds=step.rounds,
             until=step.until is not None,

@@ -64,7 +64,7 @@ def load_program(settings: JobSettings, folder: str | None = None) -> Program:
     """The job, loaded once a process. `folder` holds its files, and becomes the working folder."""
     global _loaded
     spec = settings.spec
-    identity = (settings.uid, spec.app, spec.code, folder)
+    identity = (settings.uid, spec.app, spec.code, spec.streaming, folder)
     if _loaded and _loaded[0] == identity:
         return _loaded[2]
     if _loaded and _loaded[1]:
@@ -76,12 +76,42 @@ def load_program(settings: JobSettings, folder: str | None = None) -> Program:
     if folder:
         os.chdir(folder)
         sys.path.insert(0, folder)
-    program = program_of(load_module(spec.app, spec.code, settings.script))
+    program = _program(settings, folder)
     _loaded = identity, folder, program
     return program
 
 
+def _program(settings: JobSettings, folder: str | None) -> Program:
+    spec = settings.spec
+    if spec.streaming is not None:
+        from kreduce.streaming.hadoop import streaming_program
+
+        return streaming_program(settings, folder)
+    module = load_module(spec.app, spec.code, settings.script)
+    if "mrjob.job" in sys.modules:
+        from kreduce.streaming.mrjob_job import find_job_class, mrjob_program
+
+        if job_class := find_job_class(module):
+            return mrjob_program(job_class, settings, folder)
+    if spec.args:
+        raise _invalid("only an MRJob takes options after -- (args): use --param, or params")
+    return program_of(module)
+
+
+class _BeforeMrjob:
+    """An import hook that finds nothing: it makes this Python fit for mrjob."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "mrjob":
+            from kreduce.streaming.mrjob_imports import supply_removed_modules
+
+            supply_removed_modules()
+
+
 def load_module(app: str | None, code: str | None, script: str | None) -> ModuleType:
+    if _BeforeMrjob not in sys.meta_path:
+        sys.meta_path.insert(0, _BeforeMrjob)
     try:
         return _import(app) if app else _execute(code or "", script or "<spec.code>")
     except TaskError:
@@ -157,7 +187,9 @@ def _not_loaded(error: BaseException) -> TaskError:
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(machinery)]
     first_line = str(error).partition("\n")[0]
     message = f"the job cannot be loaded: {type(error).__name__}: {first_line}"
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ModuleNotFoundError) and error.name == "mrjob":
+        message += ": install mrjob 0.7.4, or kreduce with its extra `mrjob`"
+    elif isinstance(error, ModuleNotFoundError):
         message += f": {_HOW_TO_SHIP}"
     elif isinstance(error, KeyError) and report.stack and "params[" in str(report.stack[-1].line):
         message += f": pass it with --param {error.args[0]}=VALUE, or in params"

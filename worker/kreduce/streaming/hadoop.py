@@ -1,0 +1,36 @@
+"""`spec.streaming` as a program."""
+
+import os
+
+from kreduce.engine.program import Program
+from kreduce.settings import JobSettings
+from kreduce.streaming import jobconf
+from kreduce.streaming.command import Command, split_command
+from kreduce.streaming.jobconf import JobConf, class_name
+from kreduce.streaming.steps import HadoopJob, HadoopStep, make_executable, program_for
+
+
+def streaming_program(settings: JobSettings, folder: str | None) -> Program:
+    job = settings.spec.streaming
+    assert job
+    make_executable(folder)
+    conf = JobConf(job.jobconf, {jobconf.PARTITIONER: job.partitioner} if job.partitioner else {})
+    good = (0,) if conf.flag("stream.non.zero.exit.is.failure", True) else range(-255, 256)
+
+    def command(text: str | None) -> Command | None:
+        if text is None or class_name(text) in jobconf.IDENTITIES:
+            return None
+        jobconf.refuse_java_class(text)
+        return Command(split_command(text, escapes=False), job.env, good)
+
+    reducers = conf.number(jobconf.REDUCES)
+    if job.reducer == "NONE" or reducers == 0:
+        step = HadoopStep(conf, command(job.mapper), None, None, 0)
+    else:
+        commands = command(job.mapper), command(job.combiner), command(job.reducer)
+        step = HadoopStep(conf, *commands, settings.spec.reducers or reducers or 1)
+
+    def file_uri(name: str) -> str:
+        return f"file:{os.path.normpath(settings.resolve(name))}"
+
+    return program_for(HadoopJob([step], job.env, file_uri, conf.ignored), settings)

@@ -1,0 +1,144 @@
+"""Hadoop's properties: their two sets of names, and which are followed, ignored or refused."""
+
+import re
+from collections.abc import Mapping
+
+from kreduce.reasons import Reason, TaskError
+
+REDUCES = "mapreduce.job.reduces"
+PARTITIONER = "mapreduce.job.partitioner.class"
+PARTITIONER_OPTIONS = "mapreduce.partition.keypartitioner.options"
+COMPARATOR = "mapreduce.job.output.key.comparator.class"
+COMPARATOR_OPTIONS = "mapreduce.partition.keycomparator.options"
+KEY_SEPARATOR = "mapreduce.map.output.key.field.separator"
+OUTPUT_SEPARATOR = "mapreduce.output.textoutputformat.separator"
+INPUT_FORMAT = "mapreduce.job.inputformat.class"
+OUTPUT_FORMAT = "mapreduce.job.outputformat.class"
+IDENTITIES = ("IdentityMapper", "IdentityReducer")
+_COMPRESS = "mapreduce.output.fileoutputformat.compress"
+_CODEC = f"{_COMPRESS}.codec"
+_MIN_SPLIT = "mapreduce.input.fileinputformat.split.minsize"
+
+_OLD_NAMES = {
+    REDUCES: "mapred.reduce.tasks",
+    PARTITIONER: "mapred.partitioner.class",
+    PARTITIONER_OPTIONS: "mapred.text.key.partitioner.options",
+    COMPARATOR: "mapred.output.key.comparator.class",
+    COMPARATOR_OPTIONS: "mapred.text.key.comparator.options",
+    KEY_SEPARATOR: "map.output.key.field.separator",
+    OUTPUT_SEPARATOR: "mapred.textoutputformat.separator",
+    INPUT_FORMAT: "mapred.input.format.class",
+    OUTPUT_FORMAT: "mapred.output.format.class",
+    _COMPRESS: "mapred.output.compress",
+    _CODEC: "mapred.output.compression.codec",
+    _MIN_SPLIT: "mapred.min.split.size",
+    "mapreduce.job.id": "mapred.job.id",
+    "mapreduce.job.name": "mapred.job.name",
+    "mapreduce.job.local.dir": "job.local.dir",
+    "mapreduce.map.input.file": "map.input.file",
+    "mapreduce.map.input.start": "map.input.start",
+    "mapreduce.map.input.length": "map.input.length",
+    "mapreduce.output.fileoutputformat.outputdir": "mapred.output.dir",
+    "mapreduce.task.id": "mapred.tip.id",
+    "mapreduce.task.attempt.id": "mapred.task.id",
+    "mapreduce.task.ismap": "mapred.task.is.map",
+    "mapreduce.task.partition": "mapred.task.partition",
+}
+_NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
+_CLASSES = {
+    PARTITIONER: ("HashPartitioner", "KeyFieldBasedPartitioner"),
+    COMPARATOR: ("KeyFieldBasedComparator",),
+    INPUT_FORMAT: ("TextInputFormat", "KeyValueTextInputFormat"),  # a mapper sees the same lines
+    OUTPUT_FORMAT: ("TextOutputFormat",),
+}
+_CODECS = {"GzipCodec": "gzip", "BZip2Codec": "bz2", "ZStandardCodec": "zstd"}
+_JAVA_CLASS = re.compile(r"([a-z_]\w*\.){2,}[A-Z][\w$]+|(?i:aggregate)")
+_FOLLOWED = re.compile(
+    r"stream\.(num\.(map|reduce)\.output\.key\.fields|non\.zero\.exit\.is\.failure"
+    r"|(map|reduce)\.(in|out)put\.field\.separator|stderr\.reporter\.prefix)$"
+)
+_HADOOPS = ("mapred.", "mapreduce.", "stream.", "yarn.", "dfs.", "fs.", "io.", "hadoop.", "ipc.")
+_CHANGES_THE_RESULT = re.compile(
+    r"^stream\.(?!joindelay|tmpdir|jobconf\.truncate|memory|numinputspecs)|\.class(es)?$"
+    r"|\.skip\.|\.failures\.|\.cache\.(files|archives)|linespermap|linerecordreader|fieldsel"
+    r"|record\.delimiter|output\.basename|\.env$|inputdir|input\.dir$|^fs\.default"
+)
+
+
+class JobConf:
+    """Checked properties, under their new names. A user's own only go to the environment."""
+
+    def __init__(self, *layers: Mapping[str, str]) -> None:
+        self.values = {_NEW_NAMES.get(k, k): v for layer in layers for k, v in layer.items()}
+        self.ignored: list[str] = []
+        for name, value in self.values.items():
+            if name in _CLASSES and class_name(value) not in _CLASSES[name]:
+                only = " and ".join(_CLASSES[name])
+                raise invalid(f"the Java class {value} is not supported: kreduce has {only}")
+            if name in _OLD_NAMES or _FOLLOWED.match(name):
+                continue
+            if name.startswith((*_HADOOPS, "textinputformat.", "key.value.separator.")):
+                if _CHANGES_THE_RESULT.search(name) or name.startswith("key."):
+                    raise invalid(f"{name}={value} is not supported, and would change the result")
+                self.ignored.append(name)
+
+    def get(self, name: str) -> str:
+        return self.values.get(name, "")
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return {"true": True, "false": False}.get(self.get(name).strip().lower(), default)
+
+    def number(self, name: str) -> int | None:
+        if name not in self.values:
+            return None
+        if not re.fullmatch(r"\s*[0-9]{1,19}\s*", text := self.values[name]):
+            raise invalid(f"{name} must be a whole number from 0, not {text!r}")
+        return int(text)
+
+    def separator(self, name: str, default: str = "\t") -> bytes:
+        text = self.values.get(name, default)
+        if "\n" in text or "\r" in text or not (text or name == OUTPUT_SEPARATOR):
+            raise invalid(f"{name} cannot be {text!r}: give a separator without a line end")
+        return b"\t" if text == r"\t" else text.encode()
+
+
+def spec_fields(first: JobConf, last: JobConf) -> dict[str, str | int]:
+    """The fields of the spec that do the work of some properties of the first and last step."""
+    fields: dict[str, str | int] = {}
+    if (size := first.number(_MIN_SPLIT) or 0) > 1 << 20:  # as some do to keep files whole
+        fields["input.splitSize"] = min(size, 1 << 50)
+    if last.flag(_COMPRESS):
+        codec = last.get(_CODEC) or "org.apache.hadoop.io.compress.DefaultCodec"
+        if class_name(codec) not in _CODECS:
+            only = ", ".join(_CODECS)
+            raise invalid(f"the codec {codec} is not supported: set {_CODEC} to one of {only}")
+        fields["output.compression"] = _CODECS[class_name(codec)]
+    return fields
+
+
+def environment(properties: Mapping[str, object]) -> dict[str, str]:
+    """Each property under both its names, spelled as Hadoop spells them for a command."""
+    return {
+        re.sub(r"[^0-9A-Za-z]", "_", spelling): str(value)
+        for name, value in properties.items()
+        for spelling in (name, _OLD_NAMES.get(name, name))
+    }
+
+
+def class_name(name: str) -> str:
+    """The short name of one of Hadoop's own classes. Any other stays as it is."""
+    name = name.strip()
+    return name.rpartition(".")[2] if name.startswith("org.apache.hadoop.") else name
+
+
+def refuse_java_class(command: str) -> None:
+    if _JAVA_CLASS.fullmatch(command) and class_name(command) not in IDENTITIES:
+        raise invalid(f"{command} is a Java class, and not supported: write it as a command")
+
+
+def tuning_notice(names: list[str]) -> str:
+    return f"ignored, as they only tune Hadoop: {', '.join(sorted(set(names)))}"
+
+
+def invalid(message: str) -> TaskError:
+    return TaskError(Reason.INVALID_JOB, message)
