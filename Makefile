@@ -37,13 +37,13 @@ protocol:
 		--grpc_python_out=worker --mypy_out=quiet:worker --mypy_grpc_out=quiet:worker $(PROTO)
 
 .PHONY: generate e2e chaos
-generate:
+generate: $(READY)
 	$(BIN)/python hack/generate.py
 
-e2e:
+e2e: $(READY)
 	hack/e2e sh -c '$(BIN)/pytest tests/cluster -m "cluster and not alone" -n 4 --dist worksteal \
 		&& $(BIN)/pytest tests/cluster -m alone'
 
 # make chaos CHAOS="--runs 20 --seed 7", or "--minutes 30"
-chaos:
+chaos: $(READY)
 	hack/e2e $(BIN)/python -m tests.cluster.chaos $(CHAOS)
