@@ -31,3 +31,19 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if or (not $crd) (and (eq $name .Release.Name) (eq $namespace .Release.Namespace)) }}true{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* Read by kreduce_operator.kube.config. */}}
+{{- define "kreduce.config" -}}
+{{- dict
+  "name" (include "kreduce.name" .)
+  "namespace" .Release.Namespace
+  "namespaces" .Values.namespaces
+  "image" (.Values.worker.image | default (include "kreduce.image" .))
+  "pullPolicy" .Values.image.pullPolicy
+  "resources" .Values.worker.resources
+  "template" .Values.worker.template
+  "className" .Values.storage.className
+  "accessMode" .Values.storage.accessMode
+  "logFormat" .Values.logFormat
+  | toJson }}
+{{- end }}

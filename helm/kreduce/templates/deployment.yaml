@@ -1,15 +1,4 @@
 {{- $name := include "kreduce.name" . }}
-{{- $config := dict
-  "name" $name
-  "namespace" .Release.Namespace
-  "namespaces" .Values.namespaces
-  "image" (.Values.worker.image | default (include "kreduce.image" .))
-  "pullPolicy" .Values.image.pullPolicy
-  "resources" .Values.worker.resources
-  "template" .Values.worker.template
-  "className" .Values.storage.className
-  "accessMode" .Values.storage.accessMode
-  "logFormat" .Values.logFormat }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -50,7 +39,7 @@ spec:
           command: [python, -m, kreduce_operator.kube]
           env:
             - name: KREDUCE_CONFIG
-              value: {{ toJson $config | replace "$" "$$" | quote }}
+              value: {{ include "kreduce.config" . | replace "$" "$$" | quote }}
           ports:
             - {name: grpc, containerPort: 7070}
             - {name: metrics, containerPort: 8080}

@@ -135,6 +135,7 @@ async def main() -> None:
     kopf.configure(
         log_format=kopf.LogFormat.JSON if config.log_format == "json" else kopf.LogFormat.FULL
     )
+    logging.getLogger("kopf.objects").setLevel(logging.WARNING)  # or a line for each watch event
     load_incluster_config()  # type: ignore[no-untyped-call]
     async with ApiClient() as client:
         await operate(Api(client), config)

@@ -1,0 +1,68 @@
+"""What the tests and `make chaos` do to pods, nodes, the operator and the API server."""
+
+from contextlib import contextmanager
+
+from tests.cluster.harness import OPERATOR_NAMESPACE, api, cluster, kubectl, operator_pod, until
+
+
+def delete_pod(job, pod):
+    api("DELETE", f"{job.space.path}/pods/{pod}", {"gracePeriodSeconds": 0})
+
+
+def evict_pod(job, pod):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    api("POST", f"{job.space.path}/pods/{pod}/eviction", eviction)
+
+
+def kill_operator():
+    """With no grace, so for a moment the old process and the new one may both run."""
+    name = operator_pod()["metadata"]["name"]
+    api("DELETE", f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{name}", {"gracePeriodSeconds": 0})
+
+
+@contextmanager
+def operator_away():
+    scale = "scale", "-n", OPERATOR_NAMESPACE, "deployment/kreduce", "--replicas"
+    url = f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods/{operator_pod()['metadata']['name']}"
+    kubectl(*scale, 0)
+    try:
+        until(lambda: not api("GET", url))
+        yield
+    finally:
+        kubectl(*scale, 1)
+        operator_pod()
+
+
+@contextmanager
+def api_away():
+    cluster("api", "stop")
+    try:
+        yield
+    finally:
+        cluster("api", "start")
+
+
+def worker_nodes():
+    nodes = api("GET", "/api/v1/nodes", labelSelector="!node-role.kubernetes.io/control-plane")
+    return sorted(node["metadata"]["name"] for node in nodes["items"])
+
+
+def spare_node():
+    """A node on which the operator does not run."""
+    taken = operator_pod()["spec"]["nodeName"]
+    return next(node for node in worker_nodes() if node != taken)
+
+
+@contextmanager
+def node_down(node, how):
+    """`how` is kill, which powers it off, or cut, which leaves its pods running as zombies."""
+    number = worker_nodes().index(node) + 1
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node}"
+    cluster("node", how, number)
+    try:
+        yield
+    finally:
+        renewed = api("GET", lease)["spec"]["renewTime"]
+        cluster("node", {"kill": "start", "cut": "mend"}[how], number)
+        until(lambda: api("GET", lease)["spec"]["renewTime"] != renewed)
+        until(lambda: not api("GET", f"/api/v1/nodes/{node}")["spec"].get("taints"))

@@ -1,0 +1,84 @@
+"""Runs gated_job.py on the books, so that a test can hold it in any phase without using CPU."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.books import WORDCOUNT, checksum
+from tests.cluster.harness import Job, until
+
+SOURCE = Path(__file__).with_name("gated_job.py").read_text()
+
+
+class Arrival(NamedTuple):
+    gate: str
+    task: str
+    pod: str
+    time: float
+
+
+class GatedJob(Job):
+    """The gates are load, map (for the last five of eight books), reduce (one task) and commit."""
+
+    def __init__(self, space, *closed, name="job", **spec):
+        self.folder = space.put_books()
+        self.gates = self.folder / f"{name}.gates"
+        self.gates.mkdir()
+        self.gates.chmod(0o777)
+        for gate in closed:
+            (self.gates / gate).touch()
+        defaults = {
+            "code": SOURCE,
+            "params": {"name": name},
+            "input": {"paths": ["books"], "splitSize": 1},
+            "workers": 2,
+            "reducers": 3,
+            "backupTasks": False,
+        }
+        space.submit(name, **defaults | spec)
+        super().__init__(space, name)
+
+    def open(self, *gates):
+        for gate in gates:
+            (self.gates / gate).unlink()
+
+    def arrivals(self, *gates):
+        notes = self.gates / "arrivals"
+        lines = notes.read_text().split("\n")[:-1] if notes.exists() else []
+        every = [Arrival(*words[:3], float(words[3])) for words in map(str.split, lines)]
+        return [arrival for arrival in every if arrival.gate in gates]
+
+    def held(self, gate, count=1):
+        """Waits until that many attempts have come to the gate, and returns them."""
+        return until(lambda: len(found := self.arrivals(gate)) >= count and found)
+
+    def rerun(self, first):
+        """Waits for the next attempt at the same task."""
+
+        def later():
+            return [
+                a for a in self.arrivals(first.gate) if a.task == first.task and a.time > first.time
+            ]
+
+        return until(later)[0]
+
+    def order(self, what, pod):
+        (self.gates / f"{what}-{pod}").touch()
+
+    def scratch(self):
+        """Its intermediate files' folder, if that exists."""
+        return list(self.folder.glob(f".kreduce/*/{self.uid}"))
+
+    def complete_like(self, clean):
+        """Waits for the output and counters of a clean run, and for pods and scratch to go."""
+        status = self.complete()
+        assert checksum(self.folder / self.name) == WORDCOUNT
+        assert status["counters"] == clean
+        until(lambda: not self.pods() and not self.scratch())
+        return status
+
+
+def clean_counters(space):
+    job = GatedJob(space, name="clean", workers=1)
+    counters = job.complete()["counters"]
+    assert (counters["words"], counters["distinct"]) == (623_948, 22_107)
+    return counters

@@ -1,0 +1,72 @@
+import pytest
+
+from kreduce_operator.kube.outputs import Writer, output_holder
+from kreduce_operator.kube.places import Places
+from tests.kube.samples import pod, spec, template
+
+OTHER_CLAIM = template(
+    [{"name": "v", "persistentVolumeClaim": {"claimName": "results"}}],
+    volumeMounts=[{"name": "v", "mountPath": "/mnt", "subPath": "team"}],
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "storage", "claim", "scratch"),
+    [
+        ("in", "out", {}, "kreduce-data", "/data/.kreduce"),
+        ("s3://b/in", "s3://b/runs/out/", {}, None, "s3://b/runs/_kreduce"),
+        ("/usr/share/dict", "s3://b", {}, None, "s3://b/_kreduce"),
+        ("/data/in", "s3://b/out", {}, "kreduce-data", "s3://b/_kreduce"),
+        ("/database", "s3://b/out", {}, None, "s3://b/_kreduce"),
+        ("s3://b/in", "s3://b/out", {"scratch": "tmp"}, "kreduce-data", "/data/tmp"),
+        ("s3://b/in", "s3://b/out", {"claimName": "models"}, "models", "s3://b/_kreduce"),
+        ("s3://b/in", "out", {"scratch": "s3://c/tmp/"}, "kreduce-data", "s3://c/tmp"),
+    ],
+)
+def test_a_job_has_a_claim_only_if_it_uses_one(source, output, storage, claim, scratch):
+    places = Places(spec(input={"paths": [source]}, output={"path": output}, storage=storage), {})
+    assert (places.claim, places.scratch) == (claim, scratch)
+
+
+def test_one_folder_has_one_name_however_a_job_reaches_it():
+    mounted = Places(spec(output={"path": "/mnt/a/../out"}), OTHER_CLAIM)
+    direct = Places(spec(output={"path": "team/out/"}, storage={"claimName": "results"}), {})
+    assert mounted.output == direct.output == "results:/team/out"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"output": {"path": "/out"}},
+        {"output": {"path": "../tmp"}},
+        {"storage": {"scratch": "/e/x"}},
+    ],
+)
+def test_a_place_that_goes_with_the_pod_is_refused(fields):
+    mount = {"name": "e", "mountPath": "/e"}
+    with pytest.raises(ValueError, match="lost with the pod"):
+        Places(spec(**fields), template([{"name": "e", "emptyDir": {}}], volumeMounts=[mount]))
+
+
+@pytest.mark.parametrize(
+    ("waiting", "created", "output", "holds"),
+    [
+        (True, "1", "c:/out", True),
+        (True, "1", "c:/out/inner", True),
+        (True, "1", "c:", True),
+        (True, "1", "c:/output", False),
+        (True, "1", "d:/out", False),
+        (True, "3", "c:/out", False),
+        (False, "3", "c:/out", True),
+    ],
+)
+def test_an_overlapping_job_goes_first_if_it_is_older_or_has_begun(waiting, created, output, holds):
+    own = Writer(True, "2", "own", "uid-2", "c:/out")
+    other = Writer(waiting, created, "other", "uid-1", output)
+    assert bool(output_holder(own, [own, other], [])) == holds
+
+
+def test_a_deleted_jobs_pod_holds_the_output_until_it_stops():
+    own, left = Writer(True, "2", "own", "uid-2", "kreduce-data:/out"), pod()
+    assert "pod count-abcdef" in output_holder(own, [], [left]).message
+    assert not output_holder(own, [], [left | {"status": {"phase": "Failed"}}])
