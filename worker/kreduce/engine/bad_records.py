@@ -58,7 +58,7 @@ class BadRecords(ExitStack):
         if isinstance(allowance, int) and attempt.counters[BAD] > allowance:
             raise TaskError(
                 Reason.TOO_MANY_BAD_RECORDS,
-                f"more than {allowance:,} bad records, the last because {error.message}: {_WAY_OUT}",
+                f"more than {allowance:,} bad records (the last: {error.message}): {_WAY_OUT}",
                 place=error.place,
                 traceback=error.traceback,
             )

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import repeat
 from typing import Any, Protocol
 
 import kreduce
@@ -115,11 +114,11 @@ class _Records:
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         try:
-            for self._batch in self._batches:
-                pairs = zip(repeat(self._batch.key), self._batch.values)
-                for self._index, pair in enumerate(pairs):  # noqa: B020
+            for batch in self._batches:
+                self._batch = batch
+                for self._index, value in enumerate(batch.values):
                     self._progress[0] += 1
-                    yield pair
+                    yield batch.key, value
         except Exception as error:
             self.failure = error
             raise

@@ -81,6 +81,8 @@ class TaskRunner:
     def _run_job_code(self, task: Task) -> Result:
         attempt = Attempt(self._settings, task, self._pulse, self._memory, self._workspace)
         kreduce._begin_task(unpack_counters(task.counters))
+        if attempt.program.begin_task:
+            attempt.program.begin_task(attempt)
         if task.kind == Task.UNTIL:
             until = attempt.step.until
             with JobCode("until", str):
