@@ -1,0 +1,171 @@
+"""The API server: requests in plain JSON, and streams into pods.
+
+An event loop in a thread of its own serves both, so the commands stay sequential.
+"""
+
+import argparse
+import asyncio
+import socket
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from kreduce_cli.cluster.credentials import load_credentials
+from kreduce_cli.errors import CommandError
+from kreduce_operator.kube.names import API_VERSION, JOBS, Manifest
+
+TIMEOUT = aiohttp.ClientTimeout(total=30, connect=10)
+_ROLE = "docs/command.md has the Role that kreduce needs"
+_Result = TypeVar("_Result")
+# Gets a frame's channel and content. Returns what to pass on to the socket.
+Sorter = Callable[[int, bytes], bytes]
+
+
+class ApiError(CommandError):
+    """A refusal, or with `code` 0, no answer."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @property
+    def is_passing(self) -> bool:
+        return self.code in (0, 429) or self.code >= 500
+
+
+class Api:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._credentials = load_credentials(args.kubeconfig, args.context)
+        self._host = self._credentials.configuration.host
+        self.namespace: str = args.namespace or self._credentials.namespace
+        self._loop = asyncio.new_event_loop()
+        self._bridges: set[asyncio.Task[None]] = set()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._run(self._open())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._run(self._close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def path(self, plural: str, name: str = "", namespace: str = "") -> str:
+        group = f"/apis/{API_VERSION}" if plural == JOBS else "/api/v1"
+        parts = ["namespaces", namespace or self.namespace, plural, name]
+        return "/".join([group, *(quote(part, "", errors="replace") for part in parts if part)])
+
+    def call(self, method: str, path: str, body: Manifest | None = None, **query: str) -> Manifest:
+        return self._run(self._call(method, path, body, query))
+
+    def find(self, path: str) -> Manifest | None:
+        try:
+            return self.call("GET", path)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    def bridge(
+        self, path: str, query: list[tuple[str, str]], end: socket.socket, sort: Sorter
+    ) -> None:
+        """Joins a socket to a pod's `exec` or `portforward`, until either closes."""
+        try:
+            self._run(self._bridge(path, query, end, sort))
+        except BaseException:
+            end.close()
+            raise
+
+    def _run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            why = str(error) or "it does not answer"
+            raise ApiError(0, f"cannot reach the cluster at {self._host}: {why}") from error
+
+    async def _open(self) -> None:
+        connector = aiohttp.TCPConnector(ssl=self._credentials.tls, limit=0)
+        self._session = aiohttp.ClientSession(connector=connector, timeout=TIMEOUT)
+
+    async def _close(self) -> None:
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await self._session.close()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _options(self, *headers: tuple[str, str]) -> dict[str, Any]:
+        return {
+            "headers": [*self._credentials.headers(), *headers],
+            "proxy": self._credentials.proxy,
+            "server_hostname": self._credentials.configuration.tls_server_name,
+        }
+
+    async def _call(
+        self, method: str, path: str, body: Manifest | None, query: dict[str, str]
+    ) -> Manifest:
+        data = None if body is None else msgspec.json.encode(body)
+        options = self._options(("Content-Type", "application/json"))
+        url = self._host + path
+        async with self._session.request(method, url, params=query, data=data, **options) as reply:
+            code, content = reply.status, await reply.read()
+        try:
+            answer = msgspec.json.decode(content, type=Manifest)
+        except msgspec.DecodeError:
+            answer = {"message": f"{self._host} answered {code}: {content[:200]!r}"}
+        else:
+            if code < 300:
+                return answer
+        message = answer.get("message", "")
+        if code == 404 and path.startswith("/apis/") and not answer.get("details"):
+            raise CommandError(f"the cluster at {self._host} has no kreduce: install its chart")
+        if code == 401:
+            message = f"the cluster at {self._host} does not accept your credentials: log in again"
+        if code == 403 and " cannot " in message:
+            message = f"{message.rpartition(' is forbidden: ')[2]}: {_ROLE}"
+        raise ApiError(code, message)
+
+    async def _bridge(
+        self, path: str, query: list[tuple[str, str]], end: socket.socket, sort: Sorter
+    ) -> None:
+        try:
+            stream = await self._session.ws_connect(
+                self._host + path, params=query, protocols=["v4.channel.k8s.io"], **self._options()
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            *_, namespace, _, pod, action = path.split("/")
+            message = f"pod {pod} refused {action}, with HTTP status {error.status}"
+            if error.status == 403:
+                message = f"you cannot get and create pods/{action} in {namespace}: {_ROLE}"
+            raise ApiError(error.status, message) from error
+        task = asyncio.create_task(_pump(stream, end, sort))
+        self._bridges.add(task)  # the loop holds its tasks only weakly
+        task.add_done_callback(self._bridges.discard)
+
+
+async def _pump(stream: aiohttp.ClientWebSocketResponse, end: socket.socket, sort: Sorter) -> None:
+    """Each frame starts with its channel's number. A slow reader holds up the writer."""
+    reader, writer = await asyncio.open_connection(sock=end, limit=1 << 20)
+
+    async def upward() -> None:
+        with suppress(OSError, aiohttp.ClientError):
+            while data := await reader.read(1 << 20):
+                await stream.send_bytes(b"\0" + data)
+            await stream.close()
+
+    sending = asyncio.create_task(upward())
+    try:
+        with suppress(OSError):
+            async for frame in stream:
+                if frame.type is aiohttp.WSMsgType.BINARY and frame.data:
+                    writer.write(sort(frame.data[0], frame.data[1:]))
+                    await writer.drain()
+    finally:
+        writer.close()
+        sending.cancel()
+        await stream.close()

@@ -1,0 +1,176 @@
+"""Starts a helper pod, opens a channel to it, and removes it afterwards."""
+
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+import msgspec
+
+from kreduce.reasons import Reason
+from kreduce.spec import Input, Output, Spec, Storage
+from kreduce.transfer import messages
+from kreduce.transfer.channel import SILENCE_SECONDS, BrokenChannelError, Channel
+from kreduce_cli.cluster.api import Api, ApiError
+from kreduce_cli.cluster.defaults import read_defaults
+from kreduce_cli.cluster.helper_pod import HELPER_LABEL, PROGRAM, helper_pod
+from kreduce_cli.errors import CommandError, say
+from kreduce_operator.kube import diagnosis, names, pods
+from kreduce_operator.kube.config import Config
+from kreduce_operator.kube.names import Manifest
+from kreduce_operator.kube.places import Places
+
+QUIET_SECONDS = 5  # a normal start meets obstacles that last a moment
+BROKEN_SECONDS = 15
+START_SECONDS = 300
+_CLAIMS = "persistentvolumeclaims"
+
+
+class NoClaimError(CommandError):
+    pass
+
+
+class JobStorage:
+    """Where a job's files lie, as the helper is told: relative paths start on the claim."""
+
+    def __init__(self, api: Api, job: Manifest) -> None:
+        self._api, self._config = api, read_defaults(api)
+        try:
+            self.spec = msgspec.convert(job["spec"], Spec)
+            self._template = pods.user_template(self.spec, self._config)
+            self._places = Places(self.spec, self._template)
+        except (ValueError, AttributeError, KeyError, TypeError) as error:
+            raise CommandError(f"this kreduce cannot use the job's spec: {error}") from error
+        self.scratch = self._places.scratch.removeprefix(f"{names.VOLUME_PATH}/")
+
+    def open(self, *, as_worker: bool = False) -> AbstractContextManager[Channel]:
+        claim = _existing(self._api, self._places.claim) if self._places.claim else None
+        return _helper(self._api, self._config, self._template, claim, as_worker)
+
+
+def open_claim(
+    api: Api, name: str, size: str | None, *, make: bool
+) -> AbstractContextManager[Channel]:
+    config = read_defaults(api)
+    if make and not api.find(api.path(_CLAIMS, name)):
+        storage = Storage(claim_name=name, size=size or Storage().size)
+        spec = Spec(app="cp", input=Input(paths=[]), output=Output(path=""), storage=storage)
+        try:
+            api.call("POST", api.path(_CLAIMS), pods.new_claim(spec, config))
+            say(f"made the claim {name}, of {storage.size}")
+        except ApiError as error:
+            if error.code != 409:  # a job or another copy was quicker
+                raise
+    return _helper(api, config, config.template, _existing(api, name), as_worker=False)
+
+
+def _existing(api: Api, name: str) -> Manifest:
+    if claim := api.find(api.path(_CLAIMS, name)):
+        return claim
+    raise NoClaimError(f"there is no claim {name} in the namespace {api.namespace}")
+
+
+@contextmanager
+def _helper(
+    api: Api, config: Config, template: Manifest, claim: Manifest | None, as_worker: bool
+) -> Iterator[Channel]:
+    name = f"kreduce-helper-{secrets.token_hex(4)}"
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:  # as it is not under nohup
+            signal.signal(number, signal.default_int_handler)
+    _sweep(api)
+    refused = False
+    try:
+        try:
+            pod = helper_pod(name, config, template, claim, as_worker=as_worker)
+            api.call("POST", api.path("pods"), pod)
+        except ApiError as error:
+            refused = not error.is_passing
+            raise CommandError(f"cannot start a helper pod: {error}") from error
+        _wait_until_running(api, name, claim)
+        with _connect(api, name) as channel:
+            yield channel
+    finally:
+        if not refused:
+            _remove(api, name)
+
+
+def _sweep(api: Api) -> None:
+    """Helpers whose command was killed have ended, but only someone with rights can remove them."""
+    for pod in api.call("GET", api.path("pods"), labelSelector=HELPER_LABEL)["items"]:
+        if diagnosis.has_stopped(pod):
+            _remove(api, pod["metadata"]["name"])
+
+
+def _remove(api: Api, name: str) -> None:
+    try:
+        api.call("DELETE", api.path("pods", name), gracePeriodSeconds="0")
+    except ApiError as error:
+        if error.code != 404:
+            say(f"the pod {name} ends by itself, but could not be removed: {error}")
+
+
+def _wait_until_running(api: Api, name: str, claim: Manifest | None) -> None:
+    start, said = time.monotonic(), ""
+    while not diagnosis.is_running(pod := api.call("GET", api.path("pods", name))):
+        if ending := diagnosis.ending(pod):
+            raise CommandError(f"the helper pod did not start: {ending.message}")
+        waited = time.monotonic() - start
+        if waited > QUIET_SECONDS:
+            cause = diagnosis.obstacle(pod)
+            why = cause.message if cause else _last_event(api, claim, pod)
+            broken = cause and cause.reason in (Reason.IMAGE_PULL_FAILED, Reason.POD_NOT_STARTED)
+            if waited > (BROKEN_SECONDS if broken else START_SECONDS):
+                raise CommandError(f"the helper pod did not start: {why}")
+            if why != said:
+                say(f"waiting for the helper pod: {(said := why)}")
+        time.sleep(0.1 if waited < QUIET_SECONDS else 0.5)
+
+
+def _last_event(api: Api, claim: Manifest | None, pod: Manifest) -> str:
+    """Why a claim is not bound, or a volume not mounted, stands only in events."""
+    subject = claim if claim and "nodeName" not in pod["spec"] else pod
+    with suppress(ApiError):
+        selector = f"involvedObject.uid={subject['metadata']['uid']}"
+        if events := api.call("GET", api.path("events"), fieldSelector=selector)["items"]:
+            last = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
+            return str(last.get("message"))
+    return f"see `kubectl describe pod {pod['metadata']['name']} -n {api.namespace}`"
+
+
+@contextmanager
+def _connect(api: Api, name: str) -> Iterator[Channel]:
+    complaints = bytearray()
+
+    def sort(channel: int, data: bytes) -> bytes:
+        if channel == 2:
+            complaints[:] = (complaints + data)[-500:]
+        return data if channel == 1 else b""
+
+    query = [("container", names.CONTAINER)]
+    query += [("command", word) for word in (*PROGRAM, "serve", name)]
+    query += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
+    near, far = socket.socketpair()
+    with near:
+        api.bridge(f"{api.path('pods', name)}/exec", query, far, sort)
+        near.settimeout(SILENCE_SECONDS)
+        channel = Channel(near.recv, near.sendall)
+        try:
+            if channel.expect(messages.Hello).version != messages.VERSION:
+                raise CommandError("the cluster has another release of kreduce: install that one")
+            yield channel
+        except BrokenChannelError as error:
+            last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
+            why = last_words or "run the command again"
+            raise CommandError(f"the connection to the helper pod broke: {why}") from error
+        except messages.TransferError as error:
+            raise CommandError(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise CommandError(messages.explain(error)) from error
+        finally:
+            with suppress(OSError):
+                near.shutdown(socket.SHUT_RDWR)

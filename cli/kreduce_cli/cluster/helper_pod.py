@@ -1,0 +1,53 @@
+"""The pod through which the command reaches a claim or a bucket. Pure functions."""
+
+from kreduce_operator.kube import names, pods
+from kreduce_operator.kube.config import Config
+from kreduce_operator.kube.names import Manifest
+from kreduce_operator.kube.templates import merge, worker_container
+
+HELPER_LABEL = f"{names.GROUP}/helper"
+PROGRAM = ["python", "-m", "kreduce.transfer"]
+_RESOURCES = {
+    "requests": {"cpu": "10m", "memory": "64Mi"},  # small, to fit beside workers on a full node
+    "limits": {"cpu": "1", "memory": "512Mi"},
+}
+_BORROWED = ("env", "envFrom", "volumeMounts", "securityContext")
+
+
+def helper_pod(
+    name: str, config: Config, template: Manifest, claim: Manifest | None, *, as_worker: bool
+) -> Manifest:
+    """It has a worker's identity, volumes and place, but none of its other containers.
+
+    With `as_worker` it has the worker's image too, and so can import what the job does.
+    """
+    given = worker_container(template)
+    own = {
+        "name": names.CONTAINER,
+        "command": [*PROGRAM, "wait", name],
+        "workingDir": names.VOLUME_PATH,
+        "imagePullPolicy": config.pull_policy,
+        "env": [{"name": key, "value": "/tmp"} for key in ("HOME", "TMPDIR")],
+        "volumeMounts": [{"name": "kreduce-tmp", "mountPath": "/tmp"}],
+        "resources": _RESOURCES,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    volumes = [{"name": "kreduce-tmp", "emptyDir": {}}]
+    pod = merge(
+        pods.restricted_pod(config.image), {"spec": {"containers": [own], "volumes": volumes}}
+    )
+    if claim:
+        pod = merge(pod, pods.claim_user(claim))
+
+    borrowed = {"name": names.CONTAINER} | {key: given[key] for key in _BORROWED if key in given}
+    if as_worker and given.get("image"):
+        borrowed |= {"image": given["image"], "imagePullPolicy": given.get("imagePullPolicy")}
+    spec = template.get("spec", {}) | {"containers": [borrowed], "initContainers": None}
+    pod = merge(pod, {"metadata": template.get("metadata", {}), "spec": spec})
+
+    contexts = [each.get("securityContext", {}) for each in (pod["spec"], worker_container(pod))]
+    if any(context.get("runAsUser") == 0 for context in contexts):
+        pod = merge(pod, {"spec": {"securityContext": {"runAsNonRoot": False}}})
+    metadata = {"name": name, "labels": {HELPER_LABEL: "true"}}
+    finished: Manifest = merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
+    return finished

@@ -1,0 +1,116 @@
+"""Copy files and folders to or from a claim, written CLAIM:PATH. A missing claim is made.
+
+kreduce cp books kreduce-data:books          # the folder becomes books, however often you copy
+kreduce cp a.csv b.csv kreduce-data:tables/  # into a folder
+kreduce cp 'kreduce-data:counts/part-*' .
+"""
+
+import argparse
+import os
+import re
+from typing import TYPE_CHECKING
+
+from kreduce.quantity import parse_size
+from kreduce_cli.cluster_flags import OBJECT_NAME, add_cluster_flags, connect
+from kreduce_cli.errors import UsageError, say
+
+if TYPE_CHECKING:
+    from kreduce.transfer.messages import Listing
+
+
+def size(text: str) -> str:
+    parse_size(text)
+    return text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", metavar="SRC", nargs="+", help="files or folders")
+    parser.add_argument("destination", metavar="DST", help="with a / at its end, a folder for them")
+    parser.add_argument("--size", type=size, help="of the claim, if it is made (default: 10Gi)")
+    parser.add_argument("--json", action="store_true", help="print what was copied, as JSON")
+    add_cluster_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    claims, sources = zip(*map(_split, args.sources), strict=True)
+    claim, destination = _split(args.destination)
+    if len(set(claims)) > 1 or bool(claim) == bool(claims[0]):
+        raise UsageError(
+            "either DST or every SRC must be on one claim, as in kreduce-data:books"
+            " (write a local name that has a colon as ./NAME)"
+        )
+    if claim:
+        listing, places = _upload(args, list(sources), claim, destination)
+    else:
+        listing, places = _download(args, claims[0], list(sources), destination)
+
+    from kreduce_cli.copy_progress import amount
+    from kreduce_cli.job_status import print_json
+
+    if args.json:
+        print_json({"files": listing.files, "bytes": listing.size, "to": places})
+    else:
+        say(f"copied {amount(listing)} to {places[0] if len(places) == 1 else args.destination}")
+    return 0
+
+
+def _split(argument: str) -> tuple[str, str]:
+    """The claim, or "" for this machine, and the path."""
+    if "://" in argument:
+        raise UsageError(f"{argument} is not on a claim: jobs read and write s3:// paths directly")
+    if not argument:
+        raise UsageError("a path is empty")
+    match = re.fullmatch(f"({OBJECT_NAME}):/*(.*)", argument, re.DOTALL)
+    if match and ".." in match[2].split("/"):
+        raise UsageError(f"a path on a claim starts at its top, and has no ..: {argument}")
+    return (match[1], match[2] or ".") if match else ("", argument)
+
+
+def _upload(
+    args: argparse.Namespace, sources: list[str], claim: str, destination: str
+) -> tuple["Listing", list[str]]:
+    import glob
+
+    from kreduce.transfer.messages import Done, Put, TransferError, explain
+    from kreduce.transfer.sending import list_tree, send_tree
+    from kreduce_cli.copy_progress import copy_bar
+
+    # The same quotes as for `submit` must work here.
+    matches = ([] if os.path.lexists(each) else sorted(glob.glob(each)) for each in sources)
+    paths = [path for each, found in zip(sources, matches, strict=True) for path in found or [each]]
+    if paths != sources:
+        destination = os.path.join(destination, "")
+    try:
+        tree = list_tree(paths)
+    except (OSError, TransferError) as error:
+        raise UsageError(f"cannot copy: {explain(error)}") from error
+
+    from kreduce_cli.cluster.helper import open_claim
+
+    with connect(args) as api, open_claim(api, claim, args.size, make=True) as channel:
+        channel.send(Put(os.fsencode(destination)))
+        with copy_bar(tree.listing) as advance:
+            send_tree(channel, tree, advance)
+            channel.send(Done())
+            places = channel.expect(Done).places
+    return tree.listing, [f"{claim}:{os.fsdecode(place).removeprefix('./')}" for place in places]
+
+
+def _download(
+    args: argparse.Namespace, claim: str, sources: list[str], destination: str
+) -> tuple["Listing", list[str]]:
+    import glob
+
+    from kreduce.transfer.messages import Get, Listing
+    from kreduce.transfer.receiving import receive_tree
+    from kreduce_cli.cluster.helper import open_claim
+    from kreduce_cli.copy_progress import copy_bar
+
+    with connect(args) as api, open_claim(api, claim, None, make=False) as channel:
+        channel.send(Get([os.fsencode(source) for source in sources]))
+        listing = channel.expect(Listing)
+        literal = os.fsencode(os.path.basename(sources[0])) == listing.sources[0].name
+        if glob.has_magic(sources[0]) and not literal:  # one match goes where many would
+            destination = os.path.join(destination, "")
+        with copy_bar(listing) as advance:
+            return listing, receive_tree(channel, listing, destination, advance)

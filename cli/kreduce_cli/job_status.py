@@ -1,0 +1,113 @@
+"""A job's status, for people and for scripts. It needs the resource alone."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from kreduce.quantity import show_size
+from kreduce.ranges import from_ranges
+from kreduce_operator.kube.names import Manifest
+from kreduce_operator.progress import Progress, Skew
+from kreduce_operator.scheduler.checkpoint import Checkpoint, Past
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def read_progress(job: Manifest) -> Progress:
+    """Without the checkpoint, which is the operator's own and may be of a later format."""
+    blank = Checkpoint(format=0, epoch=0, stages=[], past=Past())
+    fields = {"phase": "Pending"} | job.get("status", {}) | {"checkpoint": blank}
+    return msgspec.convert(fields, Progress)
+
+
+def summary(job: Manifest) -> Manifest:
+    """What --json prints."""
+    names = {key: job["metadata"][key] for key in ("name", "namespace", "uid", "creationTimestamp")}
+    empty = {"phase": "Pending", "message": "", "stages": [], "failures": [], "counters": {}}
+    fields: Manifest = names | {"output": job["spec"]["output"]["path"]} | empty
+    fields |= job.get("status", {})
+    fields.pop("checkpoint", None)
+    return fields
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def describe(job: Manifest) -> str:
+    progress, status = read_progress(job), job.get("status", {})
+    facts = {
+        "Job:": f"{job['metadata']['namespace']}/{job['metadata']['name']}",
+        "Phase:": progress.phase,
+        "Message:": progress.message,
+        "Time:": _duration(job),
+        "Workers:": status.get("workers"),
+        "Output:": job["spec"]["output"]["path"],
+    }
+    stages = [
+        (each.name, f"{sum(1 for _ in from_ranges(each.completed))}/{each.total}", each.running)
+        for each in progress.stages
+    ]
+    sections = [
+        _table((), [(name, value) for name, value in facts.items() if value]),
+        _table(("STAGE", "DONE", "RUNNING"), stages),
+        _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT"), [_skew(each) for each in progress.skew]),
+        _table(("COUNTER", "VALUE"), sorted(progress.counters.items())),
+        "\n".join(_failures(progress)),
+    ]
+    return _printable("\n\n".join(filter(None, sections)))
+
+
+def describe_all(jobs: list[Manifest]) -> str:
+    rows = [
+        (job["metadata"]["name"], now.phase, now.maps, now.reduces, _duration(job), now.message)
+        for job, now in zip(jobs, map(read_progress, jobs), strict=True)
+    ]
+    return _printable(_table(("NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"), rows))
+
+
+def _skew(skew: Skew) -> tuple[str, str, str]:
+    largest, median = (_bytes(size) for size in (skew.largest_bytes, skew.median_bytes))
+    return (
+        skew.stage,
+        f"{skew.slowest_task}: {skew.slowest_seconds:.1f} s (median {skew.median_seconds:.1f} s)",
+        f"{skew.largest_task}: {largest} (median {median})",
+    )
+
+
+def _bytes(size: int) -> str:
+    return f"{show_size(size)}B"
+
+
+def _failures(progress: Progress) -> Iterator[str]:
+    """Attempts often fail alike, so only the last of equal tracebacks is shown."""
+    for number, failure in enumerate(progress.failures, 1):
+        if number == 1:
+            yield "FAILED ATTEMPTS"
+        place = f" at {failure.input}" if failure.input else ""
+        yield f"{failure.task} on {failure.pod}: {failure.reason}: {failure.message}{place}"
+        if all(later.traceback != failure.traceback for later in progress.failures[number:]):
+            yield from (f"    {line}" for line in failure.traceback.splitlines())
+
+
+def _duration(job: Manifest) -> str:
+    end = job.get("status", {}).get("completionTime")
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
+    since = datetime.fromisoformat(job["metadata"]["creationTimestamp"])
+    minutes, seconds = divmod(max(0, int((until - since).total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes}m" if hours else f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[str(cell) for cell in row] for row in (heading, *rows) if row and rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _printable(text: str) -> str:
+    """Messages and counters quote a job's data, which must not steer the terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
