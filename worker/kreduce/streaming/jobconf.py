@@ -1,7 +1,7 @@
 """Hadoop's properties: their two sets of names, and which are followed, ignored or refused."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from kreduce.reasons import Reason, TaskError
 
@@ -136,7 +136,7 @@ def refuse_java_class(command: str) -> None:
         raise invalid(f"{command} is a Java class, and not supported: write it as a command")
 
 
-def tuning_notice(names: list[str]) -> str:
+def tuning_notice(names: Iterable[str]) -> str:
     return f"ignored, as they only tune Hadoop: {', '.join(sorted(set(names)))}"
 
 
