@@ -47,3 +47,8 @@ e2e: $(READY)
 # make chaos CHAOS="--runs 20 --seed 7", or "--minutes 30"
 chaos: $(READY)
 	hack/e2e $(BIN)/python -m tests.cluster.chaos $(CHAOS)
+
+# make bench BENCH="words sort --rounds 5": see docs/performance.md
+.PHONY: bench
+bench:
+	$(BIN)/python -m bench $(BENCH)

@@ -1,0 +1,96 @@
+"""Races kreduce and its peers. A stopped race goes on where it was when it is started again."""
+
+import argparse
+import compileall
+import os
+import sys
+from pathlib import Path
+
+from bench import measures, report
+from bench.inputs import DATA, MissingInputError
+from bench.launch import ROOT
+from bench.race import race
+from bench.results import Results, Run, describe_machine, load
+
+NAMES = [*measures.LOCAL, *measures.CLUSTER]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} (default: all but cluster-*)")
+    add("--scale", type=float, default=1, help="multiplies the inputs' sizes (default: 1)")
+    add("--rounds", type=int, default=3, help="runs of each entrant (default: 3)")
+    add("--cores", type=int, default=2, help="the cores that everyone gets (default: 2)")
+    add(
+        "--cutoff",
+        type=float,
+        help="stop a peer at this multiple of kreduce's time; 0: never (default: 8 at full scale,"
+        " and 0 below it)",
+    )
+    add("--peers", type=lambda text: text.split(","), default=[], help="only these: floor,duckdb")
+    add("--again", action="store_true", help="drop the saved runs of these measures first")
+    add("--results", type=Path, help="the JSON file of the runs (default: beside the inputs)")
+    add("--report", action="store_true", help="run nothing, and print the tables")
+    add("--publish", action="store_true", help="run nothing, and put the results in docs/")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(NAMES):
+        parser.error(f"no measure is called {unknown.pop()}: choose from {', '.join(NAMES)}")
+    if not 0.001 <= args.scale <= 1000:
+        parser.error("--scale is between 0.001 and 1000")
+    args.names = args.names or list(measures.LOCAL)
+    args.results = args.results or DATA / f"results-x{args.scale:g}.json"
+    if args.cutoff is None:
+        args.cutoff = 8 if args.scale >= 1 else 0
+    return args
+
+
+def measure(args: argparse.Namespace) -> Results:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.cores])
+    for folder in ("worker", "operator", "cli", "bench"):  # as an installation would have them
+        compileall.compile_dir(ROOT / folder, quiet=1)
+    fresh = Results(1, describe_machine(), args.scale, args.cutoff)
+    results = load(args.results) if args.results.exists() else fresh
+    if (results.machine, results.scale, results.cutoff) != (fresh.machine, args.scale, args.cutoff):
+        sys.exit(f"{args.results} is of another machine, scale or cut-off: give other --results")
+    for name in args.names:
+        mine = [run for run in results.runs if run.measure == name]
+        dropped = [run for run in mine if args.again or run.outcome == "failed"]
+        results.runs = [run for run in results.runs if run not in dropped]
+        try:
+            with measures.prepare(name, args.scale) as prepared:
+                for run in race(name, prepared, results, args.rounds, args.peers):
+                    results.save(args.results)
+                    tell(run)
+        except MissingInputError as error:
+            print(f"{name} is left out: {error}", file=sys.stderr)
+    return results
+
+
+def tell(run: Run) -> None:
+    reading = run.reading
+    print(
+        f"{run.measure:14} {run.round} {run.entrant:10} {reading.seconds:7.2f} s"
+        f" {reading.cpu:7.2f} s CPU {reading.peak >> 20:5} MiB  {run.outcome}"
+        f" {run.problem or run.digest}",
+        file=sys.stderr,
+    )
+
+
+def main() -> int:
+    args = parse()
+    if (args.report or args.publish) and not args.results.exists():
+        sys.exit(f"there are no results in {args.results}: run the race first")
+    results = load(args.results) if args.report or args.publish else measure(args)
+    print("\n\n".join(filter(None, report.sections(results).values())))
+    if any(run.outcome == "failed" for run in results.runs):
+        sys.exit(f"some runs failed: {args.results} has the reasons, and the next race redoes them")
+    if args.publish:
+        if results.scale != 1:
+            sys.exit("only results at --scale 1 are published")
+        report.publish(results)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,86 @@
+"""Times jobs on the cluster that kubectl points to, from `kubectl apply` to Complete."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bench.launch import JOBS, KREDUCE
+from bench.results import Reading
+
+NAMESPACE = "kreduce-bench"
+CLAIM = "kreduce-data"
+Manifest = dict[str, Any]
+
+
+def _kubectl(*arguments: str, manifest: Manifest | None = None) -> str:
+    text = json.dumps(manifest) if manifest else ""
+    return subprocess.check_output(["kubectl", "-n", NAMESPACE, *arguments], input=text, text=True)
+
+
+def _copy(source: str | Path, target: str | Path) -> None:
+    subprocess.run([KREDUCE, "cp", "-n", NAMESPACE, source, target], check=True)
+
+
+def _object(version: str, kind: str, name: str, **spec: object) -> Manifest:
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+@contextmanager
+def claim_with(source: Path) -> Iterator[None]:
+    """A namespace of our own, with a bound claim that holds `source` as `input`."""
+    _kubectl("create", "namespace", NAMESPACE)
+    try:
+        wanted = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+        _kubectl("apply", "-f-", manifest=_object("v1", "PersistentVolumeClaim", CLAIM, **wanted))
+        _copy(source, f"{CLAIM}:input")
+        yield
+    finally:
+        _kubectl("delete", "namespace", NAMESPACE)
+
+
+def _time(manifest: Manifest, work: Path, limit: float) -> Reading:
+    name = f"{manifest['kind']}/bench"
+    wait = ["kubectl", "-n", NAMESPACE, "wait", "--for=condition=Complete", f"--timeout={limit}s"]
+    start = time.perf_counter()
+    _kubectl("apply", "-f-", manifest=manifest)
+    status = subprocess.run([*wait, name], capture_output=True).returncode
+    seconds = time.perf_counter() - start
+    (work / "log").write_text(_kubectl("get", name, "-o", "jsonpath={.status}"))
+    _kubectl("delete", name, "--cascade=foreground")
+    return Reading(seconds, status)
+
+
+def run_kreduce(job: str, fields: Manifest, work: Path, limit: float) -> Reading:
+    spec = {
+        "code": (JOBS / f"{job}.py").read_text(),
+        "input": {"paths": ["input"]},
+        "output": {"path": "output", "overwrite": True},
+        **fields,
+    }
+    reading = _time(_object("kreduce.dev/v1", "MapReduceJob", "bench", **spec), work, limit)
+    if reading.status == 0:
+        _copy(f"{CLAIM}:output", work / "out")
+    return reading
+
+
+def run_batch_job(work: Path, limit: float) -> Reading:
+    """One pod that starts Python and ends, on the operator's image and the same claim."""
+    path = "jsonpath={.items[0].spec.template.spec.containers[0].image}"
+    image = _kubectl("get", "deploy", "-A", "--field-selector=metadata.name=kreduce", "-o", path)
+    container = {
+        "name": "python",
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["python", "-c", "pass"],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "containers": [container],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": CLAIM}}],
+    }
+    return _time(_object("batch/v1", "Job", "bench", template={"spec": pod}), work, limit)

@@ -1,0 +1,1 @@
+"""The jobs as kreduce runs them. Peers that call Python for each record use the same functions."""

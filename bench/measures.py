@@ -1,0 +1,154 @@
+"""What is measured: for each name, the entrants that take turns and the output they must give."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import cluster, inputs
+from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
+from bench.outputs import digest, read_lines
+from bench.results import Reading
+
+RACES = ["words", "median", "sort", "clicks", "books"]
+RIVALS = ["spark_rdd", "spark_sql", "dask_bag", "dask_frame", "ray_data", "mrjob"]
+MEMORY = ["memory-sort", "memory-keys", "memory-values"]
+MEMORY_LIMIT = "256Mi"
+# A bag cannot sort, and a data frame gains nothing on lines of words.
+UNFIT = {("dask_bag", "sort"), ("dask_frame", "words"), ("dask_frame", "books")}
+
+
+class Entrant(NamedTuple):
+    name: str
+    run: Callable[[Path, float], Reading]  # writes to `out` in the folder, within the seconds
+    writes: bool = True
+    expected: str = ""  # its output's digest, if not simply that of the first entrant's
+    is_peer: bool = False
+
+
+class Measure(NamedTuple):
+    entrants: list[Entrant]
+    ordered: bool = False
+    cut: bool = False  # whether peers are stopped at a multiple of the first entrant's time
+    rounds: Callable[[int], int] = lambda asked: asked
+
+
+def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
+    command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", source, "-o", "out", *flags]
+    return Entrant(name, partial(run_isolated, command))
+
+
+def _peer(peer: str, job: str, source: Path) -> Entrant:
+    def run(work: Path, limit: float) -> Reading:
+        python = PEERS / "bin" / "python"
+        command: list[str | Path] = [python, "-m", "bench.peers", peer, job, source, work / "out"]
+        return run_isolated(command, work, limit)
+
+    return Entrant(peer, run, writes=peer != "floor", is_peer=True)
+
+
+def _warm(source: Path) -> Path:
+    """Puts an input in the page cache, so that the first entrant is not the one to read it."""
+    for path in source.iterdir():
+        path.read_bytes()
+    return source
+
+
+def _small_file() -> Path:
+    return inputs.folder(inputs.words, 0.001) / "00.txt"
+
+
+def _race(job: str, scale: float) -> Measure:
+    source = _warm(inputs.folder(getattr(inputs, job), scale))
+    peers = ["floor", *["gnu_sort"] * (job == "sort"), "duckdb", "script", *RIVALS]
+    entrants = [_peer(peer, job, source) for peer in peers if (peer, job) not in UNFIT]
+    return Measure([_kreduce(job, source), *entrants], ordered=job == "sort", cut=True)
+
+
+def _scaling(scale: float) -> Measure:
+    source = inputs.folder(inputs.words, scale / 16)
+    return Measure([_kreduce("compute", source, f"--workers={n}", name=str(n)) for n in (1, 2)])
+
+
+def _startup(scale: float) -> Measure:
+    twice: list[str | Path] = ["sh", "-c", '"$0" -c "$1" && "$0" -c "$1"', sys.executable]
+    python = Entrant("python", partial(run_isolated, [*twice, "import grpc"]), writes=False)
+    return Measure([_kreduce("words", _small_file()), python], rounds=lambda asked: 3 * asked)
+
+
+def task_counts(scale: float) -> dict[str, int]:
+    """The run of two tasks shows what of the others' time is start-up."""
+    return {"two": 2, "some": max(3, int(2000 * scale)), "many": max(4, int(20_000 * scale))}
+
+
+def _tasks(scale: float) -> Measure:
+    entrants = []
+    for name, count in task_counts(scale).items():
+        source = inputs.folder(inputs.tasks, count)
+        entrant = _kreduce("empty", source, f"--split-size={inputs.TASK_BYTES}", name=name)
+        entrants.append(entrant._replace(expected=digest([[b"tasks\t%d" % count]])))
+    return Measure(entrants)
+
+
+def _right_answer(kind: str, source: Path) -> str:
+    if kind != "values":
+        return digest(read_lines(source))
+    total = sum(int(line[2:]) for lines in read_lines(source) for line in lines)
+    return digest([[b"k\t%d" % total]])
+
+
+def _memory(kind: str, scale: float) -> Measure:
+    entrants = []
+    for name, times in {"tenth": 1, "whole": 10}.items():
+        source = inputs.folder(getattr(inputs, kind), scale * times)
+        job = "sort" if kind == "sort" else "totals"
+        entrant = _kreduce(job, source, f"--memory={MEMORY_LIMIT}", name=name)
+        entrants.append(entrant._replace(expected=_right_answer(kind, source)))
+    return Measure(entrants, ordered=kind == "sort", rounds=lambda asked: 1)
+
+
+def _unchanged_mrjob(scale: float) -> Measure:
+    source = inputs.folder(inputs.words, scale / 32)
+    peer = _peer("mrjob", str(JOBS / "mr_words.py"), source)
+    return Measure([_kreduce("mr_words", source), peer])
+
+
+LOCAL: dict[str, Callable[[float], Measure]] = {
+    **{job: partial(_race, job) for job in RACES},
+    "scaling": _scaling,
+    "startup": _startup,
+    "tasks": _tasks,
+    "mrjob": _unchanged_mrjob,
+    **{name: partial(_memory, name.removeprefix("memory-")) for name in MEMORY},
+}
+CLUSTER = ["cluster-start", "cluster-words", "cluster-memory"]
+
+
+def _on_cluster(name: str, scale: float) -> tuple[Path, Measure]:
+    def pods(job: str, **fields: object) -> Entrant:
+        return Entrant("cluster", partial(cluster.run_kreduce, job, fields))
+
+    if name == "cluster-start":
+        batch = Entrant("batch", cluster.run_batch_job, writes=False)
+        return _small_file().parent, Measure([pods("words"), batch])
+    shape = {"workers": 2, "processes": 1}  # as `kreduce run` has on two cores
+    if name == "cluster-words":
+        source = _warm(inputs.folder(inputs.words, scale))
+        return source, Measure([_kreduce("words", source), pods("words", **shape)])
+    source = inputs.folder(inputs.values, 10 * scale)
+    # With one attempt, a task that is killed for its memory fails the job.
+    entrant = pods("totals", resources={"limits": {"memory": MEMORY_LIMIT}}, maxAttempts=1, **shape)
+    entrant = entrant._replace(expected=_right_answer("values", source))
+    return source, Measure([entrant], rounds=lambda asked: 1)
+
+
+@contextmanager
+def prepare(name: str, scale: float) -> Iterator[Measure]:
+    if name in LOCAL:
+        yield LOCAL[name](scale)
+    else:
+        source, measure = _on_cluster(name, scale)
+        with cluster.claim_with(source):
+            yield measure

@@ -1,0 +1,66 @@
+"""Runs a measure's entrants in turns, and checks what each wrote."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from bench.launch import peer_versions
+from bench.measures import Entrant, Measure
+from bench.outputs import OrderError, digest, in_order, read_lines
+from bench.results import Results, Run, current_commit
+
+LONGEST_SECONDS = 1200.0
+
+
+def race(
+    name: str, measure: Measure, results: Results, rounds: int, only: Collection[str]
+) -> Iterator[Run]:
+    """Adds the runs that `results` lacks, and yields each."""
+    first = measure.entrants[0]
+    for round in range(1, measure.rounds(rounds) + 1):
+        for entrant in measure.entrants:
+            outcomes = {run.round: run.outcome for run in results.of(name, entrant.name)}
+            if round in outcomes or outcomes.get(1, "finished") != "finished":
+                continue
+            if only and entrant.is_peer and entrant.name not in only:
+                continue
+            pace = [run for run in results.of(name, first.name) if run.outcome == "finished"]
+            if entrant is not first and not pace:
+                return  # there is nothing to compare with
+            limit = None
+            if entrant.is_peer:
+                results.versions = peer_versions()
+                if measure.cut and results.cutoff:
+                    limit = results.cutoff * pace[:round][-1].reading.seconds
+            expected = entrant.expected or (pace[0].digest if pace else "")
+            results.runs.append(_run(name, round, measure, entrant, limit, expected))
+            yield results.runs[-1]
+
+
+def _run(
+    name: str, round: int, measure: Measure, entrant: Entrant, limit: float | None, expected: str
+) -> Run:
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        work = Path(folder)
+        os.sync()  # so that nobody's fsync pays for what an earlier run wrote
+        reading = entrant.run(work, limit or LONGEST_SECONDS)
+        run = Run(name, entrant.name, round, reading, "finished", commit=current_commit())
+        if reading.status and limit and reading.seconds >= limit:
+            run.outcome = "stopped"
+        elif reading.status:
+            log = (work / "log").read_text(errors="replace")
+            run.problem = f"exit status {reading.status}: {log[-1500:]}"
+        elif entrant.writes:
+            lines = read_lines(work / "out")
+            try:
+                run.digest = digest(in_order(lines) if measure.ordered else lines)
+            except OrderError as error:
+                run.problem = str(error)
+            if run.digest == digest([]):
+                run.problem = "the output is empty"
+            elif run.digest and expected not in ("", run.digest):
+                run.problem = f"the output differs: lines and sum {run.digest}, not {expected}"
+    if run.problem:
+        run.outcome = "failed"
+    return run

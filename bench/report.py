@@ -1,0 +1,61 @@
+"""Turns results into the Markdown tables of docs/performance.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from bench.chart import draw
+from bench.launch import ROOT
+from bench.measures import RACES
+from bench.results import Results
+from bench.targets import targets
+
+
+def sections(results: Results) -> dict[str, str]:
+    """Markdown, by the name of its markers in the page."""
+    rows = [(*target[:3], "yes" if target.holds else "**no**") for target in targets(results)]
+    versions = ", ".join(map(" ".join, results.versions.items()))
+    return {
+        "machine": f"Measured on {results.machine}." + f" Peers: {versions}." * bool(versions),
+        "targets": _table(["measure", "target", "measured", "holds"], rows),
+        "times": _by_job(results, "seconds"),
+        "resources": _by_job(results, "resources"),
+    }
+
+
+def publish(results: Results) -> None:
+    page = ROOT / "docs" / "performance.md"
+    text = page.read_text()
+    chart = "![Seconds for each job and peer](performance.svg)"
+    for name, content in {**sections(results), "chart": chart}.items():
+        start, end = f"<!-- bench: {name} -->\n", "<!-- bench: end -->"
+        before, _, after = re.split(f"(?s){start}(.*?){end}", text)
+        text = f"{before}{start}{content}\n{end}{after}"
+    page.write_text(text)
+    page.with_suffix(".svg").write_text(draw(results))
+    results.save(ROOT / "bench" / "results.json")
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows]]
+    return "\n".join(lines) if lines[2:] else ""
+
+
+def _by_job(results: Results, kind: str) -> str:
+    jobs = [job for job in RACES if results.of(job, "kreduce")]
+    entrants = dict.fromkeys(run.entrant for run in results.runs if run.measure in jobs)
+    rows = [[f"`{name}`", *(_cell(results, job, name, kind) for job in jobs)] for name in entrants]
+    return _table(["", *(f"`{job}`" for job in jobs)], rows)
+
+
+def _cell(results: Results, job: str, entrant: str, kind: str) -> str:
+    outcomes = [run.outcome for run in results.of(job, entrant)]
+    seconds, ours = results.median(job, entrant), results.median(job, "kreduce")
+    if "failed" in outcomes:
+        return "failed"
+    if not seconds:
+        return f"over {results.cutoff:g}x" if outcomes and kind == "seconds" else ""
+    if kind == "resources":
+        cpu, peak = (results.median(job, entrant, field) or 0 for field in ("cpu", "peak"))
+        return f"{cpu:.1f} s, {peak / 2**20:,.0f} MiB"
+    ratio = f" ({seconds / ours:.1f}x)" if ours and entrant != "kreduce" else ""
+    return f"{seconds:.1f} s{ratio}"

@@ -1,0 +1,75 @@
+"""What has been measured. It is saved after every run."""
+
+import os
+import platform
+import statistics
+import subprocess
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import psutil
+from msgspec import Struct
+
+
+class Reading(Struct, omit_defaults=True):
+    seconds: float
+    status: int = 0
+    cpu: float = 0
+    peak: int = 0
+    worker_peaks: list[int] = []
+
+
+class Run(Struct, omit_defaults=True):
+    measure: str
+    entrant: str
+    round: int
+    reading: Reading
+    outcome: Literal["finished", "stopped", "failed"]
+    digest: str = ""
+    problem: str = ""
+    commit: str = ""
+
+
+class Results(Struct):
+    format: Literal[1]
+    machine: str
+    scale: float
+    cutoff: float
+    versions: dict[str, str] = {}
+    runs: list[Run] = []
+
+    def of(self, measure: str, entrant: str) -> list[Run]:
+        return [run for run in self.runs if (run.measure, run.entrant) == (measure, entrant)]
+
+    def median(self, measure: str, entrant: str, field: str = "seconds") -> float | None:
+        """None if a run failed, or half were stopped. Stopped runs count with the time they got."""
+        runs = self.of(measure, entrant)
+        outcomes = [run.outcome for run in runs]
+        if "failed" in outcomes or 2 * outcomes.count("stopped") >= len(runs):
+            return None
+        return float(statistics.median(getattr(run.reading, field) for run in runs))
+
+    def save(self, path: Path) -> None:
+        draft = path.with_suffix(".draft")
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n")
+        draft.replace(path)
+
+
+def load(path: Path) -> Results:
+    return msgspec.json.decode(path.read_bytes(), type=Results)
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {next(models, platform.machine())},"
+        f" {psutil.virtual_memory().total / 2**30:.0f} GiB, Linux,"
+        f" Python {platform.python_version()}"
+    )
+
+
+def current_commit() -> str:
+    command = ["git", "describe", "--always", "--dirty"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
