@@ -53,6 +53,8 @@ def test_a_large_csv_is_cut_between_rows_whatever_its_quotes(tmp_path, format, s
         ("t.csv", "id,name\n007,Ann\n,\n2,", {}),
         ("t.csv", '\ufeff"id","name"\r"007","Ann"\r"2",""\r', {}),
         ("t.csv", "id,name,,\n007,Ann,,\n2,,,\n", {}),
+        ("t.csv", '"id", "name"\n007, "Ann"\n2, \n', {}),
+        ("t.csv", "id ,name \n007,Ann\n2,\n", {}),
         ("t.TSV", "id\tname\n007\tAnn\n2\t\n", {}),
         ("t.csv", "id;name\n007;Ann\n2;\n", {"delimiter": ";"}),
         ("t.csv", "id,name\n007,Ann\n2,\n".encode("utf-16"), {"encoding": "utf-16"}),
@@ -69,7 +71,7 @@ def test_tables_as_people_save_them_give_the_clean_rows(tmp_path, format, name, 
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        ("id;price\n1;2,50\n", ["semicolons", "input.delimiter=';'"]),
+        ("id;price\n1;2,50\n", ["semicolons", "--delimiter ';'"]),
         ('"id";"name"\n"1";"Ann"\n', ["semicolons", "input.delimiter"]),
         ("id\tname\n1\tAnn\n", ["tabs", "input.delimiter"]),
         ("Report\nid;name\n1;Ann\n", ["semicolons"]),

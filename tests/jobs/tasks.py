@@ -11,7 +11,7 @@ from kreduce.engine.commit import commit
 from kreduce.engine.plan import make_plan
 from kreduce.engine.plan_file import open_plan
 from kreduce.engine.program import Program
-from kreduce.formats.reading import refuse
+from kreduce.formats.source import refuse
 from kreduce.protocol.coordinator_pb2 import AttemptId, Task, Winners
 from kreduce.pulse import Pulse
 from kreduce.reasons import TaskError

@@ -17,8 +17,8 @@ import msgspec
 from kreduce.engine import side_files
 from kreduce.engine.output import staging_folder
 from kreduce.engine.program import Program, load_program
-from kreduce.formats.reading import read_pieces, refuse
-from kreduce.formats.source import Batch, Piece, Skip
+from kreduce.formats.reading import read_pieces
+from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.formats.writing import Part, write_part
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import AttemptId, Winners

@@ -1,11 +1,16 @@
 """Input through pyarrow: Parquet, and the format `batches`."""
 
+import csv
+import io
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from kreduce.formats.csv_rows import Table
+from kreduce.formats.json_lines import read_values
 from kreduce.formats.source import Batch, Source, bad_input
 from kreduce.formats.text import BLOCK_SIZE, MARK
 from kreduce.spec import InputFormat
@@ -30,8 +35,6 @@ def read_batches(source: Source, layout: InputFormat) -> Iterator[Batch]:
     if layout == "csv":
         return _csv_batches(source)
     if layout == "jsonl":
-        from kreduce.formats.json_lines import read_values
-
         return map(_as_batch, read_values(source, rows=True, size=BLOCK_SIZE))
     return (
         Batch(source.name, [batch], partial(_row, source.name, before))
@@ -73,31 +76,26 @@ def _parquet(source: Source) -> Iterator[tuple[int, Any]]:
 
 
 def _csv_batches(source: Source) -> Iterator[Batch]:
-    from kreduce.formats.csv_rows import Table
-
     table = Table(source)
     for before, block in table.blocks(BLOCK_SIZE):
-        if (batch := _plain_csv(block, table.names, table.delimiter)) is not None:
+        if (batch := _plain_csv(block, table)) is not None:
             yield Batch(source.name, [batch], partial(table.text.place, before))
         elif (rows := table.parse(before, block)).values:
             yield _as_batch(rows)
 
 
-def _plain_csv(block: str, names: list[str], delimiter: str) -> Any:
+def _plain_csv(block: str, file: Table) -> Any:
     """A block as one batch of strings, or None if some row needs a closer look."""
-    import csv
-    import io
-    from collections import deque
-
     import pyarrow.compute as pc
     from pyarrow import csv as arrow_csv
 
-    if MARK in block or block.startswith("\ufeff") or not delimiter.isascii():
+    names, delimiter = file.names, file.delimiter
+    if MARK in block or block.startswith("\ufeff") or file.spaced or not delimiter.isascii():
         return None
     data = block.encode()
     try:
         if '"' in block:  # pyarrow would take a stray quote in silence
-            deque(csv.reader(io.StringIO(block, newline=""), delimiter=delimiter, strict=True), 0)
+            deque(file.reader(io.StringIO(block, newline="")), 0)
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),

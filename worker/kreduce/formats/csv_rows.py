@@ -4,14 +4,15 @@ import codecs
 import csv
 import io
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 from kreduce.formats.compression import extension_of
-from kreduce.formats.source import MAX_RECORD, Batch, Piece, Source, bad_input
+from kreduce.formats.source import MAX_RECORD, Batch, Piece, Source, bad_input, refuse
 from kreduce.formats.text import BATCH_SIZE, BLOCK_SIZE, MARK, Text
 from kreduce.spec import Input
 from kreduce.storage import storage_at
@@ -31,15 +32,47 @@ class Table:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.delimiter = _delimiter(source.name, source.options)
-        self.names, self.header_lines = self._read_header()
+        self.spaced = False
+        tabs = extension_of(source.name) == ".tsv"
+        self.delimiter = source.options.delimiter or ("\t" if tabs else ",")
+        names, self.header_lines = self._read_header()
+        # As typed by hand: `id, name, city`.
+        self.spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+        if self.spaced:
+            names, self.header_lines = self._read_header()
+        self.names = [name.strip() for name in names]
         self.text = Text(source, newline="")
+
+    def reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=True
+        )
+
+    def whole_rows(self, block: str, next_line: Callable[[], str]) -> str:
+        """A block of lines, with as many more as its last row needs."""
+        if '"' not in block:
+            return block
+        lines = io.StringIO(block, newline="").readlines()
+        more = io.StringIO(newline="")
+
+        def further() -> Iterator[str]:
+            while more.tell() < MAX_RECORD and (line := next_line()):
+                more.write(line)
+                yield line
+
+        reader = self.reader(chain(lines, further()))
+        while reader.line_num < len(lines):
+            with suppress(csv.Error):  # whoever parses the block reports it
+                for _ in reader:
+                    if reader.line_num >= len(lines):
+                        break
+        return block + more.getvalue()
 
     def blocks(self, size: int) -> Iterator[tuple[int, str]]:
         """Runs of whole rows, each with the number of lines before it in the piece."""
         header = 0 if self._source.piece.start else self.header_lines
         for before, block in self.text.blocks(size) if self.names else ():
-            block = _whole_rows(block, self.text.next_line, self.delimiter)
+            block = self.whole_rows(block, self.text.next_line)
             if before < header:
                 lines = io.StringIO(block, newline="")
                 before += len(list(islice(lines, header - before)))
@@ -50,7 +83,7 @@ class Table:
     def parse(self, before: int, block: str) -> Batch:
         names, width, marked = self.names, len(self.names), MARK in block
         lines = io.StringIO(block, newline="").readlines()
-        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        reader = self.reader(lines)
         rows, starts = [], []
         start = 0
         while start < len(lines):
@@ -100,7 +133,7 @@ class Table:
                     lines.append(line)
                     yield line
 
-        reader = csv.reader(feed(), delimiter=self.delimiter, strict=True)
+        reader = self.reader(feed())
         rows = (_trimmed(cells) for cells in reader if not _is_blank(cells))
         try:
             names = next(rows, [])
@@ -113,7 +146,7 @@ class Table:
         if MARK in (header := "".join(lines)):
             raise text.undecodable(header, 0)[0]
         if lines[-1].lower().startswith("sep=") and len(lines[-1].strip("\r\n")) == 5:
-            problem = "remove this line, and give its separator as input.delimiter"
+            problem = "remove this line, and give its separator as input.delimiter (--delimiter)"
             raise bad_input(place, f"{lines[-1].strip()} is not a header: {problem}")
         self._check_delimiter(lines[-1], place)
         if len(names) == 1:
@@ -123,7 +156,7 @@ class Table:
                     if len(below) > 1:
                         problem = f"{names[0]!r:.60} stands alone above a row of {len(below)} cells"
                         raise bad_input(place, f"{problem}: {_TITLE}")
-        name, uses = Counter(names).most_common(1)[0]
+        name, uses = Counter(map(str.strip, names)).most_common(1)[0]
         if uses > 1:
             problem = f"{uses} columns are called {name!r:.60}, and each needs a name of its own"
             raise bad_input(place, f"{problem}; {_TITLE}")
@@ -137,7 +170,7 @@ class Table:
                 place,
                 f"the cells seem to be separated by {_DELIMITERS[likeliest]}, not "
                 f"{_DELIMITERS[self.delimiter]}: say which with input.delimiter "
-                f"(--set input.delimiter={'$' * (likeliest == chr(9))}{likeliest!r})",
+                f"(--delimiter {likeliest!r})",
             )
 
 
@@ -155,50 +188,25 @@ def row_borders(
 
     A line end may lie inside quotes, and only reading from the start tells.
     """
-    delimiter = _delimiter(file.name, options)
-    borders = [0]
-    # In Latin-1 a character is a byte, and quotes and line ends are themselves.
-    with io.TextIOWrapper(storage_at(path).open(path), "latin-1", newline="") as text:
-        position = 3 if storage_at(path).read(path, 0, 3) == codecs.BOM_UTF8 else 0
-        text.read(position)
+    storage, borders = storage_at(path), [0]
+    with storage.open(path) as content:
+        table = Table(Source(file, content, options, refuse, partial(storage.read, path)))
+        content.seek(0)
+        position = content.seek(3 if content.read(3) == codecs.BOM_UTF8 else 0)
+        # In Latin-1 a character is a byte, and quotes and line ends are themselves.
+        text = io.TextIOWrapper(content, "latin-1", newline="")
         next_line = partial(text.readline, MAX_RECORD)
-        past_header = False
-        while delimiter.isascii():
+        position += sum(len(next_line()) for _ in range(table.header_lines))
+        while table.names and table.delimiter.isascii():
             wanted = max(1, min(BLOCK_SIZE, borders[-1] + size - position))
-            block = _whole_rows(text.read(wanted) + next_line(), next_line, delimiter)
+            block = table.whole_rows(text.read(wanted) + next_line(), next_line)
             position += len(block)
             advance()
             if position >= file.size or not block.endswith(("\n", "\r")):
                 break
-            past_header = past_header or any(map(str.isalnum, block))
-            if past_header and position >= borders[-1] + size:
+            if position >= borders[-1] + size:
                 borders.append(position)
     return [*borders, file.size]
-
-
-def _whole_rows(block: str, next_line: Callable[[], str], delimiter: str) -> str:
-    """A block of lines, with as many more as its last row needs."""
-    if '"' not in block:
-        return block
-    lines = io.StringIO(block, newline="").readlines()
-    more = io.StringIO(newline="")
-
-    def further() -> Iterator[str]:
-        while more.tell() < MAX_RECORD and (line := next_line()):
-            more.write(line)
-            yield line
-
-    reader = csv.reader(chain(lines, further()), delimiter=delimiter, strict=True)
-    while reader.line_num < len(lines):
-        with suppress(csv.Error):  # whoever parses the block reports it
-            for _ in reader:
-                if reader.line_num >= len(lines):
-                    break
-    return block + more.getvalue()
-
-
-def _delimiter(name: str, options: Input) -> str:
-    return options.delimiter or ("\t" if extension_of(name) == ".tsv" else ",")
 
 
 def _is_blank(cells: list[str]) -> bool:

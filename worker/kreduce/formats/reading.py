@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from kreduce.formats import text
 from kreduce.formats.compression import compression_of, decompressed, extension_of
-from kreduce.formats.source import Batch, Piece, Skip, Source, bad_input
+from kreduce.formats.source import Batch, Piece, Skip, Source, bad_input, refuse
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings
 from kreduce.spec import InputFormat
@@ -29,10 +29,6 @@ _TABLES: dict[str, InputFormat] = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-
-
-def refuse(error: TaskError, record: str) -> None:
-    raise error
 
 
 def layout_of(name: str, format: InputFormat) -> InputFormat:

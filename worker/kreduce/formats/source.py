@@ -44,6 +44,10 @@ class Source:
         return self.piece.name
 
 
+def refuse(error: TaskError, record: str) -> None:
+    raise error
+
+
 def bad_input(place: str, problem: str) -> TaskError:
     return TaskError(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
 

@@ -77,7 +77,11 @@ class S3:
                 return bytes(store.get(key, options=options).bytes())
         except OSError as error:
             # S3 refuses a range that starts past the end.
-            if error.errno == errno.EIO and (entry := self._head(path)) and entry.size <= start:
+            if (
+                re.search("416 |range", str(error))
+                and (now := self._head(path))
+                and now.size <= start
+            ):
                 return b""
             raise
 
@@ -235,6 +239,7 @@ def _store(bucket: str) -> S3Store:
         client_options=client,
         retry_config={
             "backoff": {"max_backoff": timedelta(seconds=4)},
+            "max_retries": 15,
             "retry_timeout": timedelta(seconds=60),
         },
     )

@@ -1,0 +1,85 @@
+"""Against a small server on loopback that answers as told."""
+
+import threading
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from kreduce.storage import storage_at
+
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "the-key-id",
+    "AWS_SECRET_ACCESS_KEY": "the-secret",
+    "AWS_SESSION_TOKEN": "the-token",
+}
+STORAGE = storage_at("s3://bucket")
+
+
+@pytest.fixture
+def fake(aws):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests.append((self.path, self.headers))
+            status, body = server.answers.pop(0)
+            body = body.replace("ECHO", f"{self.path} {self.headers}").encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_PUT = do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    def start(env, *answers):
+        url = f"http://127.0.0.1:{server.server_port}"
+        places = ("AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT", "AWS_ENDPOINT_URL_STS")
+        env = {name: value.replace("URL", url) for name, value in env.items()}
+        base = {"AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
+        aws(dict.fromkeys(places, url) | base | env)
+        server.requests, server.answers = [], list(answers)
+        return server.requests
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield start
+        server.shutdown()
+
+
+def test_throttling_is_waited_out(fake):
+    requests = fake(KEYS, (503, "<Error><Code>SlowDown</Code></Error>"), (429, ""), (200, "data"))
+    assert STORAGE.read("s3://bucket/a") == b"data"
+    assert len(requests) == 3
+
+
+@pytest.mark.parametrize(
+    "body", ["<Error><Code>Denied</Code>ECHO</Error>", "no: the-key-id the-token"]
+)
+def test_no_credential_shows_in_an_error(fake, body):
+    fake(KEYS, (403, body))
+    with pytest.raises(OSError, match=r"403.*AWS_ACCESS_KEY_ID.*s3://bucket/a") as caught:
+        STORAGE.read("s3://bucket/a", 0, 1)
+    shown = "".join(traceback.format_exception(caught.value))
+    assert [secret for secret in KEYS.values() if secret in shown] == []
+
+
+def test_without_credentials_a_disabled_metadata_service_is_not_asked(fake):
+    requests = fake({})
+    with pytest.raises(OSError, match="no credentials: set AWS_ACCESS_KEY_ID"):
+        STORAGE.read("s3://bucket/a")
+    assert requests == []
+
+
+def test_a_workload_identity_is_exchanged_for_keys(fake, tmp_path):
+    (tmp_path / "token").write_text("the-identity")
+    env = {
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI": "URL/identity",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": str(tmp_path / "token"),
+    }
+    keys = '{"AccessKeyId":"lent","SecretAccessKey":"s","Token":"t","Expiration":"2999-01-01T00:00:00Z"}'
+    requests = fake(env, (200, keys), (200, "data"))
+    assert STORAGE.read("s3://bucket/a") == b"data"
+    assert requests[0][1]["Authorization"] == "the-identity"
+    assert "Credential=lent/" in requests[1][1]["Authorization"]

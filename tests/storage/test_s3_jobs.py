@@ -1,0 +1,92 @@
+import hashlib
+import io
+import itertools
+
+import pyarrow.parquet as pq
+import pytest
+
+from kreduce.engine.clean import clean
+from kreduce.reasons import Reason
+from kreduce.storage import storage_at
+from tests.books import BOOKS, WORDCOUNT, needs_books
+from tests.command import kreduce
+from tests.jobs.tasks import Job, fails, living_pulse
+
+
+def content(folder):
+    storage = storage_at(folder)
+    files = (entry for entry in storage.entries(folder, bool) if not entry.is_folder)
+    return {entry.name: storage.read(entry.path) for entry in files}
+
+
+@needs_books
+def test_a_job_wholly_on_s3_gives_the_checksum_and_leaves_nothing(bucket, tmp_path):
+    storage = storage_at(bucket)
+    for book in BOOKS.iterdir():
+        storage.write(f"{bucket}/books/{book.name}", book.read_bytes())
+    flags = ["--workers", 2, "--reducers", 3, "--split-size", "300Ki"]
+    flags += ["--set", f"storage.scratch={bucket}/scratch", "-o", f"{bucket}/out"]
+    kreduce("run", "wordcount", f"{bucket}/b*/pg-*.txt", *flags, cwd=tmp_path)
+    files = content(f"{bucket}/out")
+    assert sorted(files) == ["_SUCCESS", "part-00000", "part-00001", "part-00002"]
+    lines = sorted(b"".join(files.values()).splitlines(True))
+    assert hashlib.sha256(b"".join(lines)).hexdigest() == WORDCOUNT
+    assert storage.stat(f"{bucket}/scratch") is None
+    assert not any(
+        e.is_folder and storage.stat(e.path) for e in storage.entries(f"{bucket}/out", bool)
+    )
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_parquet_is_written_to_s3_and_read_back(bucket, tmp_path):
+    output = {"path": f"{bucket}/out", "format": "parquet"}
+    Job(tmp_path, output=output).stage([], [("a", 1)]).commit()
+    empty = pq.read_table(io.BytesIO(content(f"{bucket}/out")["part-00000.parquet"]))
+    assert empty.column_names == ["key", "value"]
+    job = Job(tmp_path, f"{bucket}/out/", format="rows", splitSize=200)
+    assert job.values() == [{"key": "a", "value": 1}]
+    with fails(Reason.OUTPUT_EXISTS):
+        Job(tmp_path, output=output)
+
+
+def test_an_object_replaced_by_one_of_its_size_is_noticed(bucket, tmp_path):
+    storage_at(bucket).write(f"{bucket}/in", b"one\n")
+    job = Job(tmp_path, bucket)
+    storage_at(bucket).write(f"{bucket}/in", b"two\n")
+    with fails(Reason.INPUT_CHANGED, f"{bucket}/in"):
+        job.values()
+
+
+def test_a_commit_whose_lease_ends_before_any_request_is_finished_by_the_next(bucket, tmp_path):
+    old = {"_SUCCESS": b"", "part-00000": b"k\t0\n", "part-00002": b"old"}
+    new = {"_SUCCESS": b"", "part-00000": b"k\t1\n", "part-00001": b""}
+    for step in itertools.count():
+        out = f"{bucket}/{step}"
+        for name, data in old.items():
+            storage_at(out).write(f"{out}/{name}", data)
+        job = Job(tmp_path, scratch=f"{out}/_scratch", output={"path": out, "overwrite": True})
+        job.stage([("k", 1)], [])
+        pulse, requests = living_pulse(), itertools.count()
+
+        def await_lease(step=step, requests=requests):
+            if next(requests) >= step:
+                raise SystemExit
+
+        pulse.await_lease = await_lease
+        try:
+            job.commit("zombie", pulse)
+        except SystemExit:
+            now = content(out)
+            assert now == old if step == 0 else "_SUCCESS" not in now or now in (old, new)
+        else:
+            break
+        job.commit()
+        clean(job.settings.scratch)
+        assert content(out) == new
+    assert step > 10
+
+
+@pytest.mark.parametrize("path", ["s3://kreduce/nothing/*.txt", "s3://kreduce/nothing"])
+def test_a_missing_prefix_is_named(bucket, tmp_path, path):
+    with fails(Reason.INPUT_NOT_FOUND, path):
+        Job(tmp_path, path)

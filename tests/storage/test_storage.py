@@ -1,0 +1,91 @@
+"""A disk and S3 behave alike."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from kreduce.storage import s3, storage_at
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path):
+    return str(tmp_path / "a") if request.param == "disk" else request.getfixturevalue("bucket")
+
+
+def test_files_are_listed_read_in_ranges_and_removed(folder):
+    storage = storage_at(folder)
+    odd = f"{folder}/x/a b%20[é]#?+.txt"
+    for path in (odd, f"{folder}/x/_y/hidden", f"{folder}/xx"):
+        storage.write(path, b"hello", parents=True)
+    storage.write(f"{folder}/x/empty", b"")
+
+    assert sorted(storage.names(folder)) == ["x", "xx"]
+    assert sorted(storage.walk(f"{folder}/x")) == [
+        storage.stat(odd),
+        storage.stat(f"{folder}/x/empty"),
+    ]
+    assert storage.stat(f"{folder}/x").is_folder
+    ranges = [(0, None), (3, None), (1, 2), (3, 99), (5, 1), (9, None), (2, 0)]
+    assert [storage.read(odd, *at) for at in ranges] == [
+        b"hello",
+        b"lo",
+        b"el",
+        b"lo",
+        b"",
+        b"",
+        b"",
+    ]
+    before = storage.stat(odd)
+    storage.write(odd, b"HELLO!")
+    assert storage.stat(odd) != before
+
+    storage.remove_tree(f"{folder}/x")
+    storage.remove_tree(f"{folder}/x")
+    storage.remove(odd)
+    assert [entry.name for entry in storage.walk(folder)] == ["xx"]
+    assert (storage.stat(odd), storage.names(f"{folder}/none")) == (None, [])
+    for read in (storage.read, storage.open):
+        with pytest.raises(FileNotFoundError):
+            read(odd)
+
+
+def test_a_large_file_is_written_in_parts_and_read_from_anywhere(folder, monkeypatch):
+    monkeypatch.setattr(s3, "MAX_COPY", 1 << 20)
+    storage, data = storage_at(folder), random.Random(1).randbytes(2 * s3.UPLOAD_PART + 7)
+    storage.make_folder(folder)
+    with storage.create(f"{folder}/draft") as file:
+        file.write(data[:10])
+        file.write(data[10:])
+        assert file.tell() == len(data)
+    storage.place(storage.stat(f"{folder}/draft"), f"{folder}/big")
+    with storage.open(f"{folder}/big") as file:
+        file.seek(-5, 2)
+        assert file.read(100) == data[-5:]
+        file.seek(0)
+        assert file.read() == data
+
+
+@pytest.mark.parametrize("size", [10, s3.UPLOAD_PART + 10])
+def test_a_file_whose_writer_failed_does_not_exist(folder, size):
+    storage = storage_at(folder)
+    storage.make_folder(folder)
+
+    def write():
+        with storage.create(f"{folder}/half") as file:
+            file.write(bytes(size))
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        write()
+    assert storage.names(folder) == []
+
+
+def test_s3_lists_and_removes_more_than_a_page(bucket):
+    storage, names = storage_at(bucket), [f"{n:04}" for n in range(1050)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: storage.write(f"{bucket}/{name}", b"x"), names))
+    assert sorted(storage.names(bucket)) == names
+    assert sorted(entry.name for entry in storage.walk(bucket)) == names
+    storage.remove_tree(bucket)
+    assert storage.names(bucket) == []
