@@ -1,6 +1,7 @@
 # The loops that call job code.
 
 @cython.final
+@cython.no_gc  # CPython crashes if the collector clears a memoryview whose buffer is still held
 cdef class Caller:
     """Calls job code for each record or key, and counts the calls in `progress[0]`."""
 

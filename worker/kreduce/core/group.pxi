@@ -171,6 +171,10 @@ cdef class Grouper(Sink):
             group = self.look_up(group, count) if self.looking else self.file_apart(group, count)
             self.queued -= count
         self.queue.size = 0
+        repeats = self.log.size // 4 - self.group_count
+        if not self.always and self.group_count >= TRIAL and repeats < self.group_count // 32:
+            self.looking = False
+            release(&self.table)
         return 0
 
     cdef Group* look_up(self, Group* group, size_t count) noexcept:
@@ -232,10 +236,6 @@ cdef class Grouper(Sink):
         cdef Group* group = group_at(&self.groups, 1)
         cdef Slot* slots
         release(&self.table)
-        repeats = self.log.size // 4 - self.group_count
-        if not self.always and self.group_count >= TRIAL and repeats < self.group_count // 32:
-            self.looking = False
-            return 0
         slots = <Slot*>memset(room(&self.table, size), 0, size)
         self.table.size = size
         self.mask = size // sizeof(Slot) - 1

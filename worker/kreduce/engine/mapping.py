@@ -10,8 +10,7 @@ from kreduce.core import Caller, Cursor, Pairs, Sink
 from kreduce.engine.attempt import Attempt
 from kreduce.engine.job_errors import JobCode, job_error, key_place
 from kreduce.engine.program import Function
-from kreduce.formats.reading import refuse
-from kreduce.formats.source import Batch, Piece
+from kreduce.formats.source import Batch, Piece, refuse
 from kreduce.reasons import Reason, TaskError
 from kreduce.shuffle.errors import storage_errors
 
