@@ -50,5 +50,5 @@ chaos: $(READY)
 
 # make bench BENCH="words sort --rounds 5": see docs/performance.md
 .PHONY: bench
-bench:
+bench: $(READY)
 	$(BIN)/python -m bench $(BENCH)

@@ -1,0 +1,70 @@
+// Shows the state that lies in the page or, if there is none, keeps asking the operator.
+
+const POLL_MILLISECONDS = 1000;
+const PATIENCE_MILLISECONDS = 10000;
+
+let state = JSON.parse(byId("state").textContent);
+let view = {}; // what the user has chosen within a job: `zoom` and `stage`
+let nextPoll;
+
+function choose(choice) {
+  Object.assign(view, choice);
+  render();
+}
+
+function render() {
+  const { jobs, unlisted, job } = state;
+  redraw("jobs", { jobs, unlisted, chosen: job?.name }, drawJobs);
+  document.title = job ? `${job.name} · ${job.phase} · kreduce` : "kreduce";
+  byId("job").hidden = !job;
+  byId("nothing").hidden = !!job;
+  byId("nothing").textContent = chosenName()
+    ? `There is no job ${chosenName()}.`
+    : "There are no jobs. Start one with kreduce submit.";
+  if (!job) return;
+  const { name, phase, message, stages, skew, timeline } = job;
+  const attempts = readAttempts(timeline);
+  const chart = { timeline, zoom: view.zoom, width: byId("timeline").clientWidth };
+  byId("unzoom").hidden = !view.zoom;
+  redraw("heading", { name, phase, message }, drawHeading);
+  redraw("figures", figuresOf(job, attempts), drawFigures);
+  redraw("timeline", chart, () => drawTimeline(chart, (zoom) => choose({ zoom })));
+  redraw("stages", { stages, skew }, drawStages);
+  redraw("sizes", sizesOf(attempts, view.stage), (sizes) =>
+    drawSizes(sizes, (stage) => choose({ stage })),
+  );
+  redraw("counters", job.counters, drawCounters);
+  redraw("errors", job.failures, drawErrors);
+}
+
+const chosenName = () => new URLSearchParams(`job=${location.hash.slice(1)}`).get("job");
+
+async function poll() {
+  const job = chosenName();
+  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const fresh = await fetch(`state?${new URLSearchParams({ job })}`, { signal })
+    .then((reply) => reply.json())
+    .catch(() => null);
+  if (job !== chosenName()) return; // a poll for the new choice is under way
+  clearTimeout(nextPoll);
+  nextPoll = setTimeout(poll, POLL_MILLISECONDS);
+  byId("offline").hidden = !!fresh;
+  if (!fresh) return;
+  state = fresh;
+  // Stay with this job when a newer one comes first in the list.
+  if (!job && state.job) history.replaceState(null, "", `#${encodeURI(state.job.name)}`);
+  render();
+}
+
+byId("unzoom").addEventListener("click", () => choose({ zoom: null }));
+new ResizeObserver(() => state && requestAnimationFrame(render)).observe(byId("timeline"));
+if (state) {
+  render();
+} else {
+  document.querySelector("nav").hidden = false;
+  addEventListener("hashchange", () => {
+    view = {};
+    poll();
+  });
+  poll();
+}

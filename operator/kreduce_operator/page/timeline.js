@@ -1,0 +1,142 @@
+// The attempts on each worker, against time.
+
+const CHARACTER = 6.6; // pixels, near enough to tell whether a label fits
+const LONGEST_NAME = 24;
+const TICK_SECONDS = [
+  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
+  60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400,
+];
+
+function readAttempts(timeline) {
+  return (timeline?.attempts ?? []).map(
+    ([stage, task, worker, start, end, outcome, backup, detail, bytes]) =>
+      ({ stage, task, worker, start, end, outcome, backup, detail, bytes }),
+  );
+}
+
+function extent(attempts) {
+  return [
+    attempts.reduce((first, { start }) => Math.min(first, start), Infinity),
+    attempts.reduce((last, { end }) => Math.max(last, end), 0),
+  ];
+}
+
+// A worker gets as many lanes as it has run attempts at once.
+function packLanes(attempts) {
+  const lanes = [];
+  for (const attempt of attempts.toSorted((a, b) => a.start - b.start)) {
+    const free = lanes.find((lane) => lane.at(-1).end <= attempt.start);
+    if (free) free.push(attempt);
+    else lanes.push([attempt]);
+  }
+  return lanes;
+}
+
+function describeAttempt(attempt) {
+  const { outcome, detail, bytes } = attempt;
+  const verb = {
+    succeeded: "succeeded in", failed: "failed after",
+    running: "running for", cancelled: "not needed after",
+  }[outcome];
+  return [
+    `${taskName(attempt)}${attempt.backup ? ", a backup," : ""} on ${attempt.worker}`,
+    `${verb} ${showSeconds(attempt.end - attempt.start)}`,
+    detail,
+    bytes && `read ${showBytes(bytes)}`,
+  ].filter(Boolean).join("\n");
+}
+
+function drawAttempt(attempt, x, y, height) {
+  const { outcome, backup } = attempt;
+  const marked = outcome === "failed" || backup;
+  const left = x(attempt.start);
+  const width = Math.max(x(attempt.end) - left - 1, marked ? 4 : 1);
+  const look = `${kindOf(attempt.stage)} ${outcome}${backup ? " backup" : ""}`;
+  const name = taskName(attempt);
+  const mark = outcome === "failed" ? "✕" : backup ? "backup" : "";
+  const labels = [`${name} ${mark}`, mark || (name === attempt.stage ? name : `${attempt.task}`)];
+  const label = height >= 16 && labels.find((text) => text.length * CHARACTER + 10 < width);
+  const tip = describeAttempt(attempt);
+  return svg("g", marked ? { class: "marked" } : {},
+    svg("rect", { class: `attempt ${look}`, x: left, y, width, height, rx: 3, "data-tip": tip }),
+    label && svg("text", { class: `inside ${outcome}`, x: left + 6, y: y + height / 2 + 4 }, label),
+  );
+}
+
+function ticksOf(from, to, room) {
+  const step = TICK_SECONDS.find((each) => (to - from) / each <= room / 80) ?? to - from;
+  const [unit, name] = step >= 3600 ? [3600, "h"] : step >= 60 ? [60, "min"] : [1, "s"];
+  const ticks = [];
+  for (let n = Math.ceil(from / step); n * step <= to; n++) {
+    ticks.push([n * step, `${+((n * step) / unit).toFixed(3)} ${name}`]);
+  }
+  return ticks;
+}
+
+// Calls `onZoom` with the stretch that the user drags over. The chart is redrawn meanwhile.
+function brush(event, chart, timeAt, onZoom) {
+  const offset = chart.getBoundingClientRect().left;
+  const anchor = event.clientX - offset;
+  const band = svg("rect", { class: "brush", height: "100%" });
+  const dragging = new AbortController();
+  const options = { signal: dragging.signal };
+  const stretch = ({ clientX }) => [anchor, clientX - offset].sort((a, b) => a - b);
+  addEventListener("pointermove", (move) => {
+    const [left, right] = stretch(move);
+    byId("timeline").querySelector("svg")?.append(fill(band, { x: left, width: right - left }, []));
+  }, options);
+  addEventListener("pointerup", (up) => {
+    const [left, right] = stretch(up);
+    if (timeAt(right) > timeAt(left) && right - left > 5) onZoom([timeAt(left), timeAt(right)]);
+  }, options);
+  for (const end of ["pointerup", "pointercancel"]) {
+    addEventListener(end, () => (band.remove(), dragging.abort()), options);
+  }
+}
+
+function drawTimeline({ timeline, zoom, width }, onZoom) {
+  if (!timeline) return quiet("The operator has no timeline of this job: it stores none.");
+  const attempts = readAttempts(timeline);
+  if (!attempts.length) return quiet("No attempt has started.");
+  const [from, until] = zoom ?? extent(attempts);
+  const to = Math.max(until, from + 0.001);
+  const workers = [...Map.groupBy(attempts, ({ worker }) => worker)]
+    .sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }))
+    .map(([name, own]) => ({ name, lanes: packLanes(own) }));
+  const laneCount = workers.reduce((sum, { lanes }) => sum + lanes.length, 0);
+  const pitch = Math.max(6, Math.min(28, Math.floor(440 / laneCount)));
+  const longest = workers.reduce((most, { name }) => Math.max(most, name.length), 0);
+  const left = Math.min(longest, LONGEST_NAME) * 7 + 14;
+  const room = width - left - 20;
+  const clamp = (share) => Math.max(0, Math.min(1, share));
+  const x = (time) => left + room * clamp((time - from) / (to - from));
+  const timeAt = (pixel) => from + (to - from) * clamp((pixel - left) / room);
+
+  const ticks = ticksOf(from, to, room);
+  const chart = svg("svg", { role: "img", "aria-label": "Attempts on each worker, against time" },
+    ticks.map(([time]) => svg("line", { x1: x(time), x2: x(time), y2: "100%" })),
+  );
+  let y = 4;
+  for (const { name, lanes } of workers) {
+    const height = Math.max(lanes.length * pitch, 14);
+    const label = name.length > LONGEST_NAME ? `…${name.slice(1 - LONGEST_NAME)}` : name;
+    chart.append(svg("text", { class: "worker", y: y + height / 2 + 3 }, label));
+    lanes.forEach((lane, n) => {
+      for (const attempt of lane.filter(({ start, end }) => end >= from && start <= to)) {
+        chart.append(drawAttempt(attempt, x, y + n * pitch, pitch - 2));
+      }
+    });
+    y += height + 5;
+  }
+  chart.append(...chart.querySelectorAll(".marked")); // on top, however short they are
+  chart.setAttribute("height", y);
+  chart.addEventListener("pointerdown", (event) => brush(event, chart, timeAt, onZoom));
+  const dropped = timeline.dropped ? `The ${showCount(timeline.dropped)} oldest are not kept. ` : "";
+  return [
+    html("div", { class: "scrolls" }, chart),
+    svg("svg", { height: 16 },
+      ticks.map(([time, text]) => svg("text", { x: x(time), y: 13, "text-anchor": "middle" }, text)),
+    ),
+    note(`${dropped}Point at an attempt for details, and drag to zoom.`),
+  ];
+}
