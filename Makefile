@@ -52,3 +52,14 @@ chaos: $(READY)
 .PHONY: bench
 bench: $(READY)
 	$(BIN)/python -m bench $(BENCH)
+
+# The core's tests under AddressSanitizer and UBSan, on a copy built in build/asan. Needs gcc.
+# The leak test is left out, since the sanitizer holds on to freed memory.
+.PHONY: asan
+asan: $(READY)
+	CC=gcc CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -g" \
+		$(BIN)/python setup.py --quiet build --build-base build/asan --build-lib build/asan/lib
+	export PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		&& $(BIN)/python -c 'from kreduce.core import native; assert "asan" in native.__file__' \
+		&& $(BIN)/pytest --capture=sys tests/core -k 'not leaks'
