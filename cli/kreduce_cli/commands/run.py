@@ -10,8 +10,11 @@ import contextlib
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from kreduce.quantity import parse_size
 from kreduce.reasons import Reason
 from kreduce.worker import limits
 from kreduce_cli import bars
@@ -22,6 +25,9 @@ from kreduce_cli.verdict import tell_verdict
 from kreduce_operator.local.job import ListenError, LocalJob
 from kreduce_operator.local.run import run_job
 
+if TYPE_CHECKING:
+    from kreduce_operator.coordinator import Coordinator
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_job_flags(parser)
@@ -30,16 +36,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="HOST:PORT",
         help="let workers that are started by hand join; with --workers 0, only those",
     )
+    parser.add_argument("--report", metavar="FILE.html", help="write a picture of the job")
 
 
 def execute(args: argparse.Namespace) -> int:
     request = read_job_flags(args)
     if name := request.fields.get("filesFrom"):
         request = request._replace(files={**_config_map(args, name), **request.files})
-    return run_locally(request, args.listen)
+    if args.report is None:
+        return run_locally(request, args.listen)
+    from kreduce_operator.page.report import Report, ReportError
+
+    try:
+        return run_locally(request, args.listen, Report(args.report, args.job, say).write)
+    except ReportError as error:
+        raise UsageError(str(error)) from error
 
 
-def run_locally(request: JobRequest, listen: str | None = None) -> int:
+def run_locally(
+    request: JobRequest,
+    listen: str | None = None,
+    report: "Callable[[Coordinator], None] | None" = None,
+) -> int:
     fields = request.fields
     workers = fields.setdefault("workers", limits.cpus())
     if workers == 0:
@@ -59,6 +77,7 @@ def run_locally(request: JobRequest, listen: str | None = None) -> int:
         job = LocalJob(
             spec=spec,
             workers=workers,
+            memory=_memory_limit(spec.resources),
             say=say,
             script=request.script,
             files=request.files,
@@ -73,12 +92,24 @@ def run_locally(request: JobRequest, listen: str | None = None) -> int:
                 coordinator = run_job(job)
             except ListenError as error:
                 raise UsageError(str(error)) from error
+        if report:
+            report(coordinator)
         if coordinator.verdict and coordinator.verdict.reason == Reason.INTERRUPTED:
             raise KeyboardInterrupt
         status = tell_verdict(coordinator.progress().progress)
         if printed and status == 0:
             print_parts(Path(printed))
         return status
+
+
+def _memory_limit(resources: object) -> int | None:
+    match resources:
+        case {"limits": {"memory": size}}:
+            try:
+                return parse_size(size)
+            except ValueError as error:
+                raise UsageError(f"resources.limits.memory: {error}") from error
+    return None
 
 
 def _config_map(args: argparse.Namespace, name: str) -> dict[str, bytes]:
