@@ -39,6 +39,7 @@ def add_hadoop_flags(parser: argparse.ArgumentParser) -> None:
     repeated("-D -jobconf", "NAME=VALUE", "a property", type=assignment)
     for flag in (*(f"-{name}" for name in _CLASS_FLAGS), *_REFUSED, *_IGNORED):
         add(flag, help=argparse.SUPPRESS)
+    add("-help", "-info", help=argparse.SUPPRESS, action="help")
     for flag in _IGNORED_SWITCHES:
         add(flag, help=argparse.SUPPRESS, action="store_true")
 

@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+from tests.cluster.faults import delete_pod
 from tests.cluster.harness import Job, run, until
 from tests.command import KREDUCE
 from tests.streaming.pipelines import CASES, shell, write_input
@@ -35,7 +36,7 @@ def test_streaming_jobs_give_what_the_shell_gives_though_a_pod_is_killed(space, 
         )
     for name in CASES:
         (pod,) = until(lambda name=name: list(folder.glob(f"gates/{name}/*")))
-        space.kubectl("delete", "pod", pod.name, "--force", "--grace-period=0")
+        delete_pod(Job(space, name), pod.name)
     for name, case in CASES.items():
         assert Job(space, name).complete()["failures"][0]["reason"] == "WorkerLost"
         parts = [part.read_bytes() for part in sorted(folder.glob(f"{name}/part-*"))]

@@ -57,12 +57,13 @@ _FOLLOWED = re.compile(
     r"stream\.(num\.(map|reduce)\.output\.key\.fields|non\.zero\.exit\.is\.failure"
     r"|(map|reduce)\.(in|out)put\.field\.separator|stderr\.reporter\.prefix)$"
 )
-_HADOOPS = ("mapred.", "mapreduce.", "stream.", "yarn.", "dfs.", "fs.", "io.", "hadoop.", "ipc.")
+_HADOOPS = re.compile(r"(mapred|mapreduce|stream|yarn|dfs|fs|io|ipc|hadoop|textinputformat)\.")
 _CHANGES_THE_RESULT = re.compile(
-    r"^stream\.(?!joindelay|tmpdir|jobconf\.truncate|memory|numinputspecs)|\.class(es)?$"
-    r"|\.skip\.|\.failures\.|\.cache\.(files|archives)|linespermap|linerecordreader|fieldsel"
+    r"^stream\.((map|reduce)\.(in|out)put$|addenv)|ignoreKey|streamprocessor|\.class(es)?$"
+    r"|\.skip\.|\.failures\.|\.cache\.(files|archives)|linespermap|recordreader|fieldsel"
     r"|record\.delimiter|output\.basename|\.env$|inputdir|input\.dir$|^fs\.default"
 )
+_S3_ACCESS = re.compile(r"fs\.s3.*(endpoint|key|token)", re.IGNORECASE)
 
 
 class JobConf:
@@ -75,12 +76,13 @@ class JobConf:
             if name in _CLASSES and class_name(value) not in _CLASSES[name]:
                 only = " and ".join(_CLASSES[name])
                 raise invalid(f"the Java class {value} is not supported: kreduce has {only}")
-            if name in _OLD_NAMES or _FOLLOWED.match(name):
+            if name in _OLD_NAMES or _FOLLOWED.match(name) or not _HADOOPS.match(name):
                 continue
-            if name.startswith((*_HADOOPS, "textinputformat.", "key.value.separator.")):
-                if _CHANGES_THE_RESULT.search(name) or name.startswith("key."):
-                    raise invalid(f"{name}={value} is not supported, and would change the result")
-                self.ignored.append(name)
+            if _S3_ACCESS.match(name):
+                raise invalid(f"{name} is not supported: S3 is set up with AWS_* variables")
+            if _CHANGES_THE_RESULT.search(name) and value != "text":
+                raise invalid(f"{name}={value} is not supported, and would change the result")
+            self.ignored.append(name)
 
     def get(self, name: str) -> str:
         return self.values.get(name, "")

@@ -42,19 +42,18 @@ class KeyRule(NamedTuple):
     joint: bytes
     always_joins: bool  # even if the line had no value
 
-    def pairs(self, block: bytes) -> list[tuple[bytes, bytes]]:
+    def pairs(self, block: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Each line's key, and all that is to follow it."""
         separator, fields, joint, always_joins = self
-        lines, bare = block.splitlines(), joint if always_joins else b""
-        if fields == 1:
-            cuts = (line.partition(separator) for line in lines)
-            return [(key, joint + value if found else bare) for key, found, value in cuts]
-        pairs = []
-        for line in lines:
-            *key, value = line.split(separator, fields)
-            whole = len(key) < fields
-            pairs.append((line, bare) if whole else (separator.join(key), joint + value))
-        return pairs
+        bare = joint if always_joins else b""
+        for line in block.splitlines():
+            if fields == 1:
+                key, found, value = line.partition(separator)
+                yield key, joint + value if found else bare
+            elif len(parts := line.split(separator, fields)) > fields:
+                yield separator.join(parts[:-1]), joint + parts[-1]
+            else:
+                yield line, bare
 
     def rejoin(self, block: bytes) -> bytes:
         if self.separator == self.joint and not self.always_joins:
