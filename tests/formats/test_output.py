@@ -91,6 +91,16 @@ def test_a_table_with_no_rows_can_be_read(tmp_path, format, read):
     assert read(write(tmp_path, [], [], format=format), format) == []
 
 
+def test_nested_columns_of_different_parts_are_merged(tmp_path):
+    parts = [[("a", {"x": [], "y": 1})], [("b", {"z": "z", "x": [1]})]]
+    assert [
+        row["value"] for row in in_duckdb(write(tmp_path, *parts, format="parquet"), "parquet")
+    ] == [
+        {"x": [], "y": 1, "z": None},
+        {"x": [1], "y": None, "z": "z"},
+    ]
+
+
 def test_a_type_may_show_in_the_last_row_of_a_large_part(tmp_path):
     pairs = [("x" * 500, None)] * 40_000 + [("y", {"n": 1})]
     table = pq.read_table(write(tmp_path, pairs, format="parquet"))

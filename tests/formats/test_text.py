@@ -62,6 +62,23 @@ def test_utf16_read_as_utf8_is_refused_even_when_records_may_be_skipped(tmp_path
         with_skipping(job_on(tmp_path, "plain words\nand more\n".encode(encoding)))
 
 
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [(gzip.compress(b"a"), ".gz"), (b"PAR1\x15\x04", "--input-format"), (b"PK\x03\x04", "zip")],
+    ids=["gzip", "parquet", "zip"],
+)
+def test_a_file_that_is_no_text_is_told_what_it_is(tmp_path, content, told):
+    with fails(Reason.BAD_INPUT, "in.txt", told):
+        with_skipping(job_on(tmp_path, content))
+
+
+def test_lines_keep_their_numbers_after_a_batch_with_a_bad_one(tmp_path):
+    job = job_on(tmp_path, (b"\xff\n" + b"line\n" * 49_999) * 3)
+    assert [place for place, _ in with_skipping(job)[1]] == [
+        f"in.txt, line {n}" for n in (1, 50_001, 100_001)
+    ]
+
+
 def test_an_unknown_encoding_is_refused_before_any_work(tmp_path):
     with fails(Reason.INVALID_JOB, "input.encoding", "rot13"):
         job_on(tmp_path, "a", encoding="rot13")

@@ -27,7 +27,7 @@ def run(folder, source, records=("a",), **params):
         (MAPPER + "def reduser(k, v): yield k, 1", "`reducer`"),
         (MAPPER + "INPUT_FORMAT = 'csv'", "`input_format`"),
         ("class Mapper: pass", "`mapper`"),
-        ("def map(k, v): yield k, v", "`mapper`"),
+        ("def map(k, v): yield k, list(map(int, v))\ntotal_order = True", "`mapper`"),
         (MAPPER + STEP + "steps = [step]", "`steps` and `mapper`"),
         (MAPPER + "map_task = list", "keep one"),
         ("total_order = True\npartitioner = max", "partitioner"),
@@ -55,7 +55,7 @@ def test_a_job_that_cannot_be_meant_is_refused(tmp_path, source, told):
         "from functools import reduce\nfrom collections.abc import Mapping",
         "def combine(a, b): return a + b\nTWO = combine(1, 1)",
         "def helper(text):\n    partition = text.partition(',')\n    step = 1",
-        "class Model:\n    def reduce(self): pass",
+        "from functools import reduce\nclass Model:\n    def reduce(self): pass",
     ],
 )
 def test_imports_and_helpers_are_no_near_misses(tmp_path, more):

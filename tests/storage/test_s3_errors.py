@@ -1,5 +1,6 @@
 """Against a small server on loopback that answers as told."""
 
+import json
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -78,8 +79,17 @@ def test_a_workload_identity_is_exchanged_for_keys(fake, tmp_path):
         "AWS_CONTAINER_CREDENTIALS_FULL_URI": "URL/identity",
         "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": str(tmp_path / "token"),
     }
-    keys = '{"AccessKeyId":"lent","SecretAccessKey":"s","Token":"t","Expiration":"2999-01-01T00:00:00Z"}'
+    lent = {"AccessKeyId": "lent", "SecretAccessKey": "s", "Token": "t"}
+    keys = json.dumps(lent | {"Expiration": "2999-01-01T00:00:00Z"})
     requests = fake(env, (200, keys), (200, "data"))
     assert STORAGE.read("s3://bucket/a") == b"data"
     assert requests[0][1]["Authorization"] == "the-identity"
     assert "Credential=lent/" in requests[1][1]["Authorization"]
+
+
+def test_a_public_bucket_needs_no_credentials(fake):
+    requests = fake({"AWS_SKIP_SIGNATURE": "true", "AWS_ENDPOINT_URL_S3": "URL/s3"}, (200, "data"))
+    assert STORAGE.read("s3://bucket/a") == b"data"
+    assert [(path, headers["Authorization"]) for path, headers in requests] == [
+        ("/s3/bucket/a", None)
+    ]

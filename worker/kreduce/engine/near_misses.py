@@ -33,13 +33,16 @@ def _defined_and_unused(module: ModuleType) -> set[str]:
     tree = ast.parse("".join(linecache.getlines(getattr(module, "__file__", None) or "")))
     defined: set[str] = set()
     used: set[str] = set()
-    aliases: set[ast.AST] = set()  # `combiner = reduce` does not make `reduce` a helper
     for statement in tree.body:
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "combiner":
-            aliases.add(statement.value)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            defined.add(node.name)
-        elif isinstance(node, ast.Name) and node not in aliases:
-            (used if isinstance(node.ctx, ast.Load) else defined).add(node.id)
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        loaded = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            defined.add(statement.name)
+            loaded.discard(statement.name)
+        else:
+            stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            defined |= stored
+            if "combiner" in stored:  # `combiner = reduce` does not make `reduce` a helper
+                loaded = {name for name in loaded if not _nearest(name, ["reducer"])}
+        used |= loaded
     return defined - used

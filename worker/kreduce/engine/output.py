@@ -43,7 +43,9 @@ def check_output(settings: JobSettings) -> bool:
         holds_scratch = f"{settings.scratch}/".startswith(f"{folder}/{name}/")
         return not (name.startswith(STAGING_PREFIX) or holds_scratch or name == "lost+found")
 
-    entries = storage.entries(f"{folder}/", is_content)
+    # Some S3 servers list a folder for a while after its last file went.
+    listed = storage.entries(f"{folder}/", is_content)
+    entries = [entry for entry in listed if not entry.is_folder or storage.stat(entry.path)]
     if entries and not settings.spec.output.overwrite:
         raise output_exists(settings)
     for entry in sorted(entries):

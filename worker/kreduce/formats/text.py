@@ -13,6 +13,7 @@ from kreduce.formats.source import (
     MAX_RECORD,
     MAX_WHOLE_FILE,
     Batch,
+    Skip,
     Source,
     bad_input,
     too_large,
@@ -29,6 +30,11 @@ MAX_COUNTED = 256 << 20
 MARK = "\udfff"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _SET_ENCODING = "set input.encoding (--encoding) to the file's, such as cp1252 or utf-16"
+_NOT_TEXT = {
+    "PAR1\x15": "is Parquet, not text: set input.format (--input-format) to parquet",
+    f"\x1f{MARK}8b": "is compressed with gzip: give it the extension .gz",
+    "PK\x03\x04": "is a zip archive or a workbook: unpack or export it, or write a splitter",
+}
 
 
 def _mark(error: Any) -> tuple[str, int]:
@@ -50,7 +56,7 @@ class Text:
     def __init__(self, source: Source, newline: str | None = None) -> None:
         """With `newline=""`, line ends stay as they are; otherwise each becomes LF."""
         self._source = source
-        self._lines = 0  # read so far
+        self.lines = 0  # read so far
         self._start, end = 0, sys.maxsize
         piece = source.piece
         if (piece.start, piece.end) != (0, piece.size):
@@ -61,17 +67,21 @@ class Text:
         encoding = codecs.lookup(source.options.encoding).name.removesuffix("-sig")
         self._file = io.TextIOWrapper(file, encoding, "kreduce.mark", newline)
 
-    def blocks(self, size: int) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of lines before it in the piece."""
+    def blocks(self, size: int, count: bool = True) -> Iterator[tuple[int, str]]:
+        """Runs of whole lines, each with the number of lines before it in the piece.
+
+        Without `count`, the caller adds each block's lines to `lines`.
+        """
         first = self._start == 0
         while block := self._read(size):
-            before = self._lines
+            before = self.lines
             block += self._read(MAX_RECORD + 2, line=True)
             if len(block) > MAX_RECORD:
                 self._check_last_line(block)
-            self._lines += block.count("\n")
-            if "\r" in block:
-                self._lines += block.count("\r") - block.count("\r\n")
+            if count:
+                self.lines += block.count("\n")
+                if "\r" in block:
+                    self.lines += block.count("\r") - block.count("\r\n")
             if first:
                 block, first = self._check_beginning(block), False
             if block:
@@ -81,7 +91,7 @@ class Text:
         """One line more than the last block had."""
         line = self._read(MAX_RECORD + 2, line=True)
         self._check_last_line(line)
-        self._lines += 1
+        self.lines += 1
         return line
 
     def whole(self) -> str:
@@ -114,7 +124,7 @@ class Text:
         end = len(block) - block.endswith(("\n", "\r")) - block.endswith("\r\n")
         if end - max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) - 1 > MAX_RECORD:
             raise too_large(
-                self.place(self._lines + block.count("\n", 0, end)),
+                self.place(self.lines + block.count("\n", 0, end)),
                 f"a line may have {show_size(MAX_RECORD)} characters: "
                 "read this file with a splitter",
             )
@@ -123,11 +133,14 @@ class Text:
         # NUL is valid UTF-8, so UTF-16 would otherwise be read as nonsense, and in silence.
         head = text[:200]
         if head.startswith((f"{MARK}ff{MARK}fe", f"{MARK}fe{MARK}ff")) or (
-            head.count("\0") > max(3, len(head) * 0.4)
+            head.count("\0") > max(3, len(head) * 0.4) and self._file.encoding == "utf-8"
         ):
             encoding = self._source.options.encoding
             problem = f"looks like UTF-16 from byte 0 on, not {encoding}: {_SET_ENCODING}"
             raise bad_input(self.place(0), problem)
+        for signature, problem in _NOT_TEXT.items():
+            if head.startswith(signature):
+                raise bad_input(self._source.name, problem)
         return text.removeprefix("\ufeff")
 
     def _line_start(self, position: int, limit: int) -> int:
@@ -175,36 +188,42 @@ class _Range(io.RawIOBase):
         return b"".join(iter(partial(self.read, BLOCK_SIZE), b""))
 
 
-def _decodable(text: Text, source: Source, size: int) -> Iterator[tuple[int, str]]:
-    """Blocks, cut around the lines that cannot be decoded."""
-    for before, block in text.blocks(size):
-        done = 0
-        while (at := block.find(MARK, done)) >= 0:
-            start = block.rfind("\n", 0, at) + 1
-            end = block.find("\n", at) + 1 or len(block)
-            if start > done:
-                yield before, block[done:start]
-                before += block.count("\n", done, start)
-            source.skip(*text.undecodable(block[start:end].removesuffix("\n"), before))
-            before, done = before + 1, end
-        if done < len(block):
-            yield before, block[done:]
+def _decodable(text: Text, skip: Skip, before: int, block: str) -> Iterator[tuple[int, str]]:
+    """A block, cut around the lines that cannot be decoded."""
+    done = 0
+    while (at := block.find(MARK, done)) >= 0:
+        start = block.rfind("\n", 0, at) + 1
+        end = block.find("\n", at) + 1 or len(block)
+        if start > done:
+            yield before, block[done:start]
+            before += block.count("\n", done, start)
+        skip(*text.undecodable(block[start:end].removesuffix("\n"), before))
+        before, done = before + 1, end
+    if done < len(block):
+        yield before, block[done:]
 
 
 def read_lines(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
     text = Text(source)
-    for before, block in _decodable(text, source, size):
-        lines = block.split("\n")
-        if not lines[-1]:
-            lines.pop()
-        yield Batch(source.name, lines, partial(text.place, before))
+    for first, block in text.blocks(size, count=False):  # splitting counts for free
+        whole = MARK not in block
+        if not whole:
+            text.lines += block.count("\n")
+        for before, run in _decodable(text, source.skip, first, block):
+            lines = run.split("\n")
+            if not lines[-1]:
+                lines.pop()
+            if whole:
+                text.lines += len(lines)
+            yield Batch(source.name, lines, partial(text.place, before))
 
 
 def read_blocks(source: Source) -> Iterator[Batch]:
     text = Text(source)
-    for before, block in _decodable(text, source, BLOCK_SIZE):
-        whole_lines = block if block.endswith("\n") else block + "\n"
-        yield Batch(source.name, [whole_lines], partial(text.place, before))
+    for first, block in text.blocks(BLOCK_SIZE):
+        for before, run in _decodable(text, source.skip, first, block):
+            lines = run if run.endswith("\n") else run + "\n"
+            yield Batch(source.name, [lines], partial(text.place, before))
 
 
 def read_bytes(source: Source) -> Iterator[Batch]:

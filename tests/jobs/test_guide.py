@@ -1,0 +1,29 @@
+"""Runs docs/writing-jobs.md: a Python block is a file, and a console block is a session."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+GUIDE = Path(__file__).parents[2] / "docs" / "writing-jobs.md"
+
+
+def test_every_example_prints_what_the_guide_shows():
+    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    unused = set()
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", GUIDE.read_text(), re.M | re.S)
+    for language, text in blocks:
+        if language == "python":
+            name = re.match(r"# (\w+\.py)\n", text)[1]
+            Path(name).write_text(text)
+            unused.add(name)
+            continue
+        assert language == "console"
+        for exchange in re.split(r"^\$ ", text, flags=re.M)[1:]:
+            command, _, shown = exchange.partition("\n")
+            done = subprocess.run(command, shell=True, env=env, capture_output=True, text=True)
+            assert (done.returncode, done.stdout) == (0, shown), f"{command}\n{done.stderr}"
+            unused -= set(command.split())
+    assert blocks
+    assert not unused
