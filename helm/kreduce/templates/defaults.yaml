@@ -1,8 +1,20 @@
-{{- /* For `kreduce cp`, which makes claims and pods with the user's own rights. Every user may read
-it, so of worker.template it has only what decides where a pod runs, and as whom. */}}
-{{- $config := include "kreduce.config" . | fromJson }}
-{{- $placement := pick (dig "spec" dict .Values.worker.template) "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "securityContext" }}
-{{- $_ := set $config "template" (dict "spec" $placement) }}
+{{- /* For the command's helper pod, which is made with the user's own rights. Every user may read
+it, so of worker.template it has only what places a pod or refers to other objects. */}}
+{{- $given := dig "spec" dict .Values.worker.template }}
+{{- $spec := pick $given "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "securityContext" "serviceAccountName" "volumes" }}
+{{- range $given.containers }}
+{{- if eq .name "worker" }}
+{{- $env := list }}
+{{- range .env }}
+{{- if or .valueFrom (has .name (list "AWS_REGION" "AWS_DEFAULT_REGION" "AWS_ENDPOINT_URL")) }}
+{{- $env = append $env . }}
+{{- end }}
+{{- end }}
+{{- $_ := set $spec "containers" (list (set (pick . "name" "envFrom" "volumeMounts") "env" $env)) }}
+{{- end }}
+{{- end }}
+{{- $metadata := pick (dig "metadata" dict .Values.worker.template) "labels" }}
+{{- $config := set (include "kreduce.config" . | fromJson) "template" (dict "metadata" $metadata "spec" $spec) }}
 {{- range .Values.namespaces | default (list "kube-public") }}
 ---
 apiVersion: v1

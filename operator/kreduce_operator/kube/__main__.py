@@ -1,4 +1,4 @@
-"""The operator's process: kopf's watches, the gRPC service, the probes and the metrics."""
+"""The operator's process: kopf's watches, the gRPC service, probes, metrics and the page."""
 
 import asyncio
 import base64
@@ -22,6 +22,7 @@ from kreduce_operator.kube.api import Api, ApiError
 from kreduce_operator.kube.config import Config
 from kreduce_operator.kube.controller import Controller
 from kreduce_operator.kube.mirror import Mirror
+from kreduce_operator.page.server import serve_page
 from kreduce_operator.service import make_server
 
 T = TypeVar("T")
@@ -120,7 +121,7 @@ async def operate(api: Api, config: Config) -> None:
         await http.cleanup()
 
     # If a watch or a chore dies, so does the process, and its successor resumes from the status.
-    async with asyncio.TaskGroup() as group:
+    async with serve_page(controller.for_page), asyncio.TaskGroup() as group:
         chores = group.create_task(controller.keep_house())
         await kopf.operator(
             settings=kopf_settings(),

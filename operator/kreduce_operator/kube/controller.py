@@ -16,11 +16,13 @@ from kreduce_operator.kube.identity import Identities
 from kreduce_operator.kube.job import Job
 from kreduce_operator.kube.mirror import JobKey, job_key
 from kreduce_operator.kube.outputs import Writer
+from kreduce_operator.page import state as page
 from kreduce_operator.progress import Phase
 from kreduce_operator.service import Caller, NotReadyError
 
 RELIST_SECONDS = 30
 TIDY_SECONDS = 1
+KEPT_TIMELINES = 50  # of jobs that have ended
 # After this a pod's leases have run out, so it can do no harm even if it still runs.
 OVERSTAY_SECONDS = 15
 
@@ -34,14 +36,13 @@ class Controller:
         self._tasks: dict[JobKey, asyncio.Task[None]] = {}
         self._identities = Identities(self.cluster)
 
-    @property
-    def coordinators(self) -> dict[str, Coordinator]:
-        """By NAMESPACE/NAME, for the jobs that this process has run."""
-        return {
-            f"{key[0]}/{job.body['metadata']['name']}": job.coordinator
-            for key, job in self.jobs.items()
-            if job.coordinator
-        }
+    def for_page(self) -> dict[str, page.Job]:
+        shown = {}
+        for job in self.jobs.values():
+            meta, fields = job.body["metadata"], job.body.get("status", {})
+            name = f"{meta['namespace']}/{meta['name']}"
+            shown[name] = page.Job(fields, job.coordinator, meta["creationTimestamp"])
+        return shown
 
     def stop(self) -> None:
         """The pods stay, and go on with their tasks for the next operator process."""
@@ -99,6 +100,10 @@ class Controller:
     async def _relist(self) -> None:
         await self.cluster.relist()
         self._identities.forget_old()
+        ended = [job for job in self.jobs.values() if job.coordinator and not job.crew]
+        ended.sort(key=lambda job: job.body.get("status", {}).get("completionTime", ""))
+        for job in ended[:-KEPT_TIMELINES]:
+            job.coordinator = None
 
     async def _tidy(self) -> None:
         """The garbage collector is slow to learn of a new CRD, and a dead node confirms nothing."""

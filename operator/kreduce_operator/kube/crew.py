@@ -17,6 +17,7 @@ from kreduce_operator.kube.names import Manifest
 
 PODS_A_PASS = 10  # so that a wide job's status is not kept waiting
 NODE_ANSWER_SECONDS = 10
+JOIN_SECONDS = 5
 RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 60
 MAX_FALSE_STARTS = 3
@@ -31,6 +32,13 @@ class Member:
     ended: bool = False
     unreachable: bool = False  # its node may never confirm a deletion
     ignored_since: float = math.inf
+    running_since: float = math.inf
+
+
+def _refusal(what: str, error: ApiError) -> Cause:
+    if error.status in (0, 409, 429):  # these say nothing of the job
+        raise error
+    return diagnosis.refusal(what, str(error))
 
 
 class Crew:
@@ -74,6 +82,7 @@ class Crew:
             member = self._members.setdefault(name, Member(pod))
             member.pod, node = pod, pod["spec"].get("nodeName", "")
             if member.ended:
+                coordinator.silent.discard(name)
                 continue
             if name in coordinator.workers and not member.joined:
                 member.joined, self._false_starts, self._last_loss = True, 0, None
@@ -87,6 +96,7 @@ class Crew:
                 self._cluster.suspect(node)
                 self._lose(member, self._silence(member))
             elif diagnosis.is_running(pod):
+                member.running_since = min(member.running_since, now)
                 coordinator.worker_started(name)
 
     def _silence(self, member: Member) -> Cause:
@@ -139,14 +149,19 @@ class Crew:
         if self._last_loss and (self._false_starts or diagnosis.is_ignored_by_node(waiting[0])):
             return self._last_loss
         name = waiting[0]["metadata"]["name"]
-        if diagnosis.is_running(waiting[0]):
+        if time.monotonic() - self._members[name].running_since > JOIN_SECONDS:
             message = f"pod {name} runs, but has not reached {self._cluster.config.address} yet"
             return Cause(Reason.OPERATOR_UNREACHABLE, message)
+        if diagnosis.is_running(waiting[0]):
+            return Cause(Reason.POD_NOT_STARTED, f"pod {name} has only just started")
         event = await self._cluster.last_event(waiting[0])
         return Cause(Reason.POD_NOT_STARTED, f"pod {name} has not started: {event}")
 
     async def _claim_trouble(self, pod: Manifest) -> Cause | None:
-        claim = await self._claim()
+        try:
+            claim = await self._claim()  # anew, if it was being deleted when the pod was made
+        except ApiError as error:
+            return _refusal("claim", error)
         if not claim or claim.get("status", {}).get("phase") == "Bound":
             return None
         # A claim may be waiting for the pod's node to be chosen, and then the pod has the cause.
@@ -207,9 +222,7 @@ class Crew:
                 cluster.pods.put(made)
             self._refusal = None
         except ApiError as error:
-            if error.status in (0, 409, 429):
-                raise
-            cause = diagnosis.refusal(what, str(error))
+            cause = _refusal(what, error)
             if self._coordinator.workers and not self._refusal:
                 self._warn(cause)  # the job goes on with those it has, so it is not stalled
             self._refusal = cause

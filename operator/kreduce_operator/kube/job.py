@@ -98,6 +98,7 @@ class Job:
 
     async def _rest(self, seconds: float | None) -> None:
         """Tasks may end a thousand times a second: they wait for the next write that is due."""
+        await asyncio.sleep(0)  # a pass need not have waited for anything
         coordinator = self.coordinator if self.crew else None
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds) as timeout:
@@ -131,27 +132,14 @@ class Job:
         return await self._drive(self.coordinator, self.crew, standing)
 
     def _read_spec(self) -> tuple[Spec, Places]:
+        """Raises ValueError for a job that could never run."""
         spec = msgspec.convert(self.body["spec"], Spec)
-        try:
-            template = pods.user_template(spec, self._cluster.config)
-            places = Places(spec, template)
-            pods.worker_pod(
-                self.body, spec, self._cluster.config, suffix="", certificate="", claim=None
-            )
-        except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError(f"spec.template is not a pod template: {error!r}") from error
-        return spec, places
+        return spec, pods.check(self.body, spec, self._cluster.config)
 
     async def _take_over(self, standing: status.Standing) -> float | None:
         try:
             saved = status.read_progress(self.body)
             spec, places = self._read_spec()
-            namespace = await self._cluster.api.call(
-                "GET", path("namespaces", None, self._namespace)
-            )
-            settings = pods.job_settings(
-                self._key[1], namespace["metadata"]["uid"], spec, self._cluster.config
-            )
         except ValueError as error:
             if standing.epoch:
                 cause = Cause(Reason.OPERATOR_TOO_OLD, f"upgrade kreduce to go on: {error}")
@@ -160,6 +148,9 @@ class Job:
                 cause = Cause(Reason.INVALID_JOB, str(error))
                 await self._write(status.compose_refusal(self.body, "Failed", cause))
             return None
+        namespace = await self._cluster.api.call("GET", path("namespaces", name=self._namespace))
+        uids = self._key[1], namespace["metadata"]["uid"]
+        settings = pods.job_settings(*uids, spec, self._cluster.config)
         if saved and self._cluster.pods.of_job(self._key):
             # Workers have a few seconds to claim their attempts: start that clock when they can.
             with suppress(TimeoutError):

@@ -224,3 +224,14 @@ def worker_pod(
         ],
     }
     return merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
+
+
+def check(job: Manifest, spec: Spec, config: Config) -> Places:
+    """The CRD takes anything as a template, so this tries all that is made from one."""
+    try:
+        worker_pod(job, spec, config, suffix="", certificate="", claim=None)
+        job_settings("", "", spec, config)
+    except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
+        message = f"template is not a pod template, or resources are not amounts: {error!r}"
+        raise ValueError(message) from error
+    return Places(spec, user_template(spec, config))
