@@ -5,6 +5,7 @@ import glob
 import hashlib
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from kreduce_cli.verdict import tell_verdict
 from kreduce_operator.kube.names import API_VERSION, KIND, Manifest
 
 MAX_CODE_BYTES = 512 << 10  # the status must fit in the same object
+MIN_TTL_SECONDS = 10
 _APPLY_BYTES = 256 << 10  # `kubectl apply` copies an object into an annotation, of at most this
 
 
@@ -78,6 +80,12 @@ def _objects(
     spec = to_spec(fields)
     if len((spec.code or "").encode()) > MAX_CODE_BYTES:
         raise UsageError("the job's source exceeds 512 KiB: move its data to a --file")
+    ttl = spec.ttl_seconds_after_finished
+    if args.wait and ttl is not None and ttl < MIN_TTL_SECONDS:
+        raise UsageError(
+            f"with --wait, set ttlSecondsAfterFinished to {MIN_TTL_SECONDS} or more:"
+            " the job could be deleted before its verdict is seen"
+        )
     name = args.name or given.get("name") or _new_name(given, request.script or spec.app or "job")
     namespace = args.namespace or given.get("namespace")
     place = {"namespace": namespace} if namespace else {}
@@ -132,8 +140,6 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
     if any(each["reason"] == Reason.INPUT_NOT_FOUND for each in status.get("conditions", [])):
         here = (path for path in spec.input.paths if path in status["message"] and glob.glob(path))
         if path := next(here, None):
-            import shlex
-
             top = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/")
             inside = os.path.basename(top) if top.startswith(("/", "..")) else top
             sides = [".", ""] if glob.has_magic(top) else [top, inside]
@@ -145,7 +151,5 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
 
 
 def _same_cluster(args: argparse.Namespace) -> str:
-    import shlex
-
     flags = {"-n": args.namespace, "--context": args.context, "--kubeconfig": args.kubeconfig}
     return "".join(f" {flag} {shlex.quote(value)}" for flag, value in flags.items() if value)

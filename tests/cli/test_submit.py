@@ -90,6 +90,7 @@ def test_a_package_beside_the_job_gets_a_warning(call, here):
         ([*SUBMIT, "--name", "My_Job"], "is not a Kubernetes name"),
         ([*SUBMIT, "--set", "wrokers=2"], "unknown field `wrokers`"),
         ([*SUBMIT, "--set", "filesFrom=mine", "--file", "t.bin"], "a job has one ConfigMap"),
+        ([*SUBMIT, "--wait", "--set", "ttlSecondsAfterFinished=0"], "before its verdict is seen"),
         (["submit", "big.py", "in", "-o", "out"], "exceeds 512 KiB"),
     ],
 )

@@ -10,7 +10,7 @@ import requests
 import yaml
 
 from tests.books import BOOKS, WORDCOUNT, checksum, needs_books
-from tests.cluster.harness import CLUSTER, ROOT, api, environment, until
+from tests.cluster.harness import CLUSTER, ROOT, api, cluster, environment, until
 from tests.command import KREDUCE, kreduce, write_job
 from tests.s3 import s3_server
 
@@ -137,7 +137,7 @@ def test_a_failure_is_told_with_its_place_and_its_logs_outlive_the_pods(user, tm
 
 
 def test_logs_and_output_of_a_job_on_s3_need_no_credentials_here(user, tmp_path_factory):
-    address = os.environ.get("KREDUCE_CLUSTER_HOST", "10.77.0.1")
+    address = cluster("address")
     with s3_server(tmp_path_factory.mktemp("s3"), address, [CLUSTER, "exec"]) as server:
         user.space.create("secrets", "keys", stringData=server.env)
         write_job(user.folder, "def map_task(lines):\n    print('hello')\n    yield 'a', 1\n")
