@@ -14,7 +14,7 @@ setup(
             depends=sorted(glob(f"{CORE}/*.pxi") + glob(f"{CORE}/*.h")),
             include_dirs=[CORE],
             # Buffers of bytes are read as structs.
-            extra_compile_args=["-O2", "-fno-strict-aliasing"],
+            extra_compile_args=["-O3", "-fno-strict-aliasing"],
         )
     ]
 )

@@ -19,6 +19,15 @@ cdef class Cursor:
             raise
 
     cdef inline object next_value(self):
+        cdef Span* values = &self.entry.values
+        cdef uint8_t header = values.start[0]
+        cdef Span data = span_at(values.start + 1, header >> 4)
+        if header & 0x8F == V_INT and header >> 4 < size_of(values[0]):  # it cannot fail
+            values.start = data.end
+            return to_int(data)
+        return self.next_other_value()
+
+    cdef object next_other_value(self):
         try:
             return read_value(&self.entry.values, 0)
         except BaseException as error:
@@ -43,7 +52,7 @@ cdef class Pairs:
         while not size_of(entry.values):
             if not self.cursor.advance():
                 raise StopIteration
-        return read_spelled(entry.key, entry.spelling), self.cursor.next_value()
+        return read_spelled(entry.key, entry.spelling), self.cursor.next_other_value()
 
 
 @cython.final

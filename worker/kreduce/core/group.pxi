@@ -7,6 +7,7 @@
 cdef enum:
     BATCH = 128
     UNIT = 16  # groups are aligned to this, and named by their offset in units
+    FIRST = 2  # no group is named 0, and from here a short key's group lies in one cache line
     TRIAL = 1 << 16  # keys after which to judge whether they repeat
 
 
@@ -106,6 +107,25 @@ cdef class Grouper(Sink):
         return self.values.size > 0
 
     cdef int put(self, object key, object value) except -1:
+        cdef size_t size, values_start = self.values.size
+        if not (type(key) is str and PyUnicode_IS_COMPACT_ASCII(key)):
+            return self.put_any(key, value)
+        # The commonest key takes a shorter way to the same bytes.
+        size = PyUnicode_GET_LENGTH(key) + 1
+        if size > MAX_VALUE:
+            refuse_size(size)
+        write_value(&self.values, value)
+        cdef Group* group = <Group*>room(&self.queue, sizeof(Group) + padded(size))
+        cdef uint8_t* at = <uint8_t*>(group + 1)
+        group[0] = Group(size, 0, self.values.size - values_start, 0)
+        memset(at + padded(size) - UNIT, 0, UNIT)
+        at[0] = K_STR
+        copy_bytes(at + 1, <const uint8_t*>PyUnicode_DATA(key), size - 1)
+        self.queue.size += sizeof(Group) + padded(size)
+        self.queued += 1
+        return 0
+
+    cdef int put_any(self, object key, object value) except -1:
         cdef size_t start = self.queue.size, values_start = self.values.size, key_end
         room(&self.queue, sizeof(Group))
         self.queue.size += sizeof(Group)
@@ -160,8 +180,8 @@ cdef class Grouper(Sink):
         cdef Group* group = <Group*>self.queue.data
         cdef size_t count
         if self.groups.size == 0:
-            room(&self.groups, UNIT)
-            self.groups.size = UNIT  # no group is named 0
+            room(&self.groups, FIRST * UNIT)
+            self.groups.size = FIRST * UNIT
         room(&self.groups, self.queue.size)
         room(&self.log, 4 * self.queued)
         while self.queued:
@@ -183,14 +203,19 @@ cdef class Grouper(Sink):
         cdef Slot* slots = <Slot*>self.table.data
         cdef uint32_t* log = <uint32_t*>(self.log.data + self.log.size)
         cdef Slot* slot
-        cdef size_t i
+        cdef size_t i, index
         for i in range(count):
             batch[i] = group
             group.hash = hash_key(group)
             prefetch(slots + (group.hash & self.mask))
             group = following(group)
         for i in range(count):
-            prefetch(group_at(&self.groups, slots[batch[i].hash & self.mask].group))
+            index = batch[i].hash & self.mask
+            while slots[index].hash != batch[i].hash and slots[index].group:
+                index = (index + 1) & self.mask
+            likely = group_at(&self.groups, slots[index].group)
+            prefetch(likely)
+            prefetch(<uint8_t*>(likely + 1) + batch[i].key_size - 1)
         for i in range(count):
             slot = self.find(batch[i])
             if slot.group:
@@ -233,7 +258,7 @@ cdef class Grouper(Sink):
 
     cdef int grow_table(self) except -1:
         cdef size_t index, i, size = max(2 * self.table.size, 4 * BATCH * sizeof(Slot))
-        cdef Group* group = group_at(&self.groups, 1)
+        cdef Group* group = group_at(&self.groups, FIRST)
         cdef Slot* slots
         release(&self.table)
         slots = <Slot*>memset(room(&self.table, size), 0, size)

@@ -179,6 +179,8 @@ cdef class TextSink(ByteSink):
             number = PyLong_AsLongLongAndOverflow(field, &overflow)
             if not overflow:
                 return append_decimal(&self.out, number)
+        if type(field) is float and isfinite(PyFloat_AS_DOUBLE(field)):
+            return self.write(repr(field))
         cdef bytes rendered = self.render(field)
         return append_span(&self.out, span_of(rendered))
 

@@ -44,6 +44,7 @@ cdef class Sorted(Cursor):
             return False
         if self.position + 16 < self.count:
             prefetch(group_at(&self.groups, item[16].group))
+            prefetch(group_at(&self.groups, item[16].group) + 2)  # a key may cross a cache line
             group = group_at(&self.groups, item[8].group)
             prefetch(self.values.data + group.hash - group.values_size)
             prefetch(self.values.data + group.hash - 1)
@@ -58,7 +59,7 @@ cdef class Sorted(Cursor):
     cdef int list_items(self, uint32_t partitions, object partitioner, list bounds) except -1:
         # The second half is room for sorting.
         cdef Item* items = <Item*>room(&self.items, 2 * self.count * sizeof(Item))
-        cdef Group* group = group_at(&self.groups, 1)
+        cdef Group* group = group_at(&self.groups, FIRST)
         cdef size_t i
         for i in range(self.count):
             items[i].word = swap_bytes(load_word(key_of(group).start))
@@ -76,7 +77,7 @@ cdef class Sorted(Cursor):
         """Brings each group's values together, in their order: a counting sort along the log."""
         cdef uint32_t* log = <uint32_t*>self.log.data
         cdef size_t pairs = self.log.size // 4, offset = 0, size, i
-        cdef Group* group = group_at(&self.groups, 1)
+        cdef Group* group = group_at(&self.groups, FIRST)
         cdef Buffer gathered = Buffer(NULL, 0, 0)
         cdef Span rest = contents(&self.values), skipped
         cdef const uint8_t* start

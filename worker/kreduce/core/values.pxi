@@ -170,11 +170,12 @@ cdef inline uint64_t to_word(Span data) noexcept:
 cdef inline object read_value(Span* source, int depth):
     cdef Span data
     cdef int kind = read_frame(source, &data)
-    cdef uint64_t word
-    if kind == V_INT:
-        word = to_word(data)
-        return <int64_t>(word >> 1 ^ (0 - (word & 1)))
-    return read_other(kind, data, depth)
+    return to_int(data) if kind == V_INT else read_other(kind, data, depth)
+
+
+cdef inline object to_int(Span data):
+    cdef uint64_t word = to_word(data)
+    return <int64_t>(word >> 1 ^ (0 - (word & 1)))
 
 
 cdef object read_other(int kind, Span data, int depth):
