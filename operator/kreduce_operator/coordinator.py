@@ -19,7 +19,7 @@ from kreduce_operator import messages
 from kreduce_operator.progress import FailureStatus, Progress, summarise
 from kreduce_operator.scheduler.attempt import Attempt, Ending, Failure
 from kreduce_operator.scheduler.checkpoint import Verdict
-from kreduce_operator.scheduler.scheduler import Scheduler, describe
+from kreduce_operator.scheduler.scheduler import SUSPECT_AFTER_DISRUPTIONS, Scheduler, describe
 from kreduce_operator.timeline import KEPT_STAGES, Timeline
 
 TICK_SECONDS = 0.1
@@ -58,6 +58,7 @@ class Coordinator:
 
     def close(self) -> None:
         self._clock.cancel()
+        self._dismiss(list(self._waiting))
 
     # For the platform
 
@@ -110,7 +111,7 @@ class Coordinator:
 
     def worker_started(self, worker: str) -> None:
         if worker not in self.silent:
-            self.scheduler.expect(worker, self.now)
+            self.scheduler.roster.expect(worker, self.now)
 
     def worker_ended(self, worker: str, reason: Reason, message: str, place: str = "") -> None:
         """WorkerLost is a disruption. Any other reason is a death that a task may have caused."""
@@ -141,7 +142,7 @@ class Coordinator:
             scheduler.report(worker, id, outcome, self.now)
         attempt = scheduler.assign(worker, self.now)
         self._settle()
-        if not attempt and not self.finished:
+        if not (attempt or self.finished or self._clock.cancelling()):
             future = asyncio.get_running_loop().create_future()
             self._waiting[future] = worker
             try:
@@ -177,6 +178,7 @@ class Coordinator:
     def _meet(self, worker: str) -> None:
         if worker not in self.workers:
             self.workers.add(worker)
+            self.scheduler.roster.hear(worker, self.now)
             self.changed.set()
 
     def _settle(self) -> None:
@@ -190,7 +192,11 @@ class Coordinator:
                 future.set_result(attempt)
         for ending in scheduler.endings:
             self.timeline.add(ending)
-            if isinstance(failure := ending.outcome, Failure):
+            # A failed clean-up must not crowd out the cause of the verdict.
+            if (
+                isinstance(failure := ending.outcome, Failure)
+                and ending.attempt.id.stage != "clean"
+            ):
                 self._note(ending, failure)
         scheduler.endings.clear()
         if scheduler.must_save:
@@ -234,7 +240,14 @@ class Coordinator:
         )
 
     def _find_stuck(self) -> str:
-        attempts = self.scheduler.stage.attempts()
+        stage = self.scheduler.stage
+        for task, count in stage.disruptions.most_common(1):
+            if count >= SUSPECT_AFTER_DISRUPTIONS and not self.scheduler.suspended:
+                return (
+                    f"{stage.name} task {task} has lost its worker {count} times; if it exhausts"
+                    " its node's memory or disk, set resources"
+                )
+        attempts = stage.attempts()
         if not attempts or self.now - max(a.advanced for a in attempts) < STUCK_SECONDS:
             return ""
         first = min(attempts, key=lambda attempt: attempt.advanced)

@@ -1,10 +1,11 @@
 """Between the scheduler's records and the protocol's messages."""
 
 import re
+from itertools import islice
 
 from kreduce.protocol import EMPTY, pack_counters, unpack_counters
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.ranges import group_ranges, ungroup_ranges
+from kreduce.ranges import from_ranges, group_ranges
 from kreduce.spec import MAX_COUNTER_NAME, MAX_REDUCERS, MAX_STEPS, MAX_TASKS
 from kreduce_operator.scheduler.attempt import AttemptId, Failure, Success
 from kreduce_operator.scheduler.checkpoint import add_counters
@@ -48,7 +49,7 @@ def read_outcome(report: pb.Report) -> Success | Failure:
     _require(sum(name.startswith("kreduce.") for name in counters) < 16, "counter name")
     return Success(
         counters=counters,
-        label=EMPTY if result.empty else "",
+        empty=result.empty,
         route=_read_plan(result.plan) if report.id.stage == Kind.PLAN else None,
         converged=result.holds,
         bytes_read=min(result.bytes_read, 2**62),
@@ -65,8 +66,11 @@ def _read_plan(plan: pb.Plan) -> Route:
 
 def _read_failure(failure: pb.Failure) -> Failure:
     _require(re.fullmatch(r"[A-Z][A-Za-z]{0,63}", failure.reason), "reason")
+    named = (
+        (task, name) for name, text in failure.lost.tasks.items() for task in from_ranges(text)
+    )
     try:
-        lost = ungroup_ranges(failure.lost.tasks)
+        lost = dict(islice(named, MAX_TASKS))
     except ValueError as error:
         raise BadMessageError("malformed ranges") from error
     return Failure(
@@ -106,4 +110,5 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
 
 
 def _winners(stage: Stage) -> pb.Winners:
-    return pb.Winners(stage=stage.name, total=stage.total, tasks=group_ranges(stage.winners))
+    tasks = group_ranges(stage.winners | dict.fromkeys(stage.empty, EMPTY))
+    return pb.Winners(stage=stage.name, total=stage.total, tasks=tasks)

@@ -45,7 +45,7 @@ def words(home, fault):
     [
         "os._exit(0)",
         "os.kill(os.getpid(), signal.SIGSEGV)",
-        "os.kill(os.getppid(), signal.SIGKILL); time.sleep(600)",
+        "os.kill(os.getppid(), signal.SIGKILL); sum(range(10**15))",
         "os.kill(os.getppid(), signal.SIGSTOP)",
         "raise SystemExit",
         "time.sleep(600) if os.fork() == 0 else os._exit(1)",
@@ -136,6 +136,11 @@ def test_workers_come_and_go_and_a_woken_zombie_is_not_counted(home):
         assert run.stderr.read().endswith("lines: 4\n")
     assert output_lines(home / "out") == COUNTS
     assert sorted(os.listdir(home)) == ["gate", "in", "job.py", "once", "out"]
+
+
+def test_a_run_that_nobody_joins_fails_at_the_start_timeout(home):
+    flags = ["--workers", 0, "--listen", "127.0.0.1:0", "--set", "startTimeoutSeconds=1"]
+    assert "no worker for 1 s" in kreduce("run", "wordcount", "in", *flags, status=1).stderr
 
 
 def test_requirements_that_cannot_be_installed_fail_the_job_with_pips_reason(home):

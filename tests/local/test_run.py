@@ -89,6 +89,7 @@ def test_files_named_like_standard_modules_do_not_break_the_workers(home):
         ("wordcount in --set maxAttemps=2", "maxAttemps"),
         ("wordcount in --set app.x=2", "app has no fields"),
         ("wordcount in --param novalue", "NAME=VALUE"),
+        ("wordcount in --set resources.limits.memory=lots", "'lots' is not a size"),
         ("wordcount in --workers 0", "--listen"),
         ("wordcount in --listen nonsense", "HOST:PORT"),
         ("wordcount in --file nowhere.txt", "nowhere.txt is not a file"),

@@ -1,5 +1,7 @@
 """What must hold after every step of a simulated job, judged from what the workers really did."""
 
+import re
+
 from kreduce.ranges import ungroup_ranges
 from kreduce.reasons import Reason
 from kreduce_operator.scheduler.attempt import AttemptId
@@ -11,6 +13,12 @@ class Invariants:
         self.handed_out = set()
         self.known = {}  # scheduler -> (generation, its winners at the last step)
 
+    def resumption(self, scheduler, saved):
+        if saved:
+            kept = {stage.name: stage.winners for stage in scheduler.pipeline.stages}
+            wanted = {stage.position.name: ungroup_ranges(stage.winners) for stage in saved.stages}
+            assert kept == wanted, "saved winners survive a restart"
+
     def assignment(self, scheduler, attempt, inputs, last_saved):
         id, stage = attempt.id, scheduler.stage
         assert id not in self.handed_out, "an attempt's name never repeats"
@@ -21,6 +29,8 @@ class Invariants:
             for winner in ungroup_ranges(saved_stage.winners).items()
         }
         assert inputs <= saved, "readers see only saved winners"
+        needed = {name for name, _, _ in saved}
+        assert needed.isdisjoint(scheduler.pipeline.past.last_stages), "only unneeded files go"
         assert id.task not in stage.winners, "a completed task does not run again"
         assert not (attempt.backup and id.stage == "commit"), "commit gets no backup"
         assert not scheduler.spec.suspend or id.stage in ("commit", "clean"), "suspend stops work"
@@ -64,9 +74,10 @@ class Invariants:
         if verdict.succeeded:
             assert checkpoint.stages[-1].position.name == "commit", "success follows a commit"
         elif verdict.reason == Reason.FILE_LOST:
-            assert world.lost, "a job fails only for a cause"
+            assert world.missed, "a job fails only for a cause"
         elif verdict.reason == Reason.NOT_CONVERGED:
             assert any(step.until for step in world.route.steps), "a job fails only for a cause"
         else:
-            most = max(world.own_failures.values(), default=0)
-            assert most >= world.spec.max_attempts, "only a task's own failures count"
+            stage, task = re.search(r"\((\S+) task (\d+),", verdict.message).groups()
+            own = world.own_failures[stage, int(task)]
+            assert own >= world.spec.max_attempts, "only a task's own failures count"

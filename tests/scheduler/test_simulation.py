@@ -59,7 +59,7 @@ BUGS = {
         "the job ends",
     ),
     "an eviction is charged": (
-        (Scheduler, "worker_ended", "self._end(", "self._fail("),
+        (Scheduler, "worker_ended", "died and attempt.alone", "True"),
         "only a task's own failures count",
     ),
 }

@@ -1,8 +1,11 @@
 """The scheduler's rules, one short story each, in the order of the MapReduce paper's section 3."""
 
+import random
+
 import msgspec
 import pytest
 
+from kreduce.protocol import winning_files
 from kreduce.reasons import Reason
 from kreduce.spec import MAX_TASKS, Input, Output, Spec
 from kreduce_operator.messages import stage_template
@@ -138,6 +141,51 @@ def test_a_straggler_gets_one_backup_on_another_worker(median, backup_at):
     assert story.take("c") is None
     story.finish(backup)
     assert story.scheduler.heartbeat("b", {slow.id: (0, "")}, story.now) == [slow.id]
+
+
+def test_a_failed_backup_costs_the_first_attempt_nothing_even_after_a_restart():
+    story = Story(splits=2, max_attempts=1)
+    story.finish(story.take("a"))
+    slow = story.take("b")
+    story.restart()
+    story.wait(11, slow)
+    story.fail(story.take("a"))
+    story.wait(60, slow)
+    assert story.take("c") is None
+    story.finish(slow)
+    assert story.stages["map-1"] == "0-1"
+
+
+def test_a_broken_worker_leaves_its_retries_to_the_others():
+    story = Story(splits=100, max_attempts=2)
+    healthy = story.take("healthy")
+    for _ in range(25):
+        while attempt := story.take("broken"):
+            story.fail(attempt)
+        story.wait(1, healthy)
+    assert not story.scheduler.verdict
+    assert 3 < len(story.scheduler.stage.charged) < 15
+    assert story.take("healthy").id.task == 1
+
+
+def test_a_task_that_keeps_losing_its_worker_runs_alone_but_is_never_charged():
+    story = Story(splits=2, max_attempts=1)
+    for _ in range(10):
+        attempt = story.take()
+        story.scheduler.worker_ended("a", EVICTED, story.now)
+    assert (attempt.id.task, attempt.alone, story.scheduler.verdict) == (0, True, None)
+
+
+def test_scattered_tasks_without_output_keep_the_status_small_and_survive_a_restart():
+    story = Story(splits=20_000)
+    empty = set(random.Random(1).sample(range(20_000), 10_000))
+    for task in range(20_000):
+        story.finish(story.take(), empty=task in empty)
+    assert len(msgspec.json.encode(story.status)) < 8000
+    story.restart()
+    assert (
+        winning_files(stage_template(story.scheduler).source).keys() == set(range(20_000)) - empty
+    )
 
 
 def test_a_new_coordinator_keeps_winners_and_adopts_what_still_runs():

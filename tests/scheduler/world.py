@@ -32,6 +32,7 @@ class Worker:
     slowness: float
     alive: bool = True
     cut_until: float = 0.0
+    broken_until: float = 0.0
 
 
 @dataclass(eq=False)
@@ -70,6 +71,7 @@ class World:
         self.buggy = rng.choice([0, 0, 0.03, 0.2])  # the share of attempts that fail by themselves
         self.files = {}  # attempt -> (the attempts whose files it read, its counters)
         self.lost = set()
+        self.missed = False  # whether a reader came upon a lost file
         self.own_failures = Counter()
         self.status = None
         self.check = Invariants(self)
@@ -79,7 +81,8 @@ class World:
         for _ in range(rng.randint(1, 3)):
             self.start_worker()
         faults = [self.crash_operator] * 3 + [self.lose_file] * 3 + [self.start_twin]
-        faults += [self.evict_worker, self.kill_worker, self.cut_worker, self.suspend]
+        faults += [self.evict_worker, self.kill_worker, self.cut_worker, self.break_worker]
+        faults += [self.suspend]
         for _ in range(rng.randint(0, 8)):
             self.later(rng.uniform(0, 40), rng.choice(faults))
         self.later(1, self.tick)
@@ -124,6 +127,7 @@ class World:
             msgspec.json.encode(self.status), type=Checkpoint
         )
         self.operators.append(Operator(Scheduler(self.spec, saved, self.now), self.status))
+        self.check.resumption(self.operators[-1].scheduler, self.status)
 
     def tick(self):
         for operator in self.operators:
@@ -227,9 +231,10 @@ class World:
         if not worker.alive or slot.id != id:
             return
         if missing := sorted(inputs & self.lost):
+            self.missed = True
             lost = {each.task: each.name for each in missing if each.stage == missing[0].stage}
             slot.outcome = Failure(Reason.FILE_LOST, "gone", lost_stage=missing[0].stage, lost=lost)
-        elif self.chance(self.buggy):
+        elif self.chance(self.buggy) or worker.broken_until > self.now:
             self.own_failures[id[:2]] += 1
             slot.outcome = Failure(Reason.JOB_ERROR, "a bug")
         else:
@@ -287,6 +292,10 @@ class World:
     def cut_worker(self):
         if self.workers:
             self.random.choice(self.workers).cut_until = self.now + self.random.uniform(1, 30)
+
+    def break_worker(self):
+        if self.workers:
+            self.random.choice(self.workers).broken_until = self.now + self.random.uniform(1, 30)
 
     def lose_file(self):
         if self.files:

@@ -66,16 +66,18 @@ def run_locally(
         del fields["workers"]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kreduce-"))
         printed = None
         if "path" not in (fields.get("output") or {}):
-            where = "." if listen else None  # where workers on other machines can write
-            printed = stack.enter_context(tempfile.TemporaryDirectory("", ".kreduce-", where))
+            where = "." if listen else folder  # other machines see no temporary folder
+            printed = stack.enter_context(tempfile.TemporaryDirectory("", ".output-", where))
             set_field(fields, "output.path", printed)
         spec = to_spec(fields)
         if spec.suspend:
             raise UsageError("the job is suspended, and only a cluster can resume it")
         job = LocalJob(
             spec=spec,
+            folder=folder,
             workers=workers,
             memory=_memory_limit(spec.resources),
             say=say,

@@ -17,8 +17,10 @@ class ListenError(Exception):
 
 class LocalJob(Struct, kw_only=True):
     spec: Spec
+    folder: str  # a temporary one, which the workers remove if this process is killed
     workers: int  # to start here; others may join by hand
     say: Callable[[str], None]
+    memory: int | None = None  # each worker's limit
     script: str | None = None
     files: Mapping[str, bytes | str] = {}  # name in the working folder -> content, or path
     listen: str | None = None

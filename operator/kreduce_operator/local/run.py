@@ -1,13 +1,11 @@
-"""Runs one job on this machine, and leaves no process or scratch file behind."""
+"""Runs one job on this machine, and leaves no process or intermediate file behind."""
 
 import contextlib
 import os
 import shutil
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.quantity import parse_size
 from kreduce.settings import JobSettings, is_remote
 from kreduce.worker import limits
 from kreduce_operator.local.job import LocalJob
@@ -21,15 +19,14 @@ if TYPE_CHECKING:
 def run_job(job: LocalJob) -> "Coordinator":
     """Returns the coordinator once it has a verdict."""
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kreduce-"))
-        settings = _settings(job, folder)
+        settings = _settings(job)
         stack.enter_context(hold_output(settings.resolve(job.spec.output.path), job.say))
         if not is_remote(root := settings.scratch_root) and not os.path.exists(root):
             stack.callback(_remove_if_empty, root)
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings)
-        pool = Pool(folder, _worker_memory(job), job.output)
+        pool = Pool(job.folder, _worker_memory(job), job.output)
         stack.callback(pool.close)
         pool.grow(min(job.workers, 1))
         from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
@@ -42,19 +39,19 @@ def run_job(job: LocalJob) -> "Coordinator":
     return coordinator
 
 
-def _settings(job: LocalJob, folder: str) -> JobSettings:
+def _settings(job: LocalJob) -> JobSettings:
     storage = job.spec.storage
     settings = JobSettings(
         uid=os.urandom(8).hex(),
         spec=job.spec,
         root=os.getcwd(),
-        scratch_root=folder,
+        scratch_root=job.folder,
         script=job.script,
     )
     if storage.scratch or storage.keep or job.listen:  # other machines see no temporary folder
         settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")
     if job.files:
-        settings.files = f"{folder}/files"
+        settings.files = f"{job.folder}/files"
         os.mkdir(settings.files)
         for name, source in job.files.items():
             if isinstance(source, bytes):
@@ -65,10 +62,8 @@ def _settings(job: LocalJob, folder: str) -> JobSettings:
 
 
 def _worker_memory(job: LocalJob) -> int | None:
-    if limit := (job.spec.resources or {}).get("limits", {}).get("memory"):
-        return parse_size(limit)
     shared = limits.memory_limit()  # this command may itself run in a container
-    return shared and shared // (job.workers + 1)
+    return job.memory or (shared and shared // (job.workers + 1))
 
 
 def _clean(settings: JobSettings) -> None:

@@ -20,10 +20,16 @@ from kreduce_operator.service import Caller, make_server
 LOOK_SECONDS = 0.1
 FAREWELL_SECONDS = 1.5  # a busy worker hears of the end with its next heartbeat
 MAX_FAILED_STARTS = 5
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
-    return asyncio.run(_serve(job, settings, pool))
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    try:
+        return asyncio.run(_serve(job, settings, pool))
+    finally:
+        for number, handler in handlers.items():  # closing the loop has reset them
+            signal.signal(number, handler)
 
 
 async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
@@ -47,7 +53,7 @@ async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinato
     server = make_server(authenticate, find_deleted)
     pool.invite(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", secret)
     command = job.listen and _listen(server, job.listen, secret)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, interrupt)
     await server.start()
@@ -60,6 +66,9 @@ async def _serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinato
     finally:
         coordinator.close()
         await server.stop(grace=None)
+        # gRPC prints a traceback for each call that is cancelled with the loop.
+        if calls := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(calls, timeout=1)
     return coordinator
 
 
@@ -80,8 +89,8 @@ def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
 
 async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
     deadline = job.spec.active_deadline_seconds
-    started = next_look = time.monotonic()
-    failed_starts = 0
+    started = next_look = attended = time.monotonic()
+    failed_starts, deserted = 0, True
     while not coordinator.finished:
         now = time.monotonic()
         if coordinator.must_save or (coordinator.changed.is_set() and now >= next_look):
@@ -109,6 +118,14 @@ async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
             pool.grow(min(job.workers, coordinator.wanted_workers))
         for name in pool.workers:
             coordinator.worker_started(name)
+        if pool.workers or coordinator.workers:
+            attended, deserted = now, False
+        elif not (deserted or coordinator.verdict):
+            deserted = True
+            job.say("no worker is left: waiting for one to join")
+        if now - attended > job.spec.start_timeout_seconds:
+            message = f"no worker for {job.spec.start_timeout_seconds} s (startTimeoutSeconds)"
+            coordinator.abort(Reason.START_TIMEOUT, message)
         if deadline and now - started > deadline:
             message = f"still running after {deadline} s (activeDeadlineSeconds)"
             coordinator.abort(Reason.DEADLINE_EXCEEDED, message)

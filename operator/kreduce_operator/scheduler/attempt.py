@@ -24,6 +24,7 @@ class Attempt:
     progress: int = 0
     place: str = ""
     backup: bool = False
+    backup_failed: bool = False  # so it gets no other
     alone: bool = False
     adopted: bool = False
 
@@ -31,7 +32,7 @@ class Attempt:
 @dataclass(frozen=True)
 class Success:
     counters: Counters = field(default_factory=dict)
-    label: str = ""  # saved in place of the attempt's name, if given
+    empty: bool = False  # it wrote no file
     route: Route | None = None
     converged: bool = False
     bytes_read: int = 0

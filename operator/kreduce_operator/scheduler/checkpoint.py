@@ -14,6 +14,8 @@ class SavedStage(Struct, omit_defaults=True):
     winners: dict[str, str] = {}  # attempt -> index ranges
     charged: dict[str, str] = {}  # number of failures -> index ranges
     running: str = ""
+    empty: str = ""  # winners without a file, as a bitmap in hex: a filter would shatter ranges
+    median: float | None = None  # the seconds that a task took
     counters: Counters = {}
 
 

@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kreduce.reasons import FATAL, Reason
-from kreduce.spec import MAX_COUNTERS, Spec
+from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Success
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, SavedStage, Verdict
 from kreduce_operator.scheduler.pipeline import Pipeline
+from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
 from kreduce_operator.scheduler.route import Kind, Position
 from kreduce_operator.scheduler.stage import Stage
 
-LEASE_SECONDS = 10.0
-FIRST_CONTACT_SECONDS = 30.0
 ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what they run
-FIRST_RETRY_SECONDS = 0.1
-LAST_RETRY_SECONDS = 5.0
+SHUN_SECONDS = 30.0  # how long a failed task waits for a worker that has not failed it
+SUSPECT_AFTER_DISRUPTIONS = 3
 MAX_LOSSES = 4  # of one task's file
 
 
@@ -29,13 +28,13 @@ class Scheduler:
         self.pipeline = Pipeline(checkpoint, hold_until=now + ADOPTION_SECONDS)
         self.verdict = checkpoint.verdict
         self.cleaned = checkpoint.cleaned
+        self.roster = Roster()
         self.endings: list[Ending] = []  # for the caller to take
         self.version = 1  # counts changes that are worth saving
         self.gate = 1  # no task is handed out until this version has been saved
         self._saved_version = 0
         self._clean = Stage(SavedStage(Position(Kind.CLEAN)), 1)
         self._wrote_files = bool(checkpoint.route or checkpoint.stages[0].running)
-        self._deadlines: dict[str, float] = {}  # worker -> when it counts as silent
         self._adopted: set[AttemptId] = set()
         self._stragglers: list[Attempt] = []
 
@@ -107,24 +106,32 @@ class Scheduler:
         if not self.may_assign:
             return None
         stage = self.stage
-        busy = [a for a in stage.attempts() if a.worker == worker] if stage.suspects else []
+        busy = stage.attempts_of(worker) if stage.suspects else []
         if any(attempt.alone for attempt in busy):
             return None
-        idle = stage.take_idle(now, may_run_alone=not busy)
+
+        def suits(task: int, waited: float) -> bool:
+            failed_on = stage.failed_on.get(task, set())
+            shuns = worker in failed_on and self.roster.has_other_than(failed_on)
+            return not (busy and task in stage.suspects) and not (shuns and waited < SHUN_SECONDS)
+
+        idle = stage.take_retry(now, suits)
+        if idle is None and not self.roster.rests(worker, now):
+            idle = stage.take_fresh()
         task = self._take_straggler(worker) if idle is None else idle
         if task is None:
             return None
         attempt = Attempt(stage.new_id(task, self.epoch), worker, now, now, now)
         attempt.backup, attempt.alone = idle is None, task in stage.suspects
         self._start(attempt)
-        self._deadlines[worker] = now + LEASE_SECONDS
+        self.roster.hear(worker, now)
         return attempt
 
     def heartbeat(
         self, worker: str, running: Mapping[AttemptId, tuple[int, str]], now: float
     ) -> list[AttemptId]:
         """Takes each attempt's progress and place. Returns those that the worker should stop."""
-        self._deadlines[worker] = now + LEASE_SECONDS
+        self.roster.hear(worker, now)
         unwanted = []
         for id, (progress, place) in running.items():
             if attempt := self._recognise(worker, id, now):
@@ -145,30 +152,27 @@ class Scheduler:
 
     # What happens to workers
 
-    def expect(self, worker: str, now: float) -> None:
-        """A worker has started, and is silent if it never calls."""
-        self._deadlines.setdefault(worker, now + FIRST_CONTACT_SECONDS)
-
     def worker_ended(self, worker: str, why: Failure, now: float) -> None:
         """With any reason but WorkerLost it died by itself, and a task may be to blame."""
-        self._deadlines.pop(worker, None)
+        self.roster.remove(worker)
         stage = self.stage
-        for attempt in stage.attempts():
-            if attempt.worker != worker or not self.stage.find(attempt.id):
-                continue
-            failure = replace(why, place=why.place or attempt.place)
-            if why.reason == Reason.WORKER_LOST:
-                self._end(attempt, failure, now)
-            elif attempt.alone:
+        for attempt in stage.attempts_of(worker):
+            if not self.stage.find(attempt.id):
+                continue  # an earlier one ended the job
+            task, failure = attempt.id.task, replace(why, place=why.place or attempt.place)
+            died = why.reason != Reason.WORKER_LOST
+            if died and attempt.alone:
                 self._fail(attempt, failure, now)
-            else:
-                stage.suspects.add(attempt.id.task)
-                self._end(attempt, failure, now)
+                continue
+            stage.disruptions[task] += 1
+            if died or stage.disruptions[task] >= SUSPECT_AFTER_DISRUPTIONS:
+                stage.suspects.add(task)
+            self._end(attempt, failure, now)
 
     def tick(self, now: float) -> list[str]:
         """Lets leases and timeouts run out. Returns the workers that have just gone silent."""
         silence = Failure(Reason.WORKER_LOST, f"no heartbeat for {LEASE_SECONDS:.0f} s")
-        silent = [worker for worker, deadline in self._deadlines.items() if now > deadline]
+        silent = self.roster.silent(now)
         for worker in silent:
             self.worker_ended(worker, silence, now)
         timeout = self.spec.task_timeout_seconds
@@ -204,9 +208,10 @@ class Scheduler:
         if attempt := stage.find(id):
             return attempt if attempt.worker == worker else None
         epoch, generation, _ = map(int, id.name.split("-"))
-        inherited = epoch < self.epoch and generation == stage.generation
+        inherited = 0 < epoch < self.epoch and generation == stage.generation
         wanted = id.stage == stage.name and id.task < stage.total and id.task not in stage.winners
-        if not (inherited and wanted) or id in self._adopted or self.suspended or self.cleaned:
+        fresh = id not in self._adopted and len(self._adopted) < 2 * MAX_TASKS
+        if not (inherited and wanted and fresh) or self.suspended or self.cleaned:
             return None
         self._adopted.add(id)
         attempt = Attempt(id, worker, now, now, now, adopted=True)
@@ -226,7 +231,8 @@ class Scheduler:
 
     def _succeed(self, attempt: Attempt, success: Success, now: float) -> None:
         stage = self.stage
-        stage.win(attempt, success.label or attempt.id.name, success.counters, now)
+        stage.win(attempt, success, now)
+        self.roster.succeeded(attempt.worker)
         for rival in list(stage.running[attempt.id.task].values()):
             self._end(rival, success if rival is attempt else None, now)
         if success.counters and (problem := self._counter_problem()):
@@ -271,13 +277,17 @@ class Scheduler:
             self._end(attempt, failure, now)
             self._remake(owner, lost, failure, now)
             return
-        if not attempt.adopted:  # the last coordinator may have charged it already
+        stage.failed_on.setdefault(task, set()).add(attempt.worker)
+        self.roster.failed(attempt.worker, now)
+        spare = attempt.backup and len(stage.running[task]) > 1
+        for rival in stage.running[task].values() if spare else ():
+            rival.backup_failed = True
+        if not (spare or attempt.adopted):  # the last coordinator may have charged an adopted one
             stage.charged[task] += 1
         if failure.reason == Reason.OUT_OF_MEMORY:
             stage.suspects.add(task)
         count = stage.charged[task]
-        delay = min(FIRST_RETRY_SECONDS * 2 ** min(count, 16), LAST_RETRY_SECONDS)
-        self._end(attempt, failure, now, delay)
+        self._end(attempt, failure, now, delay=back_off(count))
         if failure.reason not in FATAL and count < self.spec.max_attempts:
             return
         if self.verdict:  # clean-up is given up; the next job sweeps what is left

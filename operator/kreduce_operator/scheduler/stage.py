@@ -2,10 +2,10 @@
 
 import bisect
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from kreduce.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
-from kreduce_operator.scheduler.attempt import Attempt, AttemptId
+from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Success
 from kreduce_operator.scheduler.checkpoint import Counters, SavedStage, add_counters
 
 BACKUP_AFTER_SECONDS = 10.0
@@ -20,25 +20,33 @@ class Stage:
         self.generation = saved.generation
         self.total = total
         self.winners = ungroup_ranges(saved.winners)
+        bits = reversed(f"{int(saved.empty or '0', 16):b}")
+        self.empty = {task for task, bit in enumerate(bits) if bit == "1"}
         self.charged = Counter({task: int(n) for task, n in ungroup_ranges(saved.charged).items()})
         self.counters = saved.counters
         self.running: dict[int, dict[str, Attempt]] = {}
         self.suspects: set[int] = set()  # were running when a worker died
-        self.losses: Counter[int] = Counter()
+        self.failed_on: dict[int, set[str]] = {}
+        self.disruptions: Counter[int] = Counter()  # how often a task's worker went away
+        self.losses: Counter[int] = Counter()  # how often its file was lost
+        self._by_worker: dict[str, dict[AttemptId, Attempt]] = {}
         self._inherited = saved.counters  # of the winners in `saved`, known only as a sum
         self._own: dict[int, Counters] = {}  # of each winner since
         self._tries: Counter[int] = Counter()
-        self._durations: list[float] = []
+        self._durations = [] if saved.median is None else [saved.median]
         self._again = dict.fromkeys(from_ranges(saved.running), hold_until)  # task -> not before
         self._fresh = deque(task for task in range(total) if task not in self._again)
 
     def save(self) -> SavedStage:
+        bits = "".join("01"[task in self.empty] for task in range(self.total if self.empty else 0))
         return SavedStage(
             self.position,
             self.generation,
             winners=group_ranges(self.winners),
             charged=group_ranges(self.charged),
             running=to_ranges(self.running),
+            empty=f"{int(bits[::-1], 2):x}" if bits else "",
+            median=round(self._median, 1) if self._durations else None,
             counters=self.counters,
         )
 
@@ -50,18 +58,28 @@ class Stage:
     def has_idle(self) -> bool:
         return len(self.winners) + len(self.running) < self.total
 
+    @property
+    def _median(self) -> float:
+        return self._durations[len(self._durations) // 2]
+
+    def attempts_of(self, worker: str) -> list[Attempt]:
+        return list(self._by_worker.get(worker, {}).values())
+
     def attempts(self) -> list[Attempt]:
         return [attempt for attempts in self.running.values() for attempt in attempts.values()]
 
     def find(self, id: AttemptId) -> Attempt | None:
         return self.running.get(id.task, {}).get(id.name) if id.stage == self.name else None
 
-    def take_idle(self, now: float, may_run_alone: bool) -> int | None:
-        """Retries come first, so that a job with a bug fails early."""
+    def take_retry(self, now: float, suits: Callable[[int, float], bool]) -> int | None:
+        """A task that has run before. `suits` is asked with the seconds that it has waited."""
         for task, not_before in self._again.items():
-            if not_before <= now and (may_run_alone or task not in self.suspects):
+            if not_before <= now and suits(task, now - not_before):
                 del self._again[task]
                 return task
+        return None
+
+    def take_fresh(self) -> int | None:
         while self._fresh:
             task = self._fresh.popleft()
             if not (task in self.winners or task in self.running or task in self._again):
@@ -75,21 +93,26 @@ class Stage:
     def start(self, attempt: Attempt) -> None:
         self._again.pop(attempt.id.task, None)
         self.running.setdefault(attempt.id.task, {})[attempt.id.name] = attempt
+        self._by_worker.setdefault(attempt.worker, {})[attempt.id] = attempt
 
     def stop(self, attempt: Attempt, not_before: float) -> None:
         task = attempt.id.task
         del self.running[task][attempt.id.name]
+        del self._by_worker[attempt.worker][attempt.id]
         if not self.running[task]:
             del self.running[task]
             if task not in self.winners:
                 self._again[task] = not_before
 
-    def win(self, attempt: Attempt, label: str, counters: Counters, now: float) -> None:
+    def win(self, attempt: Attempt, success: Success, now: float) -> None:
         task = attempt.id.task
-        self.winners[task] = label
-        self._own[task] = counters
-        self.counters = add_counters(self.counters, counters)
-        self.charged.pop(task, None)
+        self.winners[task] = attempt.id.name
+        if success.empty:
+            self.empty.add(task)
+        self._own[task] = success.counters
+        self.counters = add_counters(self.counters, success.counters)
+        for record in (self.charged, self.failed_on, self.disruptions):
+            record.pop(task, None)
         self.suspects.discard(task)
         if not attempt.adopted:
             bisect.insort(self._durations, now - attempt.started)
@@ -104,6 +127,7 @@ class Stage:
         for task in sorted(doomed):
             del self.winners[task]
             self._own.pop(task, None)
+            self.empty.discard(task)
             self._fresh.append(task)
         self.counters = add_counters(self._inherited, *self._own.values())
 
@@ -111,13 +135,13 @@ class Stage:
         """The attempts that deserve a backup, the slowest first."""
         if self.has_idle or not self._durations:
             return []
-        median = self._durations[len(self._durations) // 2]
-        cutoff = now - max(BACKUP_AFTER_SECONDS, BACKUP_AFTER_MEDIANS * median)
+        cutoff = now - max(BACKUP_AFTER_SECONDS, BACKUP_AFTER_MEDIANS * self._median)
         late = [
             attempt
             for attempt in self.attempts()
             if attempt.started <= cutoff
             and len(self.running[attempt.id.task]) == 1
             and attempt.id.task not in self.suspects
+            and not attempt.backup_failed
         ]
         return sorted(late, key=lambda attempt: attempt.started)

@@ -1,13 +1,12 @@
 """The main loop of a task process: a task comes in, a report goes out."""
 
 import faulthandler
+import fcntl
+import gc
 import os
-import queue
 import signal
 import sys
-import threading
-import traceback
-from typing import IO, NoReturn
+from pathlib import Path
 
 import msgspec
 
@@ -15,49 +14,49 @@ from kreduce.engine.runner import TaskRunner
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.pulse import Pulse
 from kreduce.ranges import group_ranges, ungroup_ranges
-from kreduce.reasons import FilesLostError, Reason, TaskError
+from kreduce.reasons import FilesLostError, TaskError
 from kreduce.worker import frames
 from kreduce.worker.setup import Setup
 
 
-def main(requests: int, replies: int, page: int) -> NoReturn:
+def main(requests: int, replies: int, page: int, lifeline: int) -> None:
+    _die_with_supervisor(lifeline)
     faulthandler.enable()
+    gc.freeze()  # the job's collections need not look at what kreduce imported
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    for descriptor in (requests, replies, page):
+    for descriptor in (requests, replies, page, lifeline):
         os.set_inheritable(descriptor, False)
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(os.fdopen(requests, "rb"), inbox), daemon=True).start()
-
-    setup = msgspec.json.decode(inbox.get(), type=Setup)
-    if setup.packages:
-        sys.path.insert(0, setup.packages)
-        for name, folder in (("PATH", f"{setup.packages}/bin"), ("PYTHONPATH", setup.packages)):
-            os.environ[name] = os.pathsep.join(filter(None, (folder, os.environ.get(name))))
+    inbox, outbox = os.fdopen(requests, "rb"), os.fdopen(replies, "wb")
+    if (first := frames.receive(inbox)) is None:
+        return
+    setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
-    runner = TaskRunner(setup.settings, Pulse(page), setup.memory, setup.workspace)
-    outbox = os.fdopen(replies, "wb")
-    while True:
-        report = _run(runner, pb.Task.FromString(inbox.get()))
+    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace)
+    missing = setup.settings.spec.requirements
+    while (message := frames.receive(inbox)) is not None:
+        task = pb.Task.FromString(message)
+        try:
+            if missing and task.kind != pb.Task.CLEAN:
+                from kreduce.worker.requirements import provide
+
+                provide(missing, Path(setup.workspace).parent, pulse)
+                missing = []
+            report = pb.Report(id=task.id, result=runner.run(task))
+        except TaskError as error:
+            report = pb.Report(id=task.id, failure=_failure(error, task))
         sys.stdout.flush()
         sys.stderr.flush()
         frames.send(outbox, report.SerializeToString())
 
 
-def _listen(requests: IO[bytes], inbox: "queue.SimpleQueue[bytes]") -> None:
-    while (message := frames.receive(requests)) is not None:
-        inbox.put(message)
-    os.killpg(0, signal.SIGKILL)  # the supervisor is gone, perhaps in the middle of a task
-
-
-def _run(runner: TaskRunner, task: pb.Task) -> pb.Report:
-    try:
-        return pb.Report(id=task.id, result=runner.run(task))
-    except TaskError as error:
-        return pb.Report(id=task.id, failure=_failure(error, task))
-    except Exception as error:
-        message = f"a fault in kreduce itself: {error!r}"
-        fault = TaskError(Reason.TASK_CRASHED, message, traceback=traceback.format_exc())
-        return pb.Report(id=task.id, failure=_failure(fault, task))
+def _die_with_supervisor(lifeline: int) -> None:
+    """The kernel signals this process group when the pipe closes, whatever job code is doing."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:  # outside Linux, only once Python code runs again
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _failure(error: TaskError, task: pb.Task) -> pb.Failure:

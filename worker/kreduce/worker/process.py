@@ -29,10 +29,11 @@ class TaskProcess:
         requests, to_child = os.pipe()
         from_child, replies = os.pipe()
         self._output, printed = os.pipe()
+        lifeline, self._lifeline = os.pipe()
         with tempfile.TemporaryFile() as page:
             page.truncate(pulse.SIZE)
             self.pulse = pulse.Pulse(page.fileno())
-            descriptors = requests, replies, page.fileno()
+            descriptors = requests, replies, page.fileno(), lifeline
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kreduce.worker.child", *map(str, descriptors)],
                 stdin=subprocess.DEVNULL,
@@ -42,7 +43,7 @@ class TaskProcess:
                 start_new_session=True,  # so that what job code starts can be killed with it
             )
         self._open.add(self)
-        for descriptor in (requests, replies, printed):
+        for descriptor in (requests, replies, printed, lifeline):
             os.close(descriptor)
         os.set_blocking(self._output, False)
         self._requests = os.fdopen(to_child, "wb")
@@ -86,6 +87,7 @@ class TaskProcess:
         self._selector.close()
         self._replies.close()
         os.close(self._output)
+        os.close(self._lifeline)
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
         return self._child.wait()

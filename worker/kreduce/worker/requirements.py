@@ -1,38 +1,59 @@
-"""Installs a job's requirements, once in each worker."""
+"""Installs a job's requirements: once in each worker, by the first task process to need them."""
 
+import fcntl
+import importlib
+import os
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from kreduce.pulse import Pulse
 from kreduce.reasons import Reason, TaskError
 
 
-class Requirements:
-    def __init__(self, lines: Sequence[str], folder: str) -> None:
-        self._lines = lines
-        self._folder = Path(folder)
-        self._installed = False
-        self._lock = threading.Lock()
+def provide(requirements: Sequence[str], folder: Path, pulse: Pulse) -> None:
+    packages, log, done = folder / "packages", folder / "pip.log", folder / "installed"
+    pulse.place = "pip install"
+    with open(folder / "pip.lock", "w") as lock:
+        log.touch()
+        while not _try_lock(lock.fileno()):
+            _watch(log, pulse)
+        if not done.exists():
+            _install(requirements, packages, log, pulse)
+            done.touch()
+    pulse.place = ""
+    sys.path.insert(0, str(packages))
+    importlib.invalidate_caches()
+    for name, path in (("PATH", packages / "bin"), ("PYTHONPATH", packages)):
+        os.environ[name] = os.pathsep.join(filter(None, (str(path), os.environ.get(name))))
 
-    @property
-    def packages(self) -> str | None:
-        return str(self._folder / "packages") if self._lines else None
 
-    def install(self) -> None:
-        with self._lock:
-            if self._installed or not self.packages:
-                return
-            listing = self._folder / "requirements.txt"
-            listing.write_text("\n".join(self._lines))
-            pip = [sys.executable, "-P", "-m", "pip", "install", "--quiet", "--no-input"]
-            pip += ["--disable-pip-version-check", "--no-cache-dir", "--upgrade"]
-            pip += ["--target", self.packages, "--requirement", str(listing)]
-            done = subprocess.run(pip, stdin=subprocess.DEVNULL, capture_output=True)
-            if done.returncode:
-                said = done.stderr.decode(errors="replace").strip()
-                errors = [line for line in said.splitlines() if line.lower().startswith("error")]
-                message = f"pip could not install the requirements: {(errors or [said])[-1]}"
-                raise TaskError(Reason.REQUIREMENTS_FAILED, message, traceback=said[-4000:])
-            self._installed = True
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _watch(log: Path, pulse: Pulse) -> None:
+    """While pip prints, the task counts as advancing."""
+    time.sleep(0.1)
+    pulse.progress[0] = log.stat().st_size
+
+
+def _install(requirements: Sequence[str], packages: Path, log: Path, pulse: Pulse) -> None:
+    listing = packages.with_name("requirements.txt")
+    listing.write_text("\n".join(requirements))
+    command = [sys.executable, "-Pu", "-m", "pip", "install", "--no-input", "--no-cache-dir"]
+    command += ["--disable-pip-version-check", "--upgrade", f"--target={packages}", f"-r{listing}"]
+    with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as pip:
+        while pip.poll() is None:
+            _watch(log, pulse)
+    if pip.returncode:
+        said = log.read_text(errors="replace").strip()
+        errors = [line for line in said.splitlines() if line.lower().startswith("error")]
+        message = f"pip could not install the requirements: {(errors or [said])[-1]}"
+        raise TaskError(Reason.REQUIREMENTS_FAILED, message, traceback=said)

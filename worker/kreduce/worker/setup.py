@@ -8,5 +8,4 @@ from kreduce.settings import JobSettings
 class Setup(Struct):
     settings: JobSettings
     memory: int  # the resident size that it may reach
-    workspace: str  # a local folder of its own
-    packages: str | None  # where the job's requirements are installed
+    workspace: str  # a local folder of its own, inside one that the whole worker shares

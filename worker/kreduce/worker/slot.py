@@ -29,7 +29,6 @@ class Slot:
         self._task: pb.Task | None = None  # from when it is taken until its report has been heard
         self._working = False
         self._cancelled = False
-        self._waits = 0
 
     def take(self, task: pb.Task | None) -> None:
         with self._lock:
@@ -37,10 +36,10 @@ class Slot:
 
     def run(self, task: pb.Task, transcript: Transcript) -> pb.Report | None:
         """None if the attempt was cancelled."""
+        process = self._ready_process()
         with self._lock:
             if self._cancelled:
                 return None
-            process = self._ready_process()
             process.pulse.place = ""
             process.pulse.extend_lease(0)
             self._working = True
@@ -52,9 +51,9 @@ class Slot:
             if reply is not None and not self._cancelled:
                 return pb.Report.FromString(reply)
             self._process = None
-            status = process.close()
-            if self._cancelled:
-                return None
+        status = process.close()
+        if self._cancelled:
+            return None
         failure = self._explain(status, bool(self._limit) and limits.oom_kills() > oom_kills)
         failure.place = process.pulse.place
         failure.traceback = bytes(transcript)[-2000:].decode(errors="replace")
@@ -65,8 +64,7 @@ class Slot:
             if not self._task:
                 return None
             if not (self._working and self._process):
-                self._waits += 1  # installing or reporting: not the task's own standstill
-                return pb.Running(id=self._task.id, progress=self._waits)
+                return pb.Running(id=self._task.id)
             pulse = self._process.pulse
             if self._task.alone and (path := os.environ.get("KREDUCE_LAST_WORDS")):
                 Path(path).write_text(pulse.place)  # an OOM kill may take this process too
@@ -74,7 +72,7 @@ class Slot:
 
     def renew(self, id: pb.AttemptId, until: float) -> None:
         with self._lock:
-            if self._process and self._task and self._task.id == id:
+            if self._working and self._process and self._task and self._task.id == id:
                 self._process.pulse.extend_lease(until)
 
     def cancel(self, id: pb.AttemptId) -> None:
@@ -85,6 +83,7 @@ class Slot:
                     self._process.kill()
 
     def _ready_process(self) -> TaskProcess:
+        """Without the lock, since a slow disk must not hold up the heartbeats."""
         if self._process and not self._process.alive:
             self._process.close()
             self._process = None

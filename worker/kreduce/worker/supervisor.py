@@ -11,12 +11,10 @@ import msgspec
 
 from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
 from kreduce.worker import housekeeping, limits
 from kreduce.worker.connection import Connection
 from kreduce.worker.process import TaskProcess
-from kreduce.worker.requirements import Requirements
 from kreduce.worker.setup import Setup
 from kreduce.worker.slot import Slot
 from kreduce.worker.transcript import Transcript
@@ -67,7 +65,6 @@ class _Supervisor:
         self._name = name
         self._settings = settings
         self._folder = folder
-        self._requirements = Requirements(settings.spec.requirements, folder)
         self._slots: list[Slot] = []
         self._over = threading.Event()
         self._status = 0
@@ -75,9 +72,9 @@ class _Supervisor:
     def run(
         self, first: TaskProcess | None, processes: int, limit: int | None, patience: float
     ) -> int:
-        memory, packages = limits.process_memory(limit, processes), self._requirements.packages
+        memory = limits.process_memory(limit, processes)
         for n in range(processes):
-            setup = Setup(self._settings, memory, f"{self._folder}/{n}", packages)
+            setup = Setup(self._settings, memory, f"{self._folder}/{n}")
             self._slots.append(Slot(setup, limit, first if n == 0 else None))
         try:
             for slot in self._slots:
@@ -130,12 +127,6 @@ class _Supervisor:
     def _attempt(self, slot: Slot, task: pb.Task) -> pb.Report | None:
         if task.kind == pb.Task.PLAN:
             housekeeping.sweep(self._settings, self._find_deleted)
-        try:
-            if task.kind != pb.Task.CLEAN:
-                self._requirements.install()
-        except TaskError as error:
-            why = pb.Failure(reason=error.reason, message=error.message, traceback=error.traceback)
-            return pb.Report(id=task.id, failure=why)
         transcript = Transcript()
         report = None if self._over.is_set() else slot.run(task, transcript)
         if self._over.is_set():

@@ -1,0 +1,47 @@
+"""The living workers: when each was last heard, and whether its attempts keep failing."""
+
+from collections import Counter
+from collections.abc import Set
+
+LEASE_SECONDS = 10.0
+FIRST_CONTACT_SECONDS = 30.0
+
+
+def back_off(failures: int) -> float:
+    return float(min(0.1 * 2 ** min(failures, 6), 5.0))
+
+
+class Roster:
+    def __init__(self) -> None:
+        self._silent_at: dict[str, float] = {}
+        self._failures: Counter[str] = Counter()  # in a row
+        self._rests_until: dict[str, float] = {}
+
+    def expect(self, worker: str, now: float) -> None:
+        """It has started, and is silent if it never calls."""
+        self._silent_at.setdefault(worker, now + FIRST_CONTACT_SECONDS)
+
+    def hear(self, worker: str, now: float) -> None:
+        self._silent_at[worker] = now + LEASE_SECONDS
+
+    def remove(self, worker: str) -> None:
+        self._silent_at.pop(worker, None)
+        self.succeeded(worker)
+
+    def silent(self, now: float) -> list[str]:
+        return [worker for worker, deadline in self._silent_at.items() if now > deadline]
+
+    def has_other_than(self, workers: Set[str]) -> bool:
+        return any(worker not in workers for worker in self._silent_at)
+
+    def succeeded(self, worker: str) -> None:
+        self._failures.pop(worker, None)
+        self._rests_until.pop(worker, None)
+
+    def failed(self, worker: str, now: float) -> None:
+        """A broken worker fails fast, and would otherwise spoil an attempt of every task."""
+        self._failures[worker] += 1
+        self._rests_until[worker] = now + back_off(self._failures[worker])
+
+    def rests(self, worker: str, now: float) -> bool:
+        return now < self._rests_until.get(worker, 0.0)
