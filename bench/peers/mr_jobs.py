@@ -49,4 +49,5 @@ class Clicks(MRJob):
 
 
 if __name__ == "__main__":
-    {"words": Words, "books": Words, "median": Median, "sort": Sort, "clicks": Clicks}[JOB].run()
+    job: type[MRJob] = {"median": Median, "sort": Sort, "clicks": Clicks}.get(JOB, Words)
+    job.run()
