@@ -36,6 +36,11 @@ def words(scale: float) -> Iterator[bytes]:
         yield b"".join(b" ".join(row) + b"\n" for row in rows.tolist())
 
 
+def words_file(scale: float) -> Iterator[bytes]:
+    """The same in one file."""
+    yield b"".join(words(scale))
+
+
 def median(scale: float) -> Iterator[bytes]:
     """10 million `user,number` lines over 200,000 users."""
     rng, count = np.random.default_rng(2), int(scale * 10e6 / FILES)

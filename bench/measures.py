@@ -110,7 +110,7 @@ def _memory(kind: str, scale: float) -> Measure:
 
 
 def _unchanged_mrjob(scale: float) -> Measure:
-    source = inputs.folder(inputs.words, scale / 32)
+    source = inputs.folder(inputs.words_file, scale / 32)  # mrjob starts processes for each file
     peer = _peer("mrjob", str(JOBS / "mr_words.py"), source)
     return Measure([_kreduce("mr_words", source), peer])
 

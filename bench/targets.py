@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bench.measures import MEMORY, MEMORY_LIMIT, RACES, RIVALS, task_counts
+from bench.measures import MEMORY, MEMORY_LIMIT, RACES, RIVALS, UNFIT, task_counts
 from bench.results import Results
 from kreduce.quantity import parse_size
 
@@ -45,9 +45,11 @@ def targets(results: Results) -> Iterator[Target]:
 
 def _against_rivals(results: Results) -> Iterator[Target]:
     for job in RACES:
-        ours, raced = results.median(job, "kreduce"), [r for r in RIVALS if results.of(job, r)]
-        if not ours or not raced:
-            continue
+        ours = results.median(job, "kreduce")
+        raced = {rival: results.of(job, rival) for rival in RIVALS if (rival, job) not in UNFIT}
+        failed = any(run.outcome == "failed" for runs in raced.values() for run in runs)
+        if not ours or failed or not all(raced.values()):
+            continue  # the fastest is not known
         times = [(seconds, rival) for rival in raced if (seconds := results.median(job, rival))]
         if times:
             ratio = min(times)[0] / ours
