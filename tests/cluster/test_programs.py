@@ -1,0 +1,172 @@
+"""Real programs on the cluster: on S3, in many rounds, and with packages of their own."""
+
+import hashlib
+import random
+import subprocess
+import sys
+import zipfile
+from contextlib import contextmanager
+
+import pytest
+
+from tests.books import BOOKS, WORDCOUNT, needs_books
+from tests.cluster import faults
+from tests.cluster.harness import CLUSTER, IMAGE, api, cluster, run, until
+from tests.command import kreduce, output_lines
+from tests.s3 import s3_server
+
+HELD_WORDCOUNT = """
+import os, time
+from kreduce_apps import wordcount
+
+reducer = combiner = wordcount.reducer
+input_format = "files"
+
+def mapper(path, text):
+    if "sherlock" in path:
+        print("held")
+        while not os.path.exists("/tmp/go"):
+            time.sleep(0.05)
+    return wordcount.mapper(path, text)
+"""
+
+# These run inside the cluster's network, where the S3 server is.
+UPLOAD = """
+import pathlib, sys, obstore.store
+store = obstore.store.from_url(sys.argv[1], client_options={"allow_http": True})
+for book in pathlib.Path(sys.argv[2]).glob("pg-*.txt"):
+    store.put(f"books/{book.name}", book)
+"""
+DOWNLOAD = """
+import sys, obstore.store
+store = obstore.store.from_url(sys.argv[1], client_options={"allow_http": True})
+store.head("_SUCCESS")
+for entry in store.list().collect():
+    if entry["path"].startswith("part-"):
+        sys.stdout.buffer.write(store.get(entry["path"]).bytes())
+"""
+
+
+@needs_books
+def test_the_books_in_s3_are_counted_on_two_nodes_without_a_claim_though_a_pod_is_killed(
+    space, tmp_path_factory
+):
+    with s3_server(tmp_path_factory.mktemp("s3"), cluster("address"), [CLUSTER, "exec"]) as server:
+        client = [CLUSTER, "exec", "env", *map("=".join, server.env.items()), sys.executable, "-c"]
+        folder = server.folder()
+        run(*client, UPLOAD, folder, BOOKS)
+        space.create("secrets", "keys", stringData=server.env)
+        worker = {"name": "worker", "envFrom": [{"secretRef": {"name": "keys"}}]}
+        job = space.submit(
+            code=HELD_WORDCOUNT,
+            input={"paths": [f"{folder}/books/*.txt"], "splitSize": 1},
+            output={"path": f"{folder}/out"},
+            template={"spec": {"containers": [worker]}},
+            workers=2,
+            reducers=3,
+            backupTasks=False,
+        )
+
+        def holder(other_than=None):
+            logs = {pod: space.kubectl("logs", pod, check=False).stdout for pod in job.pods()}
+            return next((pod for pod in logs if "held" in logs[pod] and pod != other_than), None)
+
+        until(lambda: job.status.get("maps") == "7/8" and job.status["workers"] == 2)
+        assert len(set(job.nodes().values())) == 2
+        faults.delete_pod(job, victim := until(holder))
+        space.kubectl("exec", until(lambda: holder(victim)), "--", "touch", "/tmp/go")
+        status = job.complete()
+        lines = run(*client, DOWNLOAD, f"{folder}/out").stdout.encode().splitlines(True)
+    assert hashlib.sha256(b"".join(sorted(lines))).hexdigest() == WORDCOUNT
+    assert [failure["reason"] for failure in status["failures"]] == ["WorkerLost"]
+    assert not api("GET", f"{space.path}/persistentvolumeclaims")["items"]
+
+
+HELD_PAGERANK = """
+import os, time
+import kreduce
+from kreduce_apps import pagerank
+
+def next_rank(page, values):
+    if page == "0":
+        kreduce.count("round", kreduce.counters["round"] + 1)
+        while kreduce.counters["round"] == 2 and os.path.exists("/data/gate"):
+            time.sleep(0.05)
+    return pagerank.next_rank(page, values)
+
+first, _, last = pagerank.steps
+step = kreduce.Step(mapper=pagerank.share, reducer=next_rank)
+steps = [first, kreduce.Repeat(step, until=pagerank.settled, at_most=100), last]
+"""
+
+
+@pytest.mark.alone
+def test_pagerank_gives_the_clean_ranks_though_the_operator_is_killed_in_round_three(space):
+    folder, chance = space.volume(), random.Random(1)
+    links = (chance.sample(range(200), chance.randint(0, 6)) for _ in range(200))
+    lines = (" ".join(map(str, [page, *targets])) for page, targets in enumerate(links))
+    (folder / "links").write_text("\n".join(lines))
+    (folder / "gate").touch()
+    job = space.submit(code=HELD_PAGERANK, input={"paths": ["links"]}, workers=2, reducers=2)
+
+    def held():
+        stages = {stage["name"]: stage for stage in job.status.get("stages", [])}
+        return stages.get("reduce-2.3", {}).get("completed") and job.status["workers"] == 2
+
+    until(held)
+    pods = set(job.pods())
+    faults.kill_operator()
+    until(lambda: job.status["epoch"] == 2 and job.status["workers"])
+    assert set(job.pods()) == pods
+    (folder / "gate").unlink()
+    status = job.complete()
+
+    clean = kreduce("run", "pagerank", folder / "links", "--reducers", 2)
+    assert output_lines(folder / "job") == clean.stdout.splitlines()
+    assert f"pages: {status['counters']['pages']}\n" in clean.stderr
+    assert status["stages"][2]["name"] == "rounds-2"
+
+
+SHOUT = "from shout import loud\ndef map_task(records): yield None, loud('it works')"
+
+
+def write_wheel(folder):
+    path = folder / "shout-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr("shout.py", "loud = str.upper")
+        wheel.writestr(
+            "shout-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shout\nVersion: 1"
+        )
+        wheel.writestr("shout-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("shout-1.dist-info/RECORD", "")
+    return path
+
+
+@contextmanager
+def served(folder, address):
+    command = [CLUSTER, "exec", sys.executable, "-um", "http.server", "-b", address, "0"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield f"http://{address}:{server.stdout.readline().split()[5]}/"
+        finally:
+            server.kill()
+
+
+def test_requirements_are_installed_in_the_pod(space, tmp_path):
+    folder, address = space.volume(), cluster("address")
+    write_wheel(tmp_path)
+    with served(tmp_path, address) as url:
+        lines = ["--no-index", f"--find-links {url}", f"--trusted-host {address}", "shout==1"]
+        space.submit(code=SHOUT, requirements=lines).complete()
+    assert output_lines(folder / "job") == ["IT WORKS"]
+
+
+@pytest.mark.alone
+def test_an_image_of_two_lines_on_top_of_ours_brings_a_package(space, tmp_path):
+    folder, wheel = space.volume(), write_wheel(tmp_path).name
+    # The mount stands in for a package index, which a test must not call.
+    install = f"--mount=type=bind,source={wheel},target=/{wheel} pip install --no-index /{wheel}"
+    (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nRUN {install}\n")
+    cluster("build", "kreduce:shout", tmp_path)
+    space.submit(code=SHOUT, image="kreduce:shout").complete()
+    assert output_lines(folder / "job") == ["IT WORKS"]
