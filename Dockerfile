@@ -23,8 +23,9 @@ RUN pip install --no-cache-dir -r /opt/kreduce/requirements.txt -c /opt/kreduce/
     && python -m compileall -q -j 0 -x '/(site-packages|test)/' /usr/local/lib/python3.13 \
     && useradd --uid 65532 --home-dir /tmp --no-create-home kreduce
 COPY --from=build /wheels /opt/kreduce/
-RUN pip install --no-cache-dir --no-deps /opt/kreduce/*.whl
-ENV PYTHONUNBUFFERED=1
+RUN pip install --no-cache-dir --no-deps /opt/kreduce/*.whl && install -d -o 65532 /opt/packages
+# Where `RUN pip install` puts packages in an image built on this one.
+ENV PYTHONUSERBASE=/opt/packages PATH=$PATH:/opt/packages/bin PYTHONUNBUFFERED=1
 # Pods run as user 65532 whatever stands here, so an image on top of this one may switch to root.
 USER 65532:65532
 CMD ["kreduce", "--help"]
