@@ -92,6 +92,20 @@ def _tasks(scale: float) -> Measure:
     return Measure(entrants)
 
 
+def _backups(scale: float) -> Measure:
+    source = inputs.folder(inputs.tasks, 12)
+    flags = "--workers=4", f"--split-size={inputs.TASK_BYTES}"
+
+    def slowed(work: Path, limit: float) -> Reading:
+        marker = work / "slow"
+        reading = _kreduce("sleepy", source, *flags, f"--param=slow={marker}").run(work, limit)
+        assert reading.status or marker.is_symlink(), "no worker was slowed"
+        return reading
+
+    clean = _kreduce("sleepy", source, *flags, name="clean")
+    return Measure([clean, Entrant("slowed", slowed)], rounds=lambda asked: 1)
+
+
 def _right_answer(kind: str, source: Path) -> str:
     if kind != "values":
         return digest(read_lines(source))
@@ -120,6 +134,7 @@ LOCAL: dict[str, Callable[[float], Measure]] = {
     "scaling": _scaling,
     "startup": _startup,
     "tasks": _tasks,
+    "backups": _backups,
     "mrjob": _unchanged_mrjob,
     **{name: partial(_memory, name.removeprefix("memory-")) for name in MEMORY},
 }

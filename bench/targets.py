@@ -25,6 +25,7 @@ def targets(results: Results) -> Iterator[Target]:
         ("median", "kreduce", "floor", 2, "`median`, against the floor"),
         ("sort", "kreduce", "gnu_sort", 1.5, "`sort`, against GNU sort"),
         ("startup", "kreduce", "python", 1.5, "One small file, against importing grpc twice"),
+        ("backups", "slowed", "clean", 1.5, "One worker of four ten times slower, against none"),
         *[(name, "whole", "tenth", 12, f"`{name}`, against a tenth of it") for name in MEMORY],
     ]:
         if (ours := time(name, entrant)) and (theirs := time(name, base)):
