@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -93,4 +94,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run under way ends too
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("stopped: the same command goes on from here")
