@@ -79,6 +79,7 @@ def test_a_missing_claim_is_made_with_the_charts_class_but_only_to_copy_to(call,
     assert claim["spec"]["storageClassName"] == "fast"
     assert claim["spec"]["resources"]["requests"]["storage"] == "2Gi"
     assert pod["spec"]["containers"][0]["image"] == "kreduce:test"
+    assert "podAffinity" in pod["spec"]["affinity"]  # to the other users of a ReadWriteOnce claim
 
 
 def cut(passed, data):

@@ -88,7 +88,7 @@ def test_a_user_of_one_namespace_gets_from_local_books_to_a_local_result(user, t
     assert 'cannot list resource "mapreducejobs"' in refusal
 
 
-def test_a_copy_joins_the_node_of_a_job_that_holds_the_claim(user, tmp_path):
+def test_a_copy_works_while_a_job_holds_a_read_write_once_claim(user, tmp_path):
     waiting = "import os, time\nwhile not os.path.exists('/data/go'):\n    time.sleep(0.1)\n"
     write_job(tmp_path, waiting + "def mapper(path, line):\n    yield line, None\n")
     (tmp_path / "go").write_text("went\n")
