@@ -3,6 +3,7 @@
 It costs the task no system call, and can still be read when the task is stuck or dead.
 """
 
+import contextlib
 import mmap
 import time
 
@@ -16,6 +17,8 @@ class Pulse:
         self.progress = page[0:8].cast("Q")
         self._lease_end = page[8:16].cast("d")
         self._place = page[16:]
+        # A file for the place, if the supervisor too may die: Kubernetes' termination log.
+        self.last_words: str | None = None
 
     def advance(self) -> None:
         self.progress[0] += 1
@@ -29,6 +32,9 @@ class Pulse:
     def place(self, text: str) -> None:
         data = text.encode(errors="replace")[: len(self._place) - 1] + b"\0"
         self._place[: len(data)] = data
+        if self.last_words:
+            with contextlib.suppress(OSError), open(self.last_words, "wb") as file:
+                file.write(data[:-1])
 
     def extend_lease(self, until: float) -> None:
         self._lease_end[0] = until

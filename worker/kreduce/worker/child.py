@@ -35,6 +35,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     missing = setup.settings.spec.requirements
     while (message := frames.receive(inbox)) is not None:
         task = pb.Task.FromString(message)
+        pulse.last_words = os.environ.get("KREDUCE_LAST_WORDS") if task.alone else None
         try:
             if missing and task.kind != pb.Task.CLEAN:
                 from kreduce.worker.requirements import provide
@@ -44,6 +45,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
             report = pb.Report(id=task.id, result=runner.run(task))
         except TaskError as error:
             report = pb.Report(id=task.id, failure=_failure(error, task))
+        pulse.place = ""
         sys.stdout.flush()
         sys.stderr.flush()
         frames.send(outbox, report.SerializeToString())

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import threading
-from pathlib import Path
 
 import msgspec
 
@@ -66,8 +65,6 @@ class Slot:
             if not (self._working and self._process):
                 return pb.Running(id=self._task.id)
             pulse = self._process.pulse
-            if self._task.alone and (path := os.environ.get("KREDUCE_LAST_WORDS")):
-                Path(path).write_text(pulse.place)  # an OOM kill may take this process too
             return pb.Running(id=self._task.id, progress=pulse.progress[0], place=pulse.place)
 
     def renew(self, id: pb.AttemptId, until: float) -> None:
