@@ -5,7 +5,8 @@ import os
 import re
 import tokenize
 from collections.abc import Mapping
-from typing import Any, NamedTuple, get_args
+from types import NoneType
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
@@ -117,17 +118,32 @@ def apply_field_flags(args: argparse.Namespace, fields: Fields) -> None:
     for name, value in args.param:
         set_field(fields, f"params.{name}", value)
     for path, text in args.set:
-        set_field(fields, path, text if path.startswith("params.") else _parse_value(text))
+        set_field(fields, path, text if _locate(path)[1] else _parse_value(text))
 
 
 def set_field(fields: Fields, path: str, value: object) -> None:
-    path = path.removeprefix("spec.")
-    *parents, name = path.split(".", 1 if path.startswith("params.") else -1)
+    *parents, name = _locate(path)[0]
     for parent in parents:
         fields = fields.setdefault(parent, {})
         if not isinstance(fields, dict):
             raise UsageError(f"cannot set {path}: {parent} has no fields")
     fields[name] = value
+
+
+def _locate(path: str) -> tuple[list[str], bool]:
+    """The names along a field's path, and whether it holds text. A map's keys may have dots."""
+    names = path.removeprefix("spec.").split(".")
+    kind: object = Spec
+    for depth, name in enumerate(names):
+        if kind == dict[str, str]:
+            return [*names[:depth], ".".join(names[depth:])], True
+        if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
+            return names, False
+        declared = dict(zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True))
+        kind = get_type_hints(kind).get(declared.get(name, ""))
+        if get_args(kind)[1:] == (NoneType,):
+            kind = get_args(kind)[0]
+    return names, kind is str
 
 
 def to_spec(fields: Fields) -> Spec:

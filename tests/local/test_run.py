@@ -69,8 +69,8 @@ spec:
     def reducer(word, ones):
         yield word, sum(ones)
 """)
-    kreduce("run", "job.yaml", "--set", "output.separator='='")
-    assert output_lines(home / "out") == ["A=7", "C=2"]
+    kreduce("run", "job.yaml", "--set", "output.separator=|", "--set", "output.path=007")
+    assert output_lines(home / "007") == ["A|7", "C|2"]
 
 
 def test_files_named_like_standard_modules_do_not_break_the_workers(home):
