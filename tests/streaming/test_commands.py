@@ -95,7 +95,18 @@ def test_a_command_runs_without_a_shell(tmp_path):
     assert parts(tmp_path) == [b"$HOME * | a  b \\d\n"]
 
 
-def test_a_reducer_without_input_writes_nothing(tmp_path):
+def test_the_only_reducer_runs_even_without_input(tmp_path):
+    (tmp_path / "in").write_text("")
+    stream("-mapper", "cat", "-reducer", "wc -l")
+    assert parts(tmp_path) == [b"0\n"]
+
+
+def test_a_separator_for_keyed_input_is_refused():
+    flags = "-inputformat", "KeyValueTextInputFormat", "-D", "stream.map.input.field.separator=,"
+    assert "stream.map.input.field.separator" in stream(*flags, status=2).stderr
+
+
+def test_one_of_several_reducers_writes_nothing_without_input(tmp_path):
     (tmp_path / "in").write_text("a\n")
     stream("-reducer", "wc -l", "-numReduceTasks", 2)
     assert parts(tmp_path) == [b"1\n", b""]
@@ -171,7 +182,8 @@ def test_a_script_that_cannot_run_fails_the_job_with_the_cause(tmp_path, script,
         ("-D", "textinputformat.record.delimiter=;", "textinputformat.record.delimiter"),
         ("-D", "mapred.output.value.groupfn.class=G", "mapred.output.value.groupfn.class"),
         ("-D", "mapred.output.compress=true", "DefaultCodec"),
-        ("-D", "stream.map.output=rawbytes", "stream.map.output=rawbytes"),
+        ("-D", "stream.map.output=rawbytes", "stream.map.output is not"),
+        ("-D", "mapreduce.map.env=KEY=x", "mapreduce.map.env is not supported: use -cmdenv"),
         ("-D", "fs.s3a.secret.key=x", "fs.s3a.secret.key is not supported"),
         ("-numReduceTasks", "many", "many"),
         ("-input", "hdfs://name/logs", "hdfs://name/logs"),

@@ -61,7 +61,7 @@ _HADOOPS = re.compile(r"(mapred|mapreduce|stream|yarn|dfs|fs|io|ipc|hadoop|texti
 _CHANGES_THE_RESULT = re.compile(
     r"^stream\.((map|reduce)\.(in|out)put$|addenv)|ignoreKey|streamprocessor|\.class(es)?$"
     r"|\.skip\.|\.failures\.|\.cache\.(files|archives)|linespermap|recordreader|fieldsel"
-    r"|record\.delimiter|output\.basename|\.env$|inputdir|input\.dir$|^fs\.default"
+    r"|record\.delimiter|output\.basename|inputdir|input\.dir$|^fs\.default"
 )
 _S3_ACCESS = re.compile(r"fs\.s3.*(endpoint|key|token)", re.IGNORECASE)
 
@@ -80,9 +80,14 @@ class JobConf:
                 continue
             if _S3_ACCESS.match(name):
                 raise invalid(f"{name} is not supported: S3 is set up with AWS_* variables")
+            if name.endswith(".env"):
+                raise invalid(f"{name} is not supported: use -cmdenv")
             if _CHANGES_THE_RESULT.search(name) and value != "text":
-                raise invalid(f"{name}={value} is not supported, and would change the result")
+                raise invalid(f"{name} is not supported, and would change the result")
             self.ignored.append(name)
+        keyed = class_name(self.get(INPUT_FORMAT)) == "KeyValueTextInputFormat"
+        if keyed and self.separator(name := "stream.map.input.field.separator") != b"\t":
+            raise invalid(f"{name} is not supported with KeyValueTextInputFormat: leave it out")
 
     def get(self, name: str) -> str:
         return self.values.get(name, "")

@@ -149,9 +149,11 @@ class _Run:
         blocks = self._lines(groups)
         if self._step.reducer is None:
             return self._written(blocks)
-        if not (first := next(blocks, None)):
-            return ()  # Hadoop drops what a reducer without input writes
-        reduced = self._step.reducer(chain([first], blocks), self._call("reducer"))
+        if self.attempt.task.partitions > 1:  # the only reducer runs even so, as in a pipeline
+            if not (first := next(blocks, None)):
+                return ()  # Hadoop drops what a reducer without input writes
+            blocks = chain([first], blocks)
+        reduced = self._step.reducer(blocks, self._call("reducer"))
         return self._written(map(self._reduce_rule.rejoin, reduced))
 
     def _mapped(self, records: Pairs) -> Blocks:
