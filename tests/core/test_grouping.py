@@ -161,9 +161,11 @@ def test_a_long_run_leaks_nothing():
         for _ in range(runs):
             run()
         gc.collect()
+        # The interpreter's attribute cache keeps up to 4,096 names alive.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         return sys.getrefcount(shared), sys.getallocatedblocks(), psutil.Process().memory_info().rss
 
     before, after = measure(100), measure(1000)
     assert after[0] == before[0]
-    assert after[1] - before[1] < 200
+    assert after[1] - before[1] < 50
     assert after[2] - before[2] < 2 << 20

@@ -14,11 +14,13 @@ from kreduce.protocol import file_name, winning_files
 from kreduce.protocol.coordinator_pb2 import Task, Winners
 from kreduce.pulse import Pulse
 from kreduce.reasons import FilesLostError
-from kreduce.settings import JobSettings
+from kreduce.settings import JobSettings, is_remote
 from kreduce.shuffle.errors import UnreadableError, storage_error, storage_errors
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.spills import Spills
 from kreduce.storage import storage_at
+
+_UPLOAD = 32 << 20  # what writing to remote storage holds, and only after buffers are sized
 
 
 class Attempt:
@@ -37,7 +39,8 @@ class Attempt:
         self.counters: dict[str, int] = {}  # kreduce's own
         self.empty = False
         self.has_side_file = False  # then it must be a winner by name, even with no pairs
-        self._limit = limit
+        target = self.plan.staging if task.final else settings.scratch
+        self._limit = max(limit - _UPLOAD, limit // 2) if is_remote(target) else limit
         self._workspace = workspace
 
     def memory(self) -> int:

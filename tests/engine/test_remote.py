@@ -1,0 +1,35 @@
+"""Intermediate files in S3."""
+
+import pytest
+
+from kreduce.reasons import FilesLostError
+from kreduce.storage import storage_at
+from tests.command import output_lines
+from tests.engine.driver import Job, write_input
+from tests.storage.conftest import aws, bucket, server  # noqa: F401
+
+SORT = "total_order = True\ndef mapper(path, line): yield line, None"
+
+
+@pytest.fixture
+def job(tmp_path, bucket):  # noqa: F811
+    write_input(tmp_path, [f"{n * 7919 % 20_011:0100}" for n in range(20_011)])
+    job = Job(tmp_path, SORT, memory=8 << 20, input={"splitSize": "400Ki"}, reducers=2)
+    job.settings.scratch_root = bucket
+    return job
+
+
+def test_files_are_read_ahead_and_merged_in_several_passes(job):
+    assert output_lines(job.run().output) == [f"{n:0100}" for n in range(20_011)]
+
+
+def test_missing_files_are_named(job):
+    def remove_two(stage):
+        folder = f"{job.settings.scratch}/map-1"
+        for name in sorted(storage_at(folder).names(folder))[1:3]:
+            storage_at(folder).remove(f"{folder}/{name}")
+
+    job.after = remove_two
+    with pytest.raises(FilesLostError) as raised:
+        job.run()
+    assert raised.value.indexes == [1, 2]
