@@ -62,6 +62,12 @@ def test_utf16_read_as_utf8_is_refused_even_when_records_may_be_skipped(tmp_path
         with_skipping(job_on(tmp_path, "plain words\nand more\n".encode(encoding)))
 
 
+@pytest.mark.parametrize("option", ["cp1252", "latin-1"])
+def test_utf16_read_as_a_western_code_page_is_refused(tmp_path, option):
+    with fails(Reason.BAD_INPUT, "in.txt", "UTF-16"):
+        job_on(tmp_path, CLEAN.encode("utf-16"), encoding=option).values()
+
+
 @pytest.mark.parametrize(
     ("content", "told"),
     [(gzip.compress(b"a"), ".gz"), (b"PAR1\x15\x04", "--input-format"), (b"PK\x03\x04", "zip")],
@@ -127,6 +133,16 @@ def test_a_damaged_archive_is_never_a_shorter_result(tmp_path, ending, keep):
     packed = PACK[ending](b"".join(b"%d\n" % n for n in range(500)))
     with fails(Reason.BAD_INPUT, f"a.{ending}"):
         with_skipping(job_on(tmp_path, packed[keep], f"a.{ending}"))
+
+
+@pytest.mark.parametrize("ending", PACK)
+@pytest.mark.parametrize("at", [0, 20])
+def test_damage_in_a_later_member_is_never_a_shorter_result(tmp_path, ending, at):
+    whole = PACK[ending](b"line\n" * 50)
+    damaged = bytearray(whole)
+    damaged[at] ^= 0xFF
+    with fails(Reason.BAD_INPUT, f"a.{ending}"):
+        job_on(tmp_path, whole + damaged + whole, f"a.{ending}").values()
 
 
 def test_a_line_may_be_as_long_as_the_limit_and_no_longer(tmp_path, monkeypatch):

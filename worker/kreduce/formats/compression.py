@@ -29,7 +29,11 @@ def compressed(file: BinaryIO, kind: Compression) -> BinaryIO:
 
 
 def decompressed(file: BinaryIO, kind: Compression, name: str) -> BinaryIO:
-    return cast(BinaryIO, io.BufferedReader(_Checked(_open(file, kind, "rb"), kind, name), 1 << 16))
+    content = _open(file, kind, "rb")
+    if kind in ("bz2", "xz"):
+        # These take damage early in a later stream, as pbzip2 writes many, for the file's end.
+        content._buffer.raw._trailing_error = ()
+    return cast(BinaryIO, io.BufferedReader(_Checked(content, kind, name), 1 << 16))
 
 
 def _open(file: BinaryIO, kind: Compression, mode: Any) -> Any:

@@ -133,7 +133,8 @@ class Text:
         # NUL is valid UTF-8, so UTF-16 would otherwise be read as nonsense, and in silence.
         head = text[:200]
         if head.startswith((f"{MARK}ff{MARK}fe", f"{MARK}fe{MARK}ff")) or (
-            head.count("\0") > max(3, len(head) * 0.4) and self._file.encoding == "utf-8"
+            head.count("\0") > max(3, len(head) * 0.4)
+            and (self._file.encoding == "utf-8" or head.startswith(("ÿþ", "þÿ")))  # as in cp1252
         ):
             encoding = self._source.options.encoding
             problem = f"looks like UTF-16 from byte 0 on, not {encoding}: {_SET_ENCODING}"
