@@ -37,6 +37,8 @@ def sizes(job):
         ("*/*/c.txt", "in/x/c.txt"),
         ("in/*/", "in/x/c.txt in/x/y/d.log"),
         ("in/**/[bc].txt **/y/*.log", "in/b.txt in/x/c.txt in/x/y/d.log"),
+        ("**/in/**/*.log **/x/**/c.txt", "in/x/y/d.log in/x/c.txt"),
+        ("**/y/ in/**/*/", "in/x/y/d.log in/x/c.txt"),
         ("in/x/**", "in/x/c.txt in/x/y/d.log"),
     ],
 )

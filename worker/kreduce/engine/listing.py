@@ -64,14 +64,8 @@ def _glob(storage: Storage, folder: str, parts: list[str]) -> Iterator[Entry]:
         yield from _glob(storage, folder, rest) if any(rest) else [Entry(folder, is_folder=True)]
     elif part == "**":
         folder = posixpath.join(folder, "")
-        # The files that `rest` matches at any depth, or that lie in a folder which it matches.
-        tests = [_matcher(part) for part in rest if part not in ("", "**")]
-        for entry in storage.walk(folder):
-            names = entry.path.removeprefix(folder).split("/")
-            if any(
-                all(test(name) for test, name in zip(tests, names[at:], strict=False))
-                for at in range(len(names) - len(tests) + 1)
-            ):
+        for entry in storage.walk(folder):  # one listing, however many folders there are
+            if _leads_to(parts, entry.path.removeprefix(folder).split("/")):
                 yield entry
     else:
         if _MAGIC.search(part):
@@ -83,6 +77,17 @@ def _glob(storage: Storage, folder: str, parts: list[str]) -> Iterator[Entry]:
                 yield entry
             elif entry.is_folder:
                 yield from _glob(storage, entry.path, rest)
+
+
+def _leads_to(parts: list[str], names: list[str]) -> bool:
+    """Whether a pattern matches a file's path, or that of a folder above it."""
+    if not parts or not names:
+        return not parts
+    if parts[0] == "**":
+        return _leads_to(parts[1:], names) or _leads_to(parts, names[1:])
+    if parts[0] == "":
+        return _leads_to(parts[1:], names)
+    return fnmatch.fnmatchcase(names[0], parts[0]) and _leads_to(parts[1:], names[1:])
 
 
 def _matcher(part: str) -> Callable[[str], object]:
