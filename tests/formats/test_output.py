@@ -1,5 +1,6 @@
 import datetime
 import json
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -12,6 +13,7 @@ from kreduce.reasons import Reason
 from tests.jobs.tasks import Job, fails
 
 TABLES = pytest.mark.parametrize("format", ["jsonl", "parquet"])
+DAY, NOON = datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29, 12)
 
 
 def write(folder, *parts, schema=None, **output):
@@ -48,6 +50,14 @@ def test_text_has_strings_as_they_are_and_the_rest_as_json(tmp_path):
         "3|[1.5]",
         "",
         "",
+    ]
+
+
+def test_text_has_decimals_and_dict_keys_in_one_form_beside_a_null(tmp_path):
+    pairs = [(None, {True: Decimal("1.5"), None: other}) for other in (1, None)]
+    assert (write(tmp_path, pairs) / "part-00000").read_text().split() == [
+        '{"true":1.5,"null":1}',
+        '{"true":1.5,"null":null}',
     ]
 
 
@@ -122,6 +132,33 @@ def test_a_row_is_written_as_it_was_when_yielded(tmp_path, format):
 def test_a_tuple_of_mixed_types_becomes_a_struct(tmp_path):
     out = write(tmp_path, [(("a", 1), (2, 3))], format="parquet")
     assert in_duckdb(out, "parquet") == [{"key": {"_1": "a", "_2": 1}, "value": [2, 3]}]
+
+
+@pytest.mark.parametrize("pair", [(NOON, 5), (DAY, 5), (DAY, NOON), (1.5, True), ("a", 1)])
+def test_a_tuple_keeps_each_items_type_also_beside_a_none(tmp_path, pair):
+    table = pq.read_table(write(tmp_path, [("a", pair), ("b", None)], format="parquet"))
+    assert repr(table["value"].to_pylist()) == repr([{"_1": pair[0], "_2": pair[1]}, None])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([NOON, 5], None),
+        ([DAY, NOON], None),
+        ([NOON, NOON.replace(tzinfo=datetime.UTC)], None),
+        ([{"at": [DAY]}, {"at": [5]}], None),
+        ([np.float32(1.5)], pa.int64()),
+        ([Decimal("1.5")], pa.int64()),
+        ([[1.5]], pa.list_(pa.int64())),
+        (["abc"], pa.list_(pa.string())),
+        ([{"a": 1, "b": 2}], pa.struct([("a", pa.int64())])),
+        ([NOON], pa.date32()),
+    ],
+)
+def test_no_value_is_altered_to_fit_its_column(tmp_path, values, kind):
+    schema = None if kind is None else pa.schema([("n", kind)])
+    with fails(Reason.JOB_ERROR, "the column 'n'"):
+        write(tmp_path, [(None, {"n": n}) for n in values], schema=schema, format="parquet")
 
 
 @pytest.mark.parametrize("parts", [[[("a", 1), ("b", "x")]], [[("a", 1)], [("b", "x")]]])

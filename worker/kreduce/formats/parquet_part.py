@@ -8,6 +8,9 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import chain
+from numbers import Number
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
@@ -150,17 +153,48 @@ def _conform(table: Any, schema: Any) -> Any:
 
 
 def _column(values: list[Any], kind: Any) -> Any:
-    if kind is not None:
-        # pyarrow would cut 1.5 down to 1 in silence; a cast refuses.
-        inexact = pa.types.is_integer(kind) and any(isinstance(value, float) for value in values)
-        return pa.array(values).cast(kind) if inexact else pa.array(values, kind)
     try:
-        return pa.array(values)
+        column = pa.array(values, kind)
+        _check_fit(values, column.type)
+        return column
     except _CONVERSION_ERRORS:
-        if not all(isinstance(value, tuple) for value in values):
+        if kind is not None or not all(isinstance(value, tuple | None) for value in values):
             raise
     # A list holds one type, so a tuple such as ("a", 1) becomes a struct.
-    return pa.array([{f"_{at}": item for at, item in enumerate(value, 1)} for value in values])
+    structs = [v if v is None else {f"_{at}": x for at, x in enumerate(v, 1)} for v in values]
+    return _column(structs, None)
+
+
+def _check_fit(values: list[Any], kind: Any) -> None:
+    """In silence, pyarrow would cut 1.5 to 1, drop a field, or take 5 beside a date for a date."""
+    examples = {type(value): value for value in values if value is not None}
+    if pa.types.is_struct(kind):
+        rows = [value for value in values if isinstance(value, dict)]
+        for name in {name for row in rows for name in row}:
+            if name not in kind.names:
+                raise ValueError(f"the field {name!r} is not in {kind}")
+            _check_fit([row.get(name) for row in rows], kind.field(name).type)
+    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        if str in examples:
+            raise TypeError(f"{examples[str]!r:.40} is not a list")
+        lists = (value for value in values if isinstance(value, list | tuple | set))
+        _check_fit(list(chain.from_iterable(lists)), kind.value_type)
+    elif pa.types.is_integer(kind):
+        if examples.keys() - {int}:
+            for value in values:
+                if isinstance(value, Number) and value % 1:  # type: ignore[operator]
+                    raise ValueError(f"{value} is not a whole number")
+    elif pa.types.is_date(kind) and datetime in examples:
+        raise TypeError(f"{examples[datetime]} is not a date")
+    elif pa.types.is_timestamp(kind) and _mixes_zones(values):
+        raise TypeError("some datetimes have a time zone, and some have none")
+    elif len(examples) > 1 and not pa.types.is_nested(kind):
+        schemas = [pa.schema([("value", pa.infer_type([value]))]) for value in examples.values()]
+        pa.unify_schemas(schemas, promote_options="permissive")
+
+
+def _mixes_zones(values: list[Any]) -> bool:
+    return len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1
 
 
 def _plain(kind: Any) -> Any:

@@ -62,7 +62,9 @@ def as_text(value: Any) -> str:
     text = _as_json(value).decode()
     if "null" in text:  # perhaps for NaN or infinity, which text keeps
         plain = msgspec.to_builtins(value, enc_hook=_simplify)
-        return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+        kept = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+        if kept.count("null") < text.count("null"):
+            return kept
     return text
 
 
@@ -72,6 +74,8 @@ def is_table(value: Any) -> bool:
 
 
 def _simplify(value: Any) -> Any:
+    if value is None or isinstance(value, bool):  # as a dict's key
+        return json.dumps(value)
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
     if hasattr(value, "isoformat"):  # pandas' timestamps
