@@ -22,7 +22,8 @@ def mapper(path: str, row: dict[str, Any]) -> Iterator[tuple[str, Tagged]]:
     if isinstance(key, float) and key.is_integer():  # pandas stores ids with gaps as floats
         key = int(key)
     if key not in (None, ""):
-        yield str(key), (path.endswith(".parquet"), row)  # str, since CSV cells are strings
+        is_order = path.lower().endswith((".parquet", ".pq"))
+        yield str(key), (is_order, row)  # str, since CSV cells are strings
 
 
 def sort_values(value: Tagged) -> bool:

@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from networkx.algorithms.link_analysis.pagerank_alg import _pagerank_python
 
+from kreduce import testing
 from tests.command import kreduce, output_lines
 
 MANIFESTS = Path(__file__).parents[2] / "apps"
@@ -111,6 +112,12 @@ def test_join_agrees_with_duckdb():
     assert len(expected) > 500
     assert duckdb.sql(f"{columns} 'out/*.parquet' order by all").fetchall() == expected
     assert len(pd.read_parquet("out")) == len(expected)
+
+
+def test_join_knows_orders_by_each_extension_of_parquet():
+    orders = [(name, {"customer_id": 1, "file": name}) for name in ("a.pq", "b.PARQUET")]
+    joined = testing.run("join", [("c.csv", {"customer_id": "1"}), *orders])
+    assert [row["file"] for _, row in joined] == ["a.pq", "b.PARQUET"]
 
 
 def test_visits_agrees_with_pandas_and_lists_the_corrupt_lines():

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import kreduce
@@ -23,6 +24,7 @@ def run(folder, source, records=("a",), **params):
         ("x = 1", "none of"),
         (MAPPER + "def reduce(k, v): yield k, 1", "`reducer`"),
         (MAPPER + "def reduce(k, v): yield k, 1\ncombiner = reduce", "`reducer`"),
+        (MAPPER + 'def reduce(k, v): pass\nif __name__ == "__main__": reduce(1, [])', "`reducer`"),
         (MAPPER + "def reduce_fn(k, v): yield k, 1", "`reducer`"),
         (MAPPER + "def reduser(k, v): yield k, 1", "`reducer`"),
         (MAPPER + "INPUT_FORMAT = 'csv'", "`input_format`"),
@@ -97,6 +99,11 @@ def test_counters_add_ints_and_floats():
     assert type(counters["a"]) is int
 
 
+def test_a_counter_keeps_the_fraction_of_an_array_of_one_number():
+    counters = counting(("loss", np.array(0.75)), ("rows", np.array(2)))
+    assert repr(counters) == "{'loss': 0.75, 'rows': 2}"
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -150,6 +157,21 @@ def test_testing_gives_a_debugger_the_jobs_own_exception(tmp_path):
 def test_testing_takes_equal_keys_as_one_and_new_parameters_each_time(tmp_path):
     records = [(1, "a"), ([2], "b"), (1.0, "c"), ((2,), "d"), (None, "e")]
     output = run(tmp_path, "def reducer(k, v): yield k, ''.join(v)", records)
-    assert output == [(None, "e"), (1, "ac"), ((2,), "bd")]
+    assert output == [(None, "e"), (1, "ac"), ([2], "bd")]
     for letter in "ab":
         assert testing.run("grep", ["a", "b"], {"pattern": letter}) == [("input", letter)]
+
+
+def test_testing_gives_the_reducer_a_named_tuple_as_the_engine_does(tmp_path):
+    job = """
+        from collections import namedtuple
+
+        Place = namedtuple("Place", "x y")
+
+        def mapper(key, value):
+            yield Place(1, 2), value
+
+        def reducer(place, values):
+            yield place.x, place.y
+    """
+    assert run(tmp_path, job) == [(1, 2)]

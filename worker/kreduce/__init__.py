@@ -91,10 +91,11 @@ def _begin_task(before: Mapping[str, float]) -> None:
 
 def _plain_number(name: str, n: Any) -> float:
     """NumPy's numbers, bools and the like become ints and floats."""
-    if hasattr(n, "__index__"):
-        return int(n)
-    if hasattr(n, "__float__"):
-        return float(n)
+    try:
+        return int(n.__index__())  # an array or tensor of floats has this too, and refuses
+    except (AttributeError, TypeError):
+        if hasattr(n, "__float__"):
+            return float(n)
     raise TypeError(f"counter {name!r} takes an int or a float, not {n!r}")
 
 

@@ -101,7 +101,7 @@ def _groups(pairs: list[_Pair]) -> Iterator[tuple[Any, list[Any]]]:
     ordered = sorted(((encode_key(key), key, value) for key, value in pairs), key=itemgetter(0))
     for _, run in groupby(ordered, itemgetter(0)):
         group = list(run)
-        yield _as_key(group[0][1]), [value for _, _, value in group]
+        yield group[0][1], [value for _, _, value in group]
 
 
 def _combined(combiner: Function, key: Any, values: list[Any]) -> list[_Pair]:
@@ -109,10 +109,6 @@ def _combined(combiner: Function, key: Any, values: list[Any]) -> list[_Pair]:
     if any(encode_key(new) != encode_key(key) for new, _ in pairs):
         raise TaskError(Reason.JOB_ERROR, f"the combiner changed the key {key!r}")
     return pairs
-
-
-def _as_key(key: Any) -> Any:
-    return tuple(map(_as_key, key)) if isinstance(key, tuple | list) else key
 
 
 def _copies(pairs: Iterable[Any] | None) -> list[_Pair]:

@@ -8,6 +8,7 @@ from types import ModuleType
 
 _STEMS = {"map": "mapper", "reduce": "reducer", "combine": "combiner", "partition": "partitioner"}
 _ENDINGS = ("_fn", "_func", "_function", "fn", "func")
+_AS_A_SCRIPT = "__name__ == '__main__'"  # never so in a job
 
 
 def find_near_miss(module: ModuleType, missing: Sequence[str]) -> tuple[str, str] | None:
@@ -34,6 +35,8 @@ def _defined_and_unused(module: ModuleType) -> set[str]:
     defined: set[str] = set()
     used: set[str] = set()
     for statement in tree.body:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == _AS_A_SCRIPT:
+            continue
         names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
         loaded = {name.id for name in names if isinstance(name.ctx, ast.Load)}
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
