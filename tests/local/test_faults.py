@@ -59,6 +59,14 @@ def test_a_death_changes_neither_output_nor_counters(home, fault):
     assert done.stderr.endswith("lines: 4\n")
 
 
+def test_a_partitioner_may_call_hash_though_each_task_has_a_new_process(home, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    job = words(home, "if first_time('died-at-' + path[-5]): os._exit(1)")
+    job.write_text(job.read_text() + "def partitioner(word, n): return hash(word) % n")
+    done = kreduce("run", job, "in", "--workers", 1, "--split-size", 14, "--reducers", 9)
+    assert sorted(done.stdout.splitlines()) == COUNTS
+
+
 def test_a_task_that_holds_the_gil_times_out_and_runs_again(home):
     job = words(home, "if first_time(): sum(range(10**15))")
     assert kreduce("run", job, "in", "--set", "taskTimeoutSeconds=2").stdout.splitlines() == COUNTS

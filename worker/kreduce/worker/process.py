@@ -36,6 +36,8 @@ class TaskProcess:
             descriptors = requests, replies, page.fileno(), lifeline
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kreduce.worker.child", *map(str, descriptors)],
+                # A partitioner that calls hash() must get the same answer in every process.
+                env={"PYTHONHASHSEED": "0", **os.environ},
                 stdin=subprocess.DEVNULL,
                 stdout=printed,
                 stderr=printed,
