@@ -1,4 +1,4 @@
-# Merges sorted runs of blocks. Of equal keys the earlier run's comes first, so values keep their order.
+# Merges sorted runs of blocks. Among equal keys the earlier run wins, so values keep their order.
 
 cdef struct Run:
     uint64_t high, low  # the first 16 bytes of its key, which decide most comparisons
@@ -9,7 +9,7 @@ cdef struct Run:
 
 @cython.final
 cdef class Merge(Cursor):
-    """A tournament: each inner node of `losers` holds the run that lost there, and [0] the winner."""
+    """A tournament: `losers` holds the run that lost at each inner node, and at 0 the winner."""
 
     cdef list sources, blocks
     cdef Buffer memory
