@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from kreduce.ranges import from_ranges
-from kreduce_cli.errors import say
+from kreduce_cli.errors import printable, say
 
 if TYPE_CHECKING:
     from kreduce_operator.progress import Progress
@@ -36,7 +36,7 @@ def live_bars() -> Iterator[Watch]:
             )
         over = progress.phase in ("Succeeded", "Failed")
         note = "" if over else progress.message or ("" if progress.stages else "planning")
-        live.update(Group(table, *([Text(note, style="yellow")] if note else [])))
+        live.update(Group(table, *([Text(printable(note), style="yellow")] if note else [])))
 
     console = Console(stderr=True, soft_wrap=True)
     with Live(console=console, redirect_stdout=False, refresh_per_second=5) as live:

@@ -1,5 +1,6 @@
 """The two ways in which a command fails, and how it says so."""
 
+import re
 import sys
 
 
@@ -17,4 +18,9 @@ class UsageError(CommandError):
 
 def say(message: str) -> None:
     """Only results go to standard output."""
-    print(f"kreduce: {message}", file=sys.stderr, flush=True)
+    print(f"kreduce: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Messages and counters quote a job's data, which must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: f"\\x{ord(m[0]):02x}", text)

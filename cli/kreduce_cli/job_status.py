@@ -1,7 +1,6 @@
 """A job's status, for people and for scripts. It needs the resource alone."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -9,11 +8,10 @@ import msgspec
 
 from kreduce.quantity import show_size
 from kreduce.ranges import from_ranges
+from kreduce_cli.errors import printable
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.progress import Progress, Skew
 from kreduce_operator.scheduler.checkpoint import Checkpoint, Past
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def read_progress(job: Manifest) -> Progress:
@@ -58,7 +56,7 @@ def describe(job: Manifest) -> str:
         _table(("COUNTER", "VALUE"), sorted(progress.counters.items())),
         "\n".join(_failures(progress)),
     ]
-    return _printable("\n\n".join(filter(None, sections)))
+    return printable("\n\n".join(filter(None, sections)))
 
 
 def describe_all(jobs: list[Manifest]) -> str:
@@ -66,7 +64,7 @@ def describe_all(jobs: list[Manifest]) -> str:
         (job["metadata"]["name"], now.phase, now.maps, now.reduces, _duration(job), now.message)
         for job, now in zip(jobs, map(read_progress, jobs), strict=True)
     ]
-    return _printable(_table(("NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"), rows))
+    return printable(_table(("NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"), rows))
 
 
 def _skew(skew: Skew) -> tuple[str, str, str]:
@@ -106,8 +104,3 @@ def _table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in (heading, *rows) if row and rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def _printable(text: str) -> str:
-    """Messages and counters quote a job's data, which must not steer the terminal."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)

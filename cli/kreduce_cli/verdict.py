@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
-from kreduce_cli.errors import say
+from kreduce_cli.errors import printable, say
 
 if TYPE_CHECKING:
     from kreduce_operator.progress import Progress
@@ -13,10 +13,10 @@ def tell_verdict(progress: "Progress") -> int:
     """Returns the exit status."""
     if progress.phase == "Succeeded":
         for name, value in sorted(progress.counters.items()):
-            print(f"{name}: {value}", file=sys.stderr)
+            print(f"{printable(name)}: {value}", file=sys.stderr)
         return 0
     causes = [failure for failure in progress.failures if failure.message[:80] in progress.message]
     if causes and causes[-1].traceback:
-        print(causes[-1].traceback.rstrip(), file=sys.stderr)
+        print(printable(causes[-1].traceback.rstrip()), file=sys.stderr)
     say(f"the job failed: {progress.message}")
     return 1

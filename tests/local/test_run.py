@@ -110,8 +110,10 @@ def test_a_wrong_call_exits_with_2(home, arguments, said):
         ("def mapper(p, line): yield line, 1 / 0", "in/b.txt", ["1 / 0", "in/b.txt"]),
         ("def mapper(p, line): yield 'ab'", "in/b.txt", ["pair", "'ab'"]),
         ("import os\ndef mapper(p, line): os.abort()", "in/b.txt", ["signal 6", "in/b.txt"]),
+        ("def reducer(key, values): yield key, len(values)", "in", ["list(values)"]),
+        ("def mapper(p, line): raise OSError(chr(27) + '[2J')", "in", [r"OSError: \x1b[2J at"]),
     ],
-    ids=["missing path", "syntax error", "exception", "not a pair", "crash"],
+    ids=["missing path", "syntax error", "exception", "not a pair", "crash", "len", "escape"],
 )
 def test_a_failed_job_gives_one_message_and_no_output(home, job, source, said):
     done = kreduce("run", write_job(home, job), source, "-o", "deep/out", status=1)

@@ -51,6 +51,8 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
         message = f"in {role}: {error}"
     else:
         message = f"{role} raised {summary(error)}"
+        if isinstance(error, TypeError) and "native.Values'" in message:
+            message += "; the values can only be read once, in order: take list(values) first"
     reason = Reason.JOB_ERROR
     if isinstance(error, MemoryError):
         reason = Reason.OUT_OF_MEMORY
