@@ -199,6 +199,18 @@ def test_a_new_coordinator_keeps_winners_and_adopts_what_still_runs():
     assert story.stages["map-1"] == "0-1"
 
 
+def test_a_twin_adopts_no_reader_of_winners_that_it_did_not_choose():
+    story = Story(splits=1)
+    given_up = story.take("a")
+    twin = Scheduler(story.spec, story.scheduler.checkpoint(), story.now)
+    story.wait(11)
+    story.finish(story.take("b"))
+    twin.report("a", given_up.id, Success(), story.now)
+    reader = story.take("b")
+    assert twin.stage.name == reader.id.stage == "reduce-1"
+    assert twin.heartbeat("b", {reader.id: (0, "")}, story.now) == [reader.id]
+
+
 def test_a_lost_file_is_made_again_and_what_read_it_is_dropped():
     story = Story(splits=3)
     story.run_until("reduce-1", counters={"maps": 1})

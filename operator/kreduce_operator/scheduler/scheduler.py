@@ -35,6 +35,8 @@ class Scheduler:
         self._saved_version = 0
         self._clean = Stage(SavedStage(Position(Kind.CLEAN)), 1)
         self._wrote_files = bool(checkpoint.route or checkpoint.stages[0].running)
+        # Only here can an earlier coordinator have given out the same input as this one would.
+        self._resumed = self.stage
         self._adopted: set[AttemptId] = set()
         self._stragglers: list[Attempt] = []
 
@@ -208,10 +210,11 @@ class Scheduler:
         if attempt := stage.find(id):
             return attempt if attempt.worker == worker else None
         epoch, generation, _ = map(int, id.name.split("-"))
-        inherited = 0 < epoch < self.epoch and generation == stage.generation
+        same_input = stage is self._resumed and generation == stage.generation
         wanted = id.stage == stage.name and id.task < stage.total and id.task not in stage.winners
-        fresh = id not in self._adopted and len(self._adopted) < 2 * MAX_TASKS
-        if not (inherited and wanted and fresh) or self.suspended or self.cleaned:
+        inherited = 0 < epoch < self.epoch and id not in self._adopted
+        closed = self.suspended or self.cleaned or len(self._adopted) > 2 * MAX_TASKS
+        if closed or not (inherited and same_input and wanted):
             return None
         self._adopted.add(id)
         attempt = Attempt(id, worker, now, now, now, adopted=True)
