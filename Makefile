@@ -7,9 +7,10 @@ READY := .venv/installed
 run: $(READY)
 	$(BIN)/kreduce run wordcount LICENSE
 
-$(READY): pyproject.toml constraints.txt $(wildcard worker/kreduce/core/*.p[xy][ix] worker/kreduce/core/*.h)
+$(READY): pyproject.toml setup.py constraints.txt $(wildcard worker/kreduce/core/*.p[xy][ix] worker/kreduce/core/*.h)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q worker operator cli apps
 	touch $@
 
 test: $(READY)
