@@ -42,6 +42,29 @@ def api_away():
         cluster("api", "start")
 
 
+@contextmanager
+def operator_throttled():
+    """Gives the operator's requests a priority level that refuses all but one at a time."""
+    base, metadata = "/apis/flowcontrol.apiserver.k8s.io/v1", {"name": "throttle-kreduce"}
+    limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
+    level = {"type": "Limited", "limited": limited | {"limitResponse": {"type": "Reject"}}}
+    account = {"namespace": OPERATOR_NAMESPACE, "name": "kreduce"}
+    anything = {key: ["*"] for key in ("verbs", "apiGroups", "resources", "namespaces")}
+    rule = {
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
+        "resourceRules": [anything | {"clusterScope": True}],
+    }
+    flow = {"priorityLevelConfiguration": metadata, "matchingPrecedence": 100, "rules": [rule]}
+    objects = {"prioritylevelconfigurations": level, "flowschemas": flow}
+    try:
+        for plural, spec in objects.items():
+            api("POST", f"{base}/{plural}", {"metadata": metadata, "spec": spec})
+        yield
+    finally:
+        for plural in objects:
+            api("DELETE", f"{base}/{plural}/{metadata['name']}")
+
+
 def worker_nodes():
     nodes = api("GET", "/api/v1/nodes", labelSelector="!node-role.kubernetes.io/control-plane")
     return sorted(node["metadata"]["name"] for node in nodes["items"])

@@ -2,13 +2,24 @@
 
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import requests
 
 from tests.books import needs_books
 from tests.cluster import faults
 from tests.cluster.gated import GatedJob
-from tests.cluster.harness import ROOT, api, helm_upgrade, kubectl, operator_pod, run, until
+from tests.cluster.harness import (
+    ROOT,
+    api,
+    helm_upgrade,
+    kubectl,
+    operator_pod,
+    operator_port,
+    run,
+    until,
+)
 
 pytestmark = needs_books
 SMALL = {"limits": {"memory": "200Mi"}}
@@ -78,6 +89,7 @@ def test_workers_go_on_while_status_writes_fail_with_500(space, clean):
         until(lambda: "InternalError" in space.kubectl(*probe, check=False).stderr)
         job.open("map")
         job.held("map", 5)
+        until(lambda: "OperatorError" in job.events())
         assert not job.arrivals("reduce")  # no reader starts before the winners are saved
     finally:
         api("DELETE", f"{hooks}/{space.name}")
@@ -93,6 +105,7 @@ def test_an_operator_that_finds_a_higher_epoch_stands_back_and_later_takes_a_new
     api("PATCH", f"{job.url}/status", {"status": {"epoch": 7, "checkpoint": checkpoint}})
     job.open("map")
     assert job.complete_like(clean)["epoch"] == 8
+    assert "OperatorError" in job.events()
 
 
 @pytest.mark.alone
@@ -145,6 +158,27 @@ def test_workers_go_on_while_the_api_server_is_away_for_a_minute(space, clean):
     assert job.complete_like(clean)["failures"] == []
     assert len(job.arrivals("map", "free")) == 8
     assert operator_pod()["status"]["containerStatuses"] == operator
+
+
+@pytest.mark.alone
+def test_workers_go_on_while_the_api_server_answers_429(space, clean):
+    job = GatedJob(space, "map", workers=1)
+    job.held("map")
+
+    def a_burst_is_throttled():
+        with ThreadPoolExecutor(8) as pool:
+            names = [f"burst-{len(burst) + n}" for n in range(8)]
+            burst.extend(pool.map(lambda name: space.submit(name, suspend=True), names))
+        with operator_port(8080) as address:
+            return 'code="429"' in requests.get(f"http://{address}/metrics", timeout=10).text
+
+    burst = []
+    with faults.operator_throttled():
+        until(a_burst_is_throttled)
+        job.open("map")
+        job.complete_like(clean)
+        until(lambda: all(each.condition("Suspended") for each in burst))
+    assert len(job.arrivals("map", "free")) == 8
 
 
 @pytest.mark.alone

@@ -170,7 +170,9 @@ def test_a_failed_job_keeps_its_traceback_and_logs_after_its_pods_are_gone(space
         ({"input": {"paths": ["x"], "splitSize": "0"}}, "is not a size"),
         ({"output": {"path": "/tmp/out"}}, "would be lost with the pod"),
         ({"template": {"spec": {"containers": ["worker"]}}}, "is not a pod template"),
+        ({"params": {"table": "x" * 1_400_000}}, "may have 700Ki"),
     ],
+    ids=["size", "output", "template", "huge"],
 )
 def test_a_job_that_could_never_work_fails_without_a_pod(space, spec, said):
     job = space.submit(**spec)

@@ -46,8 +46,14 @@ def test_the_deadline_fails_the_job_and_its_pods_and_files_go(space):
 def test_suspend_and_the_deadline_wait_for_a_commit(space, clean):
     job = GatedJob(space, "commit", workers=1)
     job.held("commit")
-    job.change(activeDeadlineSeconds=1)
-    job.change(suspend=True)
+    for name, change in {
+        "first": {"activeDeadlineSeconds": 1},
+        "second": {"suspend": True},
+    }.items():
+        job.change(**change)
+        witness = space.submit(name, suspend=True)  # the operator sees it after the change
+        until(lambda witness=witness: witness.status)
+        assert job.status["phase"] == "Reducing"
     job.open("commit")
     job.complete_like(clean)
 

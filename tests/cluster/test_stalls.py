@@ -76,6 +76,8 @@ def test_a_worker_that_cannot_reach_the_operator_is_reported(space):
     alias = {"ip": "127.0.0.1", "hostnames": ["kreduce.default.svc"]}
     job = space.submit(template={"spec": {"hostAliases": [alias]}})
     assert "kreduce.default.svc:7070" in job.stall("OperatorUnreachable")
+    job.change(startTimeoutSeconds=1)
+    job.fail("StartTimeout")
 
 
 def test_many_jobs_in_a_small_quota_all_finish_and_none_times_out(space):

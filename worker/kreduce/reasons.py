@@ -42,6 +42,7 @@ class Reason(StrEnum):
     WAITING_FOR_QUOTA = "WaitingForQuota"
     WAITING_FOR_ROOM = "WaitingForRoom"
     OPERATOR_TOO_OLD = "OperatorTooOld"
+    OPERATOR_ERROR = "OperatorError"
 
     # These make a job wait, and end it at startTimeoutSeconds.
     IMAGE_PULL_FAILED = "ImagePullFailed"

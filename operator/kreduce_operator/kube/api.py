@@ -40,7 +40,9 @@ class Api:
             data = await response.read()  # type: ignore[no-untyped-call]
         except (aiohttp.ClientError, TimeoutError) as error:
             metrics.API_REQUESTS.labels(method, "none").inc()
-            raise ApiError(0, f"the API server does not answer: {error!r}") from error
+            # Not its repr, which may hold the request's headers, and so the token.
+            why = f"{type(error).__name__}: {error}"
+            raise ApiError(0, f"the API server does not answer: {why}") from None
         metrics.API_REQUESTS.labels(method, response.status).inc()
         try:
             answer = msgspec.json.decode(data, type=Manifest)

@@ -59,9 +59,11 @@ class Cluster:
         """The latest word on a pod or a claim, warnings first. Some causes stand nowhere else."""
         meta = body["metadata"]
         selector = f"involvedObject.uid={meta['uid']}"
-        found = await self.api.call(
-            "GET", path("events", meta["namespace"]), fieldSelector=selector
-        )
+        url = path("events", meta["namespace"])
+        try:
+            found = await self.api.call("GET", url, fieldSelector=selector)
+        except ApiError as error:
+            return f"its events cannot be read: {error}"
         ranked = [
             (
                 each.get("type") == "Warning",

@@ -19,7 +19,7 @@ PODS_A_PASS = 10  # so that a wide job's status is not kept waiting
 NODE_ANSWER_SECONDS = 10
 JOIN_SECONDS = 5
 RETRY_SECONDS = 2
-LONGEST_RETRY_SECONDS = 60
+LONGEST_RETRY_SECONDS = 30
 MAX_FALSE_STARTS = 3
 SLOW_START_SECONDS = 7  # from when a start counts as stalled though nothing is known to be wrong
 
@@ -114,7 +114,11 @@ class Crew:
         if cause.reason == Reason.TASK_CRASHED and not member.joined:
             cause = Cause(Reason.WORKER_CRASHED, f"before its first task, {cause.message}")
         metrics.LOST.labels(cause.reason).inc()
-        self._warn(cause)
+        # No supervisor was left to store this log, and it goes with the pod.
+        log = "" if disrupted else diagnosis.end_of_log(member.pod)
+        self._warn(
+            cause._replace(message=f"{cause.message}. Its log ends:\n{log}") if log else cause
+        )
         self._last_loss = cause
         # Pods that fail together count once, and those of an earlier operator process not at all.
         if member.joined or member.round != self._false_starts:
@@ -127,7 +131,11 @@ class Crew:
         self._next_try = time.monotonic() + min(2**self._false_starts / 2, LONGEST_RETRY_SECONDS)
         if cause.reason == Reason.OPERATOR_UNREACHABLE:
             self._cluster.suspect(member.pod["spec"]["nodeName"])
-        hopeless = cause.reason == Reason.BAD_IMAGE or self._false_starts >= MAX_FALSE_STARTS
+            return  # a network may come back, so it has until startTimeoutSeconds
+        never_worked = self._coordinator.scheduler.pipeline.route is None
+        hopeless = never_worked and (
+            cause.reason == Reason.BAD_IMAGE or self._false_starts >= MAX_FALSE_STARTS
+        )
         if hopeless and not self._coordinator.workers:
             self._coordinator.abort(cause.reason, cause.message)
 

@@ -73,6 +73,12 @@ def ending(pod: Manifest) -> Cause | None:
     return Cause(Reason.WORKER_LOST, f"pod {name} ended: {status.get('message', 'no cause given')}")
 
 
+def end_of_log(pod: Manifest) -> str:
+    """Without last words from a task, the kubelet gives the end of the log, line end and all."""
+    text: str = _worker_state(pod).get("terminated", {}).get("message", "")
+    return text[-700:] if text.endswith("\n") else ""
+
+
 def _exit_cause(pod: Manifest, end: Manifest) -> Cause:
     name, container = pod["metadata"]["name"], worker_container(pod)
     code, text = end["exitCode"], end.get("message", "")
@@ -89,8 +95,7 @@ def _exit_cause(pod: Manifest, end: Manifest) -> Cause:
         message = f"{image} has no kreduce that runs; build it FROM kreduce's image: {last_line}"
         return Cause(Reason.BAD_IMAGE, message)
 
-    # Without last words from a task, the kubelet puts the end of the log here, line end and all.
-    place = "" if text.endswith("\n") else text
+    place = "" if end_of_log(pod) else text
     limit = container.get("resources", {}).get("limits", {}).get("memory", "not set")
     memory = f"its limit is {limit} (resources.limits.memory)"
     if end.get("reason") == "OOMKilled":

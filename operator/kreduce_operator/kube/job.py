@@ -13,6 +13,7 @@ from contextlib import suppress
 
 import msgspec
 
+from kreduce.quantity import show_size
 from kreduce.reasons import Reason
 from kreduce.spec import Spec
 from kreduce_operator.coordinator import Coordinator
@@ -25,6 +26,7 @@ from kreduce_operator.kube.mirror import job_key
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.kube.outputs import Writer, output_holder
 from kreduce_operator.kube.places import Places
+from kreduce_operator.messages import one_line
 from kreduce_operator.timeline import Outcome
 
 WRITE_SECONDS = 0.5
@@ -35,6 +37,8 @@ FENCED_SECONDS = 20
 CLEAN_UP_START_SECONDS = 30
 CLEAN_UP_SECONDS = 300
 EVENTS_A_REASON = 20
+FAILURES_TO_TELL = 5
+MAX_SPEC_BYTES = 700 << 10  # etcd takes 1.5 MB, and the status needs the rest
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +59,7 @@ class Job:
         self._holds_output = status.read_standing(body).holds_output
         self._epoch = 0  # the highest that the status may have while the job is this process's
         self._claimed = False
+        self._fenced_pause = FENCED_SECONDS
         self._written: Manifest = {}
         self._next_write = 0.0
         self._workerless_since = self._blocked_since = time.monotonic()
@@ -79,22 +84,32 @@ class Job:
 
     async def run(self) -> None:
         """Until it is cancelled, which the job's deletion does."""
+        failures = 0
         try:
             while True:
                 self._woken.clear()
                 try:
-                    pause = await self._sync()
-                    while self._unposted:
-                        await self._cluster.post(self.body, self._unposted.pop(0))
+                    pause, failures = await self._sync(), 0
                 except Exception as error:
-                    self._log.warning("will retry: %s", error, exc_info=type(error) is not ApiError)
+                    failures += 1
+                    self._note_failure(error, failures)
                     await asyncio.sleep(IDLE_PASS_SECONDS)
-                    if isinstance(error, ApiError) and error.status == 0:
-                        self._blocked_since = time.monotonic()  # an outage is not the job's time
-                else:
-                    await self._rest(pause)
+                    pause = 0
+                await self._post_events()
+                await self._rest(pause)
         finally:
             self._let_go()
+
+    def _note_failure(self, error: Exception, count: int) -> None:
+        self._log.warning("will retry: %s", error, exc_info=not isinstance(error, ApiError))
+        if isinstance(error, ApiError) and error.status in (0, 429):
+            self._blocked_since = time.monotonic()  # an outage is not the job's time
+        elif count % 60 == FAILURES_TO_TELL:  # the status may be what cannot be written
+            self._warn(Cause(Reason.OPERATOR_ERROR, one_line(f"the operator is stuck: {error}")))
+
+    async def _post_events(self) -> None:
+        while self._unposted:
+            await self._cluster.post(self.body, self._unposted.pop(0))
 
     async def _rest(self, seconds: float | None) -> None:
         """Tasks may end a thousand times a second: they wait for the next write that is due."""
@@ -121,8 +136,10 @@ class Job:
         if self.crew and standing.epoch > self._epoch:
             self._let_go()
             if self._claimed:
-                self._log.warning("another operator process has taken this job over")
-                await asyncio.sleep(FENCED_SECONDS)  # and take it back, as that one may be gone
+                self._warn(Cause(Reason.OPERATOR_ERROR, "a second operator has taken the job"))
+                await self._post_events()
+                await asyncio.sleep(self._fenced_pause)  # and take it back: that one may be gone
+                self._fenced_pause *= 2
             return 0
         if self._is_over(standing):
             return await self._retire(standing)
@@ -133,6 +150,11 @@ class Job:
 
     def _read_spec(self) -> tuple[Spec, Places]:
         """Raises ValueError for a job that could never run."""
+        if (size := len(msgspec.json.encode(self.body["spec"]))) > MAX_SPEC_BYTES:
+            raise ValueError(
+                f"the spec has {show_size(size)}, and may have {show_size(MAX_SPEC_BYTES)}:"
+                " name folders or globs in place of files, and put data on the claim"
+            )
         spec = msgspec.convert(self.body["spec"], Spec)
         return spec, pods.check(self.body, spec, self._cluster.config)
 
