@@ -7,6 +7,7 @@ is set, and then calls `saved()`.
 import asyncio
 import time
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -129,17 +130,14 @@ class Coordinator:
             messages.read_id(each.id): (each.progress, messages.one_line(each.place))
             for each in request.running
         }
-        self._meet(request.worker)
+        self._hear(request.worker, request.reports)
         unwanted = self.scheduler.heartbeat(request.worker, running, self.now)
         self._settle()
         return pb.HeartbeatReply(cancel=map(messages.write_id, unwanted), over=self.finished)
 
     async def poll(self, request: pb.PollRequest) -> pb.PollReply:
         worker, scheduler = request.worker, self.scheduler
-        self._meet(worker)
-        if request.HasField("report"):
-            id, outcome = messages.read_id(request.report.id), messages.read_outcome(request.report)
-            scheduler.report(worker, id, outcome, self.now)
+        self._hear(worker, request.reports)
         attempt = scheduler.assign(worker, self.now)
         self._settle()
         if not (attempt or self.finished or self._clock.cancelling()):
@@ -151,7 +149,12 @@ class Coordinator:
                 self._waiting.pop(future, None)
             attempt = future.result() if future.done() else None
         if attempt and scheduler.stage.find(attempt.id):
-            return pb.PollReply(task=self._task(attempt, request.processes))
+            reply = pb.PollReply(task=self._task(attempt, request.processes))
+            # Its pace says nothing of another stage.
+            if request.reports and request.reports[-1].id.stage == attempt.id.stage:
+                more = scheduler.assign_more(worker, request.room - 1, self.now)
+                reply.more.extend(messages.write_id(each.id) for each in more)
+            return reply
         return pb.PollReply(over=self.finished)
 
     # Inside
@@ -175,11 +178,14 @@ class Coordinator:
                 self.changed.set()
             self._settle()
 
-    def _meet(self, worker: str) -> None:
+    def _hear(self, worker: str, reports: Iterable[pb.Report]) -> None:
         if worker not in self.workers:
             self.workers.add(worker)
             self.scheduler.roster.hear(worker, self.now)
             self.changed.set()
+        for report in reports:
+            id, outcome = messages.read_id(report.id), messages.read_outcome(report)
+            self.scheduler.report(worker, id, outcome, self.now)
 
     def _settle(self) -> None:
         """After any event: gives tasks to those who wait, and notes what has ended."""

@@ -40,7 +40,9 @@ def write_id(id: AttemptId) -> pb.AttemptId:
     return pb.AttemptId(stage=id.stage, index=id.task, attempt=id.name)
 
 
-def read_outcome(report: pb.Report) -> Success | Failure:
+def read_outcome(report: pb.Report) -> Success | Failure | None:
+    if not report.WhichOneof("outcome"):
+        return None
     if report.HasField("failure"):
         return _read_failure(report.failure)
     result = report.result

@@ -67,6 +67,28 @@ def test_a_partitioner_may_call_hash_though_each_task_has_a_new_process(home, mo
     assert sorted(done.stdout.splitlines()) == COUNTS
 
 
+def test_a_slow_task_among_very_short_ones_holds_up_no_other(home):
+    (home / "numbers").write_text("".join(f"{n:03}\n" for n in range(600)))
+    job = """
+    import os, time
+    import kreduce
+
+    def mapper(path, line):
+        while line == "200" and os.path.getsize("seen") < 599:
+            time.sleep(0.01)
+        with open("seen", "a") as seen:
+            seen.write("x")
+        kreduce.count("lines")
+        return ()
+
+    def reducer(key, values):
+        return ()
+    """
+    flags = ["--split-size", 4, "--workers", 2, "--set", "backupTasks=false"]
+    assert kreduce("run", write_job(home, job), "numbers", *flags).stderr == "lines: 600\n"
+    assert (home / "seen").read_text() == "x" * 600
+
+
 def test_a_task_that_holds_the_gil_times_out_and_runs_again(home):
     job = words(home, "if first_time(): sum(range(10**15))")
     assert kreduce("run", job, "in", "--set", "taskTimeoutSeconds=2").stdout.splitlines() == COUNTS

@@ -36,7 +36,7 @@ def test_callers_without_the_secret_or_the_certificate_get_nothing_and_change_no
 
         member = Connection(address, lambda: secret, certificate)
         assert refusal(member, "Join", pb.JoinRequest(protocol=99)) == "FAILED_PRECONDITION"
-        nonsense = pb.PollRequest(worker="w", report=pb.Report(id=pb.AttemptId(attempt="../x")))
+        nonsense = pb.PollRequest(worker="w", reports=[pb.Report(id=pb.AttemptId(attempt="../x"))])
         assert refusal(member, "Poll", nonsense) == "INVALID_ARGUMENT"
 
         with worker(command) as joined:

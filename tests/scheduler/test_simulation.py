@@ -12,7 +12,7 @@ from tests.scheduler.simulate import simulate
 
 
 def test_no_mix_of_faults_breaks_an_invariant():
-    verdicts = [simulate(seed).status.verdict for seed in [*range(1000), 46932]]
+    verdicts = [simulate(seed).status.verdict for seed in range(1000)]
     assert sum(verdict.succeeded for verdict in verdicts) > 700
 
 

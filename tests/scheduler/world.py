@@ -82,7 +82,7 @@ class World:
             self.start_worker()
         faults = [self.crash_operator] * 3 + [self.lose_file] * 3 + [self.start_twin]
         faults += [self.evict_worker, self.kill_worker, self.cut_worker, self.break_worker]
-        faults += [self.suspend]
+        faults += [self.suspend, self.storm]
         for _ in range(rng.randint(0, 8)):
             self.later(rng.uniform(0, 40), rng.choice(faults))
         self.later(1, self.tick)
@@ -133,7 +133,7 @@ class World:
         for operator in self.operators:
             for name in operator.scheduler.tick(self.now):
                 worker = next((w for w in self.workers if w.name == name), None)
-                if worker and self.chance(0.5):  # or it lives on, as a zombie that comes back
+                if worker and self.chance(0.4):  # or it lives on, as a zombie that comes back
                     self.replace(worker, Reason.WORKER_LOST, delay=self.random.uniform(0, 20))
         self.later(1, self.tick)
 
@@ -187,6 +187,10 @@ class World:
             operator.waiting = [waiter for waiter in operator.waiting if waiter[1] is not slot]
             operator.waiting.append((worker, slot, call))
 
+    def hear_hand_back(self, worker, id):
+        if self.operators:
+            self.random.choice(self.operators).scheduler.report(worker.name, id, None, self.now)
+
     def hear_heartbeat(self, worker, running):
         if self.operators:
             scheduler = self.random.choice(self.operators).scheduler
@@ -218,7 +222,10 @@ class World:
             self.later(8, self.poll, worker, slot, slot.call)
 
     def begin(self, worker, slot, call, id, inputs):
-        if worker.alive and slot.call == call:
+        if worker.alive and slot.call == call and self.chance(0.02):
+            self.send(worker, self.hear_hand_back, id)
+            self.poll(worker, slot, call)
+        elif worker.alive and slot.call == call:
             slot.call += 1
             slot.id, slot.outcome, slot.hung = id, None, self.chance(self.buggy / 4)
             if slot.hung:
@@ -300,6 +307,14 @@ class World:
     def lose_file(self):
         if self.files:
             self.lost.add(self.random.choice(list(self.files)[-6:]))
+
+    def storm(self):
+        """A worker is cut off for so long that it misses a rollback and a restart."""
+        if self.workers:
+            seconds = self.random.uniform(15, 40)
+            self.random.choice(self.workers).cut_until = self.now + seconds
+            self.lose_file()
+            self.later(seconds - self.random.uniform(0, 10), self.crash_operator)
 
     def suspend(self, wanted=True):
         self.spec = msgspec.structs.replace(self.spec, suspend=wanted)

@@ -48,8 +48,11 @@ class Failure:
     lost: Mapping[int, str] = field(default_factory=dict)  # task -> the winner whose file it was
 
 
+Outcome = Success | Failure | None  # None: no longer needed, or handed back
+
+
 @dataclass(frozen=True)
 class Ending:
     attempt: Attempt
     at: float
-    outcome: Success | Failure | None  # None: no longer needed
+    outcome: Outcome

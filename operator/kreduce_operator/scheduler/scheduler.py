@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kreduce.reasons import FATAL, Reason
 from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
-from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Success
+from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Outcome, Success
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, SavedStage, Verdict
 from kreduce_operator.scheduler.pipeline import Pipeline
 from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
@@ -15,6 +15,8 @@ from kreduce_operator.scheduler.stage import Stage
 ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what they run
 SHUN_SECONDS = 30.0  # how long a failed task waits for a worker that has not failed it
 SUSPECT_AFTER_DISRUPTIONS = 3
+MAX_BATCH = 32
+PLENTY = 100  # idle tasks
 MAX_LOSSES = 4  # of one task's file
 
 
@@ -64,7 +66,7 @@ class Scheduler:
     @property
     def may_assign(self) -> bool:
         held = self.must_save or self.suspended or self.cleaned
-        return not held and (self.stage.has_idle or bool(self._stragglers))
+        return not held and (self.stage.idle > 0 or bool(self._stragglers))
 
     # Saving
 
@@ -129,6 +131,13 @@ class Scheduler:
         self.roster.hear(worker, now)
         return attempt
 
+    def assign_more(self, worker: str, count: int, now: float) -> list[Attempt]:
+        """For a worker whose tasks are very short, while there are plenty left for the others."""
+        if self.stage.idle < PLENTY or self.stage.suspects:
+            return []
+        attempts = (self.assign(worker, now) for _ in range(min(count, MAX_BATCH - 1)))
+        return [attempt for attempt in attempts if attempt]
+
     def heartbeat(
         self, worker: str, running: Mapping[AttemptId, tuple[int, str]], now: float
     ) -> list[AttemptId]:
@@ -144,13 +153,15 @@ class Scheduler:
                 unwanted.append(id)
         return unwanted
 
-    def report(self, worker: str, id: AttemptId, outcome: Success | Failure, now: float) -> None:
-        """Reports of attempts that were given up, and repeated reports, change nothing."""
+    def report(self, worker: str, id: AttemptId, outcome: Outcome, now: float) -> None:
+        """None hands the task back. Repeats, and reports of attempts given up, change nothing."""
         if attempt := self._recognise(worker, id, now):
             if isinstance(outcome, Success):
                 self._succeed(attempt, outcome, now)
-            else:
+            elif outcome:
                 self._fail(attempt, outcome, now)
+            else:
+                self._end(attempt, None, now)
 
     # What happens to workers
 
@@ -221,9 +232,7 @@ class Scheduler:
         self._start(attempt)
         return attempt
 
-    def _end(
-        self, attempt: Attempt, outcome: Success | Failure | None, now: float, delay: float = 0.0
-    ) -> None:
+    def _end(self, attempt: Attempt, outcome: Outcome, now: float, delay: float = 0.0) -> None:
         self.stage.stop(attempt, not_before=now + delay)
         self.endings.append(Ending(attempt, now, outcome))
         self.version += 1

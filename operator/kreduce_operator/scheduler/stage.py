@@ -55,8 +55,8 @@ class Stage:
         return len(self.winners) == self.total
 
     @property
-    def has_idle(self) -> bool:
-        return len(self.winners) + len(self.running) < self.total
+    def idle(self) -> int:
+        return self.total - len(self.winners) - len(self.running)
 
     @property
     def _median(self) -> float:
@@ -133,7 +133,7 @@ class Stage:
 
     def stragglers(self, now: float) -> list[Attempt]:
         """The attempts that deserve a backup, the slowest first."""
-        if self.has_idle or not self._durations:
+        if self.idle or not self._durations:
             return []
         cutoff = now - max(BACKUP_AFTER_SECONDS, BACKUP_AFTER_MEDIANS * self._median)
         late = [

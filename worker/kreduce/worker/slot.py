@@ -25,7 +25,7 @@ class Slot:
         self._process = process
         self._fresh = True
         self._lock = threading.Lock()
-        self._task: pb.Task | None = None  # from when it is taken until its report has been heard
+        self._task: pb.Task | None = None
         self._working = False
         self._cancelled = False
 

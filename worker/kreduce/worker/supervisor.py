@@ -13,6 +13,7 @@ from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.settings import JobSettings
 from kreduce.worker import housekeeping, limits
+from kreduce.worker.batch import Batch
 from kreduce.worker.connection import Connection
 from kreduce.worker.process import TaskProcess
 from kreduce.worker.setup import Setup
@@ -66,6 +67,7 @@ class _Supervisor:
         self._settings = settings
         self._folder = folder
         self._slots: list[Slot] = []
+        self._batches: dict[Slot, Batch] = {}
         self._over = threading.Event()
         self._status = 0
 
@@ -95,6 +97,8 @@ class _Supervisor:
     def _beat(self) -> None:
         running = {slot: each for slot in self._slots if (each := slot.running())}
         request = pb.HeartbeatRequest(worker=self._name, running=running.values())
+        for batch in list(self._batches.values()):
+            request.reports.extend(batch.overdue())
         sent = time.monotonic()
         reply = self._connection.call(self._connection.stub.Heartbeat, request, timeout=4)
         for slot, each in running.items():
@@ -106,16 +110,19 @@ class _Supervisor:
             self._over.set()
 
     def _serve(self, slot: Slot) -> None:
-        connection, report = self._connection, None
+        connection, batch = self._connection, Batch(pb.PollReply())
         try:
             while not self._over.is_set():
-                poll = pb.PollRequest(worker=self._name, processes=len(self._slots), report=report)
+                poll = batch.next_poll(self._name, len(self._slots))
                 reply = connection.call(connection.stub.Poll, poll, POLL_TIMEOUT_SECONDS, math.inf)
                 if reply.over:
                     break
-                task = reply.task if reply.HasField("task") else None
-                slot.take(task)
-                report = self._attempt(slot, task) if task else None
+                batch = self._batches[slot] = Batch(reply)
+                for task in batch:
+                    slot.take(task)
+                    if report := self._attempt(slot, task):
+                        batch.add(report)
+                    slot.take(None)
         except Exception:
             # Heartbeats for a task that nobody runs would hold the job up for ever.
             if not self._over.is_set():
