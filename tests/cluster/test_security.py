@@ -59,7 +59,7 @@ def assert_only_its_own_token_works(space, job, pod):
         for kind, stranger in strangers.items():
             for method, request in [
                 (stub.Join, join),
-                (stub.Poll, pb.PollRequest(worker=pod, report=report)),
+                (stub.Poll, pb.PollRequest(worker=pod, reports=[report])),
                 (stub.Heartbeat, pb.HeartbeatRequest(worker=pod)),
                 (stub.Sweep, pb.JobIds(uids=["x"])),
             ]:
@@ -77,7 +77,7 @@ def test_a_caller_without_the_workers_own_token_gets_nothing_and_changes_nothing
         assert json.loads(call(stub.Join, as_itself, foreign).settings)["uid"] == other.uid
         failure = pb.Failure(reason="InvalidJob", message="made up")
         id = pb.AttemptId(stage="map-1", index=3, attempt="1-0-0")
-        poll = pb.PollRequest(worker=pod, report=pb.Report(id=id, failure=failure))
+        poll = pb.PollRequest(worker=pod, reports=[pb.Report(id=id, failure=failure)])
         assert call(stub.Poll, poll, foreign) == grpc.StatusCode.PERMISSION_DENIED
         other.delete()
         until(lambda: call(stub.Join, as_itself, foreign) == grpc.StatusCode.UNAUTHENTICATED)

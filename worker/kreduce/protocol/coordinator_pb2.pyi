@@ -69,21 +69,25 @@ class PollRequest(_message.Message):
 
     WORKER_FIELD_NUMBER: _builtins.int
     PROCESSES_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
+    ROOM_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     processes: _builtins.int
+    room: _builtins.int
+    """how many tasks it would take at once"""
     @_builtins.property
-    def report(self) -> Global___Report: ...
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]: ...
     def __init__(
         self,
         *,
         worker: _builtins.str = ...,
         processes: _builtins.int = ...,
-        report: Global___Report | None = ...,
+        reports: _abc.Iterable[Global___Report] | None = ...,
+        room: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["processes", b"processes", "report", b"report", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["processes", b"processes", "reports", b"reports", "room", b"room", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -95,21 +99,27 @@ class PollReply(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     OVER_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
     over: _builtins.bool
     """the job has ended"""
     @_builtins.property
     def task(self) -> Global___Task:
         """absent if there is nothing to do yet"""
 
+    @_builtins.property
+    def more(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttemptId]:
+        """further tasks, which are otherwise like `task`"""
+
     def __init__(
         self,
         *,
         task: Global___Task | None = ...,
         over: _builtins.bool = ...,
+        more: _abc.Iterable[Global___AttemptId] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["over", b"over", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "over", b"over", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -121,18 +131,24 @@ class HeartbeatRequest(_message.Message):
 
     WORKER_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
+    REPORTS_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     @_builtins.property
     def running(self) -> _containers.RepeatedCompositeFieldContainer[Global___Running]: ...
+    @_builtins.property
+    def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]:
+        """those that a slow task keeps from being sent with a poll"""
+
     def __init__(
         self,
         *,
         worker: _builtins.str = ...,
         running: _abc.Iterable[Global___Running] | None = ...,
+        reports: _abc.Iterable[Global___Report] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["running", b"running", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "running", b"running", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -67,7 +67,7 @@ class CoordinatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Poll(self, request, context):
-        """Reports the caller's last attempt, if any, and waits a while for its next.
+        """Reports the caller's last attempts, if any, and waits a while for its next.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,7 +36,7 @@ class CoordinatorStub:
     Join: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.JoinReply]
     """Fetches the job."""
     Poll: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.PollRequest, _coordinator_pb2.PollReply]
-    """Reports the caller's last attempt, if any, and waits a while for its next."""
+    """Reports the caller's last attempts, if any, and waits a while for its next."""
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.HeartbeatRequest, _coordinator_pb2.HeartbeatReply]
     """Renews the leases of a worker and its attempts."""
     Sweep: _grpc.UnaryUnaryMultiCallable[_coordinator_pb2.JobIds, _coordinator_pb2.JobIds]
@@ -48,7 +48,7 @@ class CoordinatorAsyncStub(CoordinatorStub):
     Join: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.JoinRequest, _coordinator_pb2.JoinReply]  # type: ignore[assignment]
     """Fetches the job."""
     Poll: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.PollRequest, _coordinator_pb2.PollReply]  # type: ignore[assignment]
-    """Reports the caller's last attempt, if any, and waits a while for its next."""
+    """Reports the caller's last attempts, if any, and waits a while for its next."""
     Heartbeat: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.HeartbeatRequest, _coordinator_pb2.HeartbeatReply]  # type: ignore[assignment]
     """Renews the leases of a worker and its attempts."""
     Sweep: _aio.UnaryUnaryMultiCallable[_coordinator_pb2.JobIds, _coordinator_pb2.JobIds]  # type: ignore[assignment]
@@ -69,7 +69,7 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _coordinator_pb2.PollRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coordinator_pb2.PollReply, _abc.Awaitable[_coordinator_pb2.PollReply]]:
-        """Reports the caller's last attempt, if any, and waits a while for its next."""
+        """Reports the caller's last attempts, if any, and waits a while for its next."""
 
     @_abc_1.abstractmethod
     def Heartbeat(
