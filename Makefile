@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTO := kreduce/protocol/coordinator.proto
-READY := .venv/installed
+CORE := worker/kreduce/core
+INSTALLED := .venv/installed
+READY := .venv/tools
+LIST_DEV := import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
+	print(*project["optional-dependencies"]["dev"], sep="\n")
 
 .PHONY: run test test-install lint simulate constraints
-run: $(READY)
+run: $(INSTALLED)
 	$(BIN)/kreduce run wordcount LICENSE
 
-$(READY): pyproject.toml setup.py constraints.txt $(wildcard worker/kreduce/core/*.p[xy][ix] worker/kreduce/core/*.h)
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard $(CORE)/*.p[xy][ix] $(CORE)/*.h)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	$(BIN)/python -m compileall -q worker operator cli apps
+	touch $@
+
+# The extra `dev`, by its list: installing `.[dev]` would compile the core again.
+$(READY): pyproject.toml constraints.txt | $(INSTALLED)
+	$(BIN)/python -c '$(LIST_DEV)' <pyproject.toml >$@.txt
+	$(BIN)/pip install --quiet --constraint constraints.txt --requirement $@.txt
 	touch $@
 
 test: $(READY)
