@@ -59,6 +59,7 @@ class Job:
         self._holds_output = status.read_standing(body).holds_output
         self._epoch = 0  # the highest that the status may have while the job is this process's
         self._claimed = False
+        self._resumed_from: str | None = None
         self._fenced_pause = FENCED_SECONDS
         self._written: Manifest = {}
         self._next_write = 0.0
@@ -133,7 +134,9 @@ class Job:
         """One pass. Returns the seconds until the next is due, if any is."""
         self.body = self._cluster.jobs.by_uid.get(self._key[1], self.body)
         standing = status.read_standing(self.body)
-        if self.crew and standing.epoch > self._epoch:
+        # Until this process has written, the last one may still save winners, and act on them.
+        stale = not self._claimed and self._checkpoint != self._resumed_from
+        if self.crew and (stale or standing.epoch > self._epoch):
             self._let_go()
             if self._claimed:
                 self._warn(Cause(Reason.OPERATOR_ERROR, "a second operator has taken the job"))
@@ -147,6 +150,11 @@ class Job:
             return await self._take_over(standing)
         assert self.coordinator
         return await self._drive(self.coordinator, self.crew, standing)
+
+    @property
+    def _checkpoint(self) -> str | None:
+        checkpoint: str | None = self.body.get("status", {}).get("checkpoint")
+        return checkpoint
 
     def _read_spec(self) -> tuple[Spec, Places]:
         """Raises ValueError for a job that could never run."""
@@ -180,6 +188,7 @@ class Job:
         self.coordinator = Coordinator(settings, saved)
         self.crew = Crew(self._cluster, self.body, self.coordinator, places.claim, self._warn)
         self._epoch, self._claimed, self._counted = standing.epoch, False, Counter()
+        self._resumed_from = self._checkpoint
         self._holds_output |= standing.holds_output
         self._workerless_since = self._blocked_since = time.monotonic()
         return 0
@@ -247,7 +256,7 @@ class Job:
         return cause
 
     async def _write(self, fields: Manifest) -> bool:
-        """False if the job has changed since it was read. The next pass then checks the epoch."""
+        """False if the job has changed since it was read. The next pass checks who changed it."""
         old = self.body.get("status", {})
         if fields == old or fields == self._written:
             return True
