@@ -19,3 +19,8 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr[2]}"
     return report
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make a poor name: gzip's hold the time, on which parallel workers would disagree."""
+    return argname if isinstance(val, bytes) else None
