@@ -22,8 +22,11 @@ def live_bars() -> Iterator[Watch]:
     from rich.console import Console, Group
     from rich.live import Live
     from rich.progress_bar import ProgressBar
+    from rich.spinner import Spinner
     from rich.table import Table
     from rich.text import Text
+
+    spinner = Spinner("line")  # moves at each refresh, with or without a new status
 
     def watch(progress: "Progress") -> None:
         table = Table.grid(padding=(0, 2))
@@ -35,8 +38,9 @@ def live_bars() -> Iterator[Watch]:
                 stage.name, bar, f"{done}/{stage.total}", f"{running} running" if running else ""
             )
         over = progress.phase in ("Succeeded", "Failed")
-        note = "" if over else progress.message or ("" if progress.stages else "planning")
-        live.update(Group(table, *([Text(printable(note), style="yellow")] if note else [])))
+        note = progress.message or ("" if progress.stages else "planning")
+        spinner.update(text=Text(printable(note) or " ", style="yellow"))
+        live.update(table if over else Group(table, spinner))
 
     console = Console(stderr=True, soft_wrap=True)
     with Live(console=console, redirect_stdout=False, refresh_per_second=5) as live:

@@ -79,7 +79,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         cut = arguments.index("--")
         parser.set_defaults(job_args=arguments[cut + 1 :])
         arguments = arguments[:cut]
-    return parser.parse_intermixed_args(arguments[1:])
+    args, unknown = parser.parse_known_intermixed_args(arguments[1:])
+    if unknown:
+        takes_options = parser.get_default("job_args") is not None
+        hint = " (an mrjob job's own options go after --)" if takes_options else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return args
 
 
 def main() -> int:

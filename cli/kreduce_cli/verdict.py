@@ -14,6 +14,9 @@ def tell_verdict(progress: "Progress") -> int:
     if progress.phase == "Succeeded":
         for name, value in sorted(progress.counters.items()):
             print(f"{printable(name)}: {value}", file=sys.stderr)
+        if skipped := progress.counters.get("kreduce.bad_records"):
+            records = "1 bad record was" if skipped == 1 else f"{skipped:,} bad records were"
+            say(f"{records} skipped: see _skipped.jsonl in the output folder (-o)")
         return 0
     causes = [failure for failure in progress.failures if failure.message[:80] in progress.message]
     if causes and causes[-1].traceback:

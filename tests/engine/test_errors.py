@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from kreduce import testing
 from kreduce.reasons import FilesLostError, Reason, TaskError
 from kreduce.storage.disk import Disk
 from tests.command import output_lines
@@ -189,3 +190,40 @@ def test_one_more_bad_record_than_allowed_fails_the_job(tmp_path, allowance, eno
         assert len(output_lines(job.run().output)) == 7
     else:
         assert failure_of(job).reason == Reason.TOO_MANY_BAD_RECORDS
+
+
+def test_too_large_a_share_of_bad_records_shows_the_first(tmp_path):
+    write_input(tmp_path, "1x2y")
+    job = Job(tmp_path, PICKY, maxBadRecords="1%", input={"splitSize": 2})
+    assert "first, at in/00000.txt, line 2: the mapper raised ValueError" in failure_of(job).message
+
+
+@pytest.mark.parametrize(
+    ("code", "hint"),
+    [
+        ("def mapper(p, line): return line, 1", "or return a list of pairs: `[(key, value)]`)"),
+        ("def mapper(p, line): open('stop.txt')", "--file or filesFrom)"),
+        ("open('stop.txt')", "--file or filesFrom)"),
+        ("import no_such_package", "pip install it)"),
+    ],
+)
+def test_a_hint_ends_in_a_bracket_as_a_place_may_follow(tmp_path, code, hint):
+    write_input(tmp_path, "a")
+    assert failure_of(Job(tmp_path, code)).message.endswith(hint)
+
+
+@pytest.mark.parametrize(("name", "warned"), [("chnged", True), ("errors", False)])
+def test_until_warns_of_a_misspelt_counter(tmp_path, capfd, name, warned):
+    write_input(tmp_path, "a")
+    code = f"""
+import kreduce
+step = kreduce.Step(lambda key, value: kreduce.count("changed") or [(key, value)])
+steps = [kreduce.Repeat(step, until=lambda c: c[{name!r}] == 0)]
+"""
+    Job(tmp_path, code).run()
+    assert ("did you mean 'changed'" in capfd.readouterr().err) == warned
+
+
+def test_a_path_is_not_taken_for_records():
+    with pytest.raises(TypeError, match="not a path"):
+        testing.run("wordcount", "l.txt")

@@ -145,3 +145,22 @@ def test_a_cut_parquet_file_is_named(tmp_path):
     pq.write_table(pa.table({"n": [1]}), whole := io.BytesIO())
     with fails(Reason.BAD_INPUT, "t.parquet", "not a whole Parquet file"):
         job_on(tmp_path, whole.getvalue()[:-9], "t.parquet", format="parquet").values()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '[\n {"a": 1},\n {"a": 2}\n]',
+        '\n{\n "a": 1\n}',
+        '[{"a": 1},\n{"a": 2}\n]',
+        '{"r": [\n{}\n]}',
+    ],
+)
+def test_one_json_value_of_many_lines_is_refused_even_with_skipping(tmp_path, content):
+    with fails(Reason.BAD_INPUT, "many lines", "--input-format files"):
+        with_skipping(job_on(tmp_path, content, format="jsonl"))
+
+
+def test_a_first_json_line_that_is_cut_short_is_only_a_bad_record(tmp_path):
+    good, bad = with_skipping(job_on(tmp_path, '{"a": 1,\n{"a": 2}\n', format="jsonl"))
+    assert (good, len(bad)) == ([{"a": 2}], 1)

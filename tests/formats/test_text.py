@@ -3,6 +3,7 @@ import gzip
 import io
 import lzma
 import os
+import tarfile
 
 import pyarrow as pa
 import pytest
@@ -178,3 +179,14 @@ def test_input_that_changes_fails_the_job(tmp_path, change, while_reading):
     change(tmp_path / "in.txt")
     with fails(Reason.INPUT_CHANGED, "in.txt"):
         list(batches)
+
+
+def test_a_tar_archive_is_named(tmp_path):
+    with fails(Reason.BAD_INPUT, "tar archive"):
+        job_on(tmp_path, gzip.compress(tarfile.TarInfo("a").tobuf()), "t.tar.gz").values()
+
+
+def test_the_mark_of_utf8_is_refused_in_a_code_page_but_passes_through_latin1(tmp_path):
+    with fails(Reason.BAD_INPUT, "byte order mark"):
+        job_on(tmp_path, "\ufeffa", encoding="cp1252").values()
+    assert job_on(tmp_path, "\ufeffa", encoding="latin-1").values() == ["ï»¿a"]

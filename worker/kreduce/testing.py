@@ -14,6 +14,7 @@ from typing import Any
 import kreduce
 from kreduce.core import encode_key
 from kreduce.engine.program import Function, Step, load_module, program_of
+from kreduce.engine.until import holds
 from kreduce.reasons import Reason, TaskError
 
 __all__ = ["Output", "run"]
@@ -37,6 +38,11 @@ def run(
 
     A record is a `(key, value)` tuple. Anything else is a value, and gets the key "input".
     """
+    if isinstance(records, str | bytes | os.PathLike):
+        raise TypeError(
+            "records is a list of records, not a path or a text: "
+            "for a file, pass Path(name).read_text().splitlines()"
+        )
     kreduce.params.clear()
     kreduce.params.update(params or {})
     steps = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job))).steps
@@ -50,7 +56,7 @@ def run(
             counters = dict(kreduce._counts)
             totals.update({name: totals.get(name, 0) + n for name, n in counters.items()})
             kreduce._begin_task(counters)
-            if step.until and step.until(kreduce.counters):
+            if holds(step.until):
                 break
         else:
             if step.until:

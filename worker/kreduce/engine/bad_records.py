@@ -1,8 +1,8 @@
 """Input records that are skipped: counted, written down, and held against `maxBadRecords`."""
 
 import json
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from kreduce.engine.attempt import Attempt
@@ -21,7 +21,9 @@ def allows_any(allowance: int | str) -> bool:
     return float(str(allowance).removesuffix("%")) > 0
 
 
-def check_totals(allowance: int | str, totals: Mapping[str, int]) -> None:
+def check_totals(
+    allowance: int | str, totals: Mapping[str, int], staging: Callable[[], str]
+) -> None:
     bad, records = totals.get(BAD, 0), totals.get(ALL, 0)
     if not bad:
         return
@@ -31,8 +33,22 @@ def check_totals(allowance: int | str, totals: Mapping[str, int]) -> None:
     if bad > most:
         raise TaskError(
             Reason.TOO_MANY_BAD_RECORDS,
-            f"{bad:,} of {records:,} records are bad, and {allowance} may be: {_WAY_OUT}",
+            f"{bad:,} of {records:,} records are bad, and {allowance} may be"
+            f"{_first_skipped(staging)}: {_WAY_OUT}",
         )
+
+
+def _first_skipped(staging: Callable[[], str]) -> str:
+    with suppress(OSError, TaskError):  # the verdict stands without an example
+        storage = storage_at(folder := staging())
+        for path in sorted(entry.path for entry in storage.entries(folder, bool)):
+            if path.endswith(".skipped"):
+                # The list of an attempt that died may be cut short.
+                with suppress(ValueError), storage.open(path) as file:
+                    note = json.loads(file.read(1 << 16).partition(b"\n")[0])
+                    problem = note["error"].removeprefix(f"{note['place']}: ")
+                    return f" (the first, at {note['place']}: {problem})"
+    return ""
 
 
 class BadRecords(ExitStack):

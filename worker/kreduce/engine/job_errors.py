@@ -12,6 +12,7 @@ from kreduce.shuffle.errors import is_disk_full
 
 _PACKAGE = os.path.dirname(kreduce.__file__) + os.sep
 _MAX_MESSAGE = 500
+_PAIR_HINT = ": write `yield key, value`"  # the core's, which knows of no place to follow it
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 120
 
@@ -49,10 +50,13 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
         return error
     if isinstance(error, PairError):
         message = f"in {role}: {error}"
+        if message.endswith(_PAIR_HINT):
+            message = message.removesuffix(_PAIR_HINT)
+            message += " (write `yield key, value`, or return a list of pairs: `[(key, value)]`)"
     else:
-        message = f"{role} raised {summary(error)}"
+        message = f"{role} raised {summary(error)}{missing_file_hint(error)}"
         if isinstance(error, TypeError) and "native.Values'" in message:
-            message += "; the values can only be read once, in order: take list(values) first"
+            message += " (the values can only be read once, in order: take list(values) first)"
     reason = Reason.JOB_ERROR
     if isinstance(error, MemoryError):
         reason = Reason.OUT_OF_MEMORY
@@ -60,6 +64,13 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
         reason = Reason.DISK_FULL
     trace = _own_traceback(error)
     return TaskError(reason, _one_line(message), place=printable(place()), traceback=trace)
+
+
+def missing_file_hint(error: BaseException) -> str:
+    path = error.filename if isinstance(error, FileNotFoundError) else None
+    if isinstance(path, str) and not os.path.isabs(path):
+        return " (a file that the job opens by a relative path is shipped with --file or filesFrom)"
+    return ""
 
 
 def key_place(key: object) -> str:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, get_args
 
 import kreduce
+from kreduce.engine.job_errors import missing_file_hint
 from kreduce.engine.near_misses import find_near_miss
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings
@@ -21,6 +22,7 @@ _STEP_NAMES = (*_FUNCTIONS, "total_order", "sort_values")
 _JOB_NAMES = ("steps", "splitter", "input_format", "output_format", "output_schema")
 _HOW_TO_SHIP = (
     "ship a helper module with --file or filesFrom, and a package with requirements or an image"
+    " (on your own machine, pip install it)"
 )
 
 Function = Callable[..., Any]
@@ -187,6 +189,7 @@ def _not_loaded(error: BaseException) -> TaskError:
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(machinery)]
     first_line = str(error).partition("\n")[0]
     message = f"the job cannot be loaded: {type(error).__name__}: {first_line}"
+    message += missing_file_hint(error)
     if isinstance(error, ModuleNotFoundError) and error.name == "mrjob":
         message += ": install mrjob 0.7.4, or kreduce with its extra `mrjob`"
     elif isinstance(error, ModuleNotFoundError):

@@ -12,8 +12,10 @@ from kreduce.engine.commit import commit
 from kreduce.engine.job_errors import JobCode, printable, summary
 from kreduce.engine.map_task import run_map
 from kreduce.engine.plan import make_plan
+from kreduce.engine.plan_file import open_plan
 from kreduce.engine.reduce_task import run_reduce
 from kreduce.engine.sample_task import run_sample
+from kreduce.engine.until import holds
 from kreduce.protocol import pack_counters, unpack_counters
 from kreduce.protocol.coordinator_pb2 import Result, Task
 from kreduce.pulse import Pulse
@@ -66,7 +68,9 @@ class TaskRunner:
         if task.kind == Task.CLEAN:
             clean(settings.scratch, spec.storage.keep)
             return Result()
-        check_totals(spec.max_bad_records, task.totals.ints)
+        check_totals(
+            spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task.plan).staging
+        )
         if not spec.storage.keep:
             for stage in task.free:
                 with suppress(OSError):  # CLEAN will try again
@@ -84,9 +88,8 @@ class TaskRunner:
         if attempt.program.begin_task:
             attempt.program.begin_task(attempt)
         if task.kind == Task.UNTIL:
-            until = attempt.step.until
             with JobCode("until", str):
-                return Result(holds=bool(until and until(kreduce.counters)), empty=True)
+                return Result(holds=holds(attempt.step.until), empty=True)
         try:
             with closing(attempt.spills), storage_errors():
                 _BODIES[task.kind](attempt)

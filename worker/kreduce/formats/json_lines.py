@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -14,13 +15,30 @@ from kreduce.formats.text import BATCH_SIZE, read_lines
 def read_values(source: Source, rows: bool = False, size: int = BATCH_SIZE) -> Iterator[Batch]:
     """With `rows`, a value that is not an object is a bad record."""
     decode = msgspec.json.Decoder(dict if rows else Any).decode
+    first = source.piece.start == 0
     for batch in read_lines(source, size):
+        if first:
+            _check_beginning(batch)
+            first = False
         try:
             parsed = batch._replace(values=list(map(decode, batch.values)))
         except (ValueError, RecursionError):
             parsed = _one_by_one(source, batch, rows)
         if parsed.values:
             yield parsed
+
+
+def _check_beginning(batch: Batch) -> None:
+    """Skipping the bad lines of one long value would keep a few of its rows, in silence."""
+    first, second, *_ = *islice(filter(None, map(str.strip, batch.values)), 2), "", ""
+    cut_record = first.startswith("{") and second.startswith("{") and not first.endswith("[")
+    if first.startswith(("[", "{")) and first.endswith(("[", "{", ",")) and not cut_record:
+        raise bad_input(
+            batch.place(0),
+            "begins a JSON array or object of many lines, but JSON Lines has one whole value on "
+            "each line: convert it (`jq -c '.[]'` for an array), or use --input-format files "
+            "and json.loads",
+        )
 
 
 def _one_by_one(source: Source, batch: Batch, rows: bool) -> Batch:

@@ -136,9 +136,17 @@ class Text:
             head.count("\0") > max(3, len(head) * 0.4)
             and (self._file.encoding == "utf-8" or head.startswith(("ÿþ", "þÿ")))  # as in cp1252
         ):
+            if text.startswith("ustar", 257):
+                problem = "is a tar archive: unpack it, or write a splitter"
+                raise bad_input(self._source.name, problem)
             encoding = self._source.options.encoding
             problem = f"looks like UTF-16 from byte 0 on, not {encoding}: {_SET_ENCODING}"
             raise bad_input(self.place(0), problem)
+        # Not latin-1, with which Streaming passes any bytes through.
+        page = self._file.encoding
+        if page.startswith("cp125") and head.startswith(codecs.BOM_UTF8.decode(page, "replace")):
+            problem = f"has the byte order mark of UTF-8, so it is not {page}: use --encoding utf-8"
+            raise bad_input(self._source.name, problem)
         for signature, problem in _NOT_TEXT.items():
             if head.startswith(signature):
                 raise bad_input(self._source.name, problem)

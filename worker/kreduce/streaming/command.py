@@ -16,6 +16,7 @@ from kreduce.streaming.jobconf import invalid
 from kreduce.streaming.lines import BLOCK, Blocks, whole_lines
 
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+_SHELL_WORDS = {"|", ">", ">>", "<", "&&", "||"}
 
 
 def split_command(text: str, escapes: bool) -> list[str]:
@@ -58,6 +59,8 @@ class Command:
             errors = call.tail.decode(errors="replace").strip()
             last = f": {errors.splitlines()[-1].strip()[:200]}" if errors else ""
             message = f"the {call.role} `{self._shown}` {how}{last}"
+            if _SHELL_WORDS.intersection(self._words):
+                message += " (no shell reads a command: for | or >, write it as sh -c '...')"
             raise TaskError(Reason.JOB_ERROR, message, place=call.pulse.place, traceback=errors)
 
     def _start(self, environment: dict[str, str]) -> "subprocess.Popen[bytes]":

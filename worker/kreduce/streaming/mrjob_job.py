@@ -57,6 +57,12 @@ class Launch:
 
     def __init__(self, job_class: Any, args: list[str]) -> None:
         self.job_class = job_class
+        old = hasattr(job_class, "configure_options")
+        if old and job_class.configure_args is MRJob.configure_args:
+            raise invalid(
+                f"{job_class.__name__} has mrjob 0.5's configure_options: rename it to "
+                "configure_args, and add_passthrough_option to add_passthru_arg"
+            )
         try:
             self._read(job_class(args))
         except (Exception, SystemExit) as error:
