@@ -1,6 +1,7 @@
 """A job's status, for people and for scripts. It needs the resource alone."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
@@ -8,7 +9,7 @@ import msgspec
 
 from kreduce.quantity import show_size
 from kreduce.ranges import from_ranges
-from kreduce_cli.errors import printable
+from kreduce_cli.errors import UsageError, printable
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.progress import Progress, Skew
 from kreduce_operator.scheduler.checkpoint import Checkpoint, Past
@@ -19,6 +20,16 @@ def read_progress(job: Manifest) -> Progress:
     blank = Checkpoint(format=0, epoch=0, stages=[], past=Past())
     fields = {"phase": "Pending"} | job.get("status", {}) | {"checkpoint": blank}
     return msgspec.convert(fields, Progress)
+
+
+def check_task(job: Manifest, task: str) -> None:
+    """Refuses a stage or task that the job does not have, as far as the status tells."""
+    stage, _, index = task.partition("/")
+    totals = {each.name: each.total for each in read_progress(job).stages}
+    unlisted = re.fullmatch(r"|plan|commit|clean|sample-\d+|\w+-\d+\.\d+", stage)
+    if totals and not unlisted and int(index or 0) >= totals.get(stage, 0):
+        have = ", ".join(f"{name} (tasks 0 to {total - 1})" for name, total in totals.items())
+        raise UsageError(f"the job has no {task}: its stages are {have}")
 
 
 def summary(job: Manifest) -> Manifest:

@@ -97,6 +97,20 @@ def test_logs_come_in_the_order_of_the_job_and_can_be_narrowed(call, fake):
     assert "map-1/3 has no logs" in call("logs", "job", "map-1/3").err
 
 
+@pytest.mark.parametrize("command", ["logs", "inspect"])
+@pytest.mark.parametrize("task", ["map-1/8", "map-2/0", "reduce/0", "mapper/0"])
+def test_a_task_that_the_job_does_not_have_is_refused_with_those_it_has(call, fake, command, task):
+    fake.job(status=MAPPING)
+    said = call(command, "job", task, status=2).err
+    assert f"no {task}: its stages are map-1 (tasks 0 to 7), reduce-1 (tasks 0 to 9)" in said
+
+
+@pytest.mark.parametrize("task", ["map-1/7", "reduce-1", "plan", "sample-1/0", "map-2.3/0"])
+def test_a_task_that_the_job_may_have_is_looked_for(call, fake, task):
+    fake.job(status=MAPPING)
+    assert f"{task} has no logs" in call("logs", "job", task).err
+
+
 def test_the_helper_for_a_job_on_s3_has_its_credentials_and_no_claim_or_sidecar(call, fake):
     secret = [{"secretRef": {"name": "keys"}}]
     containers = [{"name": "worker", "envFrom": secret}, {"name": "sidecar", "image": "x"}]
@@ -187,6 +201,7 @@ def test_inspect_shows_kept_pairs_here_and_on_the_cluster(call, fake, here):
     (file,) = here.glob("scratch/*/map-1/00000-*")
 
     assert "name the job with --job" in kreduce("inspect", file, status=2).stderr
+    assert "one at a time" in kreduce("inspect", file, file, status=2).stderr
     printed = kreduce("inspect", file, "--job", "job.py").stdout
     assert list(map(json.loads, printed.splitlines())) == PAIRS
 

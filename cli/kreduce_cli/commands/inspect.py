@@ -19,11 +19,17 @@ from kreduce_cli.errors import CommandError, UsageError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE|NAME", help="a file, or a job on the cluster")
     parser.add_argument(
-        "task", metavar="TASK", nargs="?", type=task_name, help="that job's task, as in map-1/3"
+        "task", metavar="TASK", nargs="?", type=_task, help="that job's task, as in map-1/3"
     )
     parser.add_argument("--attempt", default="", metavar="ID", help="if several wrote a file")
     parser.add_argument("--job", help="the .py file or app, for values of its own classes")
     add_cluster_flags(parser)
+
+
+def _task(text: str) -> str:
+    if os.path.isfile(text):
+        raise argparse.ArgumentTypeError(f"{text} is a second file: inspect one at a time")
+    return task_name(text)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -74,6 +80,7 @@ def _from_cluster(args: argparse.Namespace) -> None:
     from kreduce.transfer.messages import Data, InspectTask
     from kreduce_cli.cluster.helper import JobStorage
     from kreduce_cli.cluster.jobs import read_job
+    from kreduce_cli.job_status import check_task
 
     try:
         name = job_name(args.file)
@@ -81,6 +88,7 @@ def _from_cluster(args: argparse.Namespace) -> None:
         raise UsageError(str(error)) from error
     with connect(args) as api:
         job = read_job(api, name)
+        check_task(job, args.task)
         storage, uid = JobStorage(api, job), job["metadata"]["uid"]
         with storage.open(as_worker=True) as channel:
             channel.send(InspectTask(storage.scratch, uid, args.task, args.attempt, storage.spec))

@@ -29,10 +29,12 @@ def execute(args: argparse.Namespace) -> int:
     from kreduce.transfer.messages import GetLogs, Log
     from kreduce_cli.cluster.helper import JobStorage, NoClaimError
     from kreduce_cli.cluster.jobs import read_job
+    from kreduce_cli.job_status import check_task
 
     found = False
     with connect(args) as api:
         job = read_job(api, args.name)
+        check_task(job, args.task)
         storage, uid = JobStorage(api, job), job["metadata"]["uid"]
         with suppress(NoClaimError), storage.open() as channel:
             channel.send(GetLogs(storage.scratch, uid, args.task))
