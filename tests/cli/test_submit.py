@@ -119,11 +119,12 @@ def test_waiting_outlasts_an_outage_and_ends_with_the_users_traceback(call, fake
 
 
 def test_an_input_that_lies_only_on_this_machine_gets_the_command_to_copy_it(call, fake, here):
-    make_files(here, {"my books/a.txt": b""})
-    status = {"phase": "Failed", "message": "the input my books/*.txt matches no file"}
+    make_files(here, {"my books/a.txt": b"", "there": b""})
+    message = "the input my books/*.txt matches no file; its top holds there"
+    status = {"phase": "Failed", "message": message}
     status["conditions"] = [{"reason": "InputNotFound"}]
     when_submitted(fake, lambda job: job.update(status=status))
-    said = call("submit", "wordcount", "my books/*.txt", "-o", "out", "--wait", status=1)
+    said = call("submit", "wordcount", "there", "my books/*.txt", "-o", "out", "--wait", status=1)
     assert said.err.endswith("kreduce cp 'my books' 'kreduce-data:my books'\n")
 
 

@@ -198,13 +198,20 @@ def test_too_large_a_share_of_bad_records_shows_the_first(tmp_path):
     assert "first, at in/00000.txt, line 2: the mapper raised ValueError" in failure_of(job).message
 
 
+PACKAGE_HINT = (
+    "pip install it; on a cluster, add a package with --set 'requirements=[NAME]' or --image,"
+    " and your own module with --file or filesFrom)"
+)
+
+
 @pytest.mark.parametrize(
     ("code", "hint"),
     [
         ("def mapper(p, line): return line, 1", "or return a list of pairs: `[(key, value)]`)"),
         ("def mapper(p, line): open('stop.txt')", "--file or filesFrom)"),
         ("open('stop.txt')", "--file or filesFrom)"),
-        ("import no_such_package", "pip install it)"),
+        ("import no_such_package", PACKAGE_HINT),
+        ("def mapper(p, line): import no_such_package", PACKAGE_HINT),
     ],
 )
 def test_a_hint_ends_in_a_bracket_as_a_place_may_follow(tmp_path, code, hint):

@@ -56,7 +56,7 @@ def test_a_line_end_in_a_quoted_cell_is_one_row():
 @pytest.mark.parametrize(
     ("name", "content", "told"),
     [
-        ("a.txt", b"fine\ncaf\xe9\n", ["a.txt, line 2", "column 4", "--encoding"]),
+        ("a.txt", b"fine\ncaf\xe9\n", ["a.txt, line 2", "column 4", "--encoding", "not text"]),
         ("a.gz", gzip.compress(b"some words\n" * 10_000)[:-10], ["a.gz", "cut short"]),
         ("none/*.txt", None, ["none/*.txt", "matches no file"]),
     ],
@@ -68,6 +68,13 @@ def test_input_that_cannot_be_read_is_named_and_leaves_no_output(name, content, 
     said = run("wordcount", name, status=1).stderr
     assert [text for text in told if text not in said] == []
     assert not OUT.exists()
+
+
+@pytest.mark.parametrize("pattern", ["sales/2062", "sales/2062/*.csv", "sales/*.csv"])
+def test_a_wrong_path_is_told_what_lies_near_it(pattern):
+    for name in ("2025", "2026", ".hidden", "caf\udce9"):
+        Path("sales", name).mkdir(parents=True)
+    assert "sales holds 2025, 2026, caf" in run("wordcount", pattern, status=1).stderr
 
 
 def test_a_huge_gzip_file_is_one_task_in_bounded_memory():

@@ -10,6 +10,10 @@ from kreduce.core import PairError
 from kreduce.reasons import Reason, TaskError
 from kreduce.shuffle.errors import is_disk_full
 
+HOW_TO_SHIP = (
+    "on your machine, pip install it; on a cluster, add a package with --set 'requirements=[NAME]'"
+    " or --image, and your own module with --file or filesFrom"
+)
 _PACKAGE = os.path.dirname(kreduce.__file__) + os.sep
 _MAX_MESSAGE = 500
 _PAIR_HINT = ": write `yield key, value`"  # the core's, which knows of no place to follow it
@@ -54,7 +58,7 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
             message = message.removesuffix(_PAIR_HINT)
             message += " (write `yield key, value`, or return a list of pairs: `[(key, value)]`)"
     else:
-        message = f"{role} raised {summary(error)}{missing_file_hint(error)}"
+        message = f"{role} raised {summary(error)}{shipping_hint(error)}"
         if isinstance(error, TypeError) and "native.Values'" in message:
             message += " (the values can only be read once, in order: take list(values) first)"
     reason = Reason.JOB_ERROR
@@ -66,7 +70,11 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
     return TaskError(reason, _one_line(message), place=printable(place()), traceback=trace)
 
 
-def missing_file_hint(error: BaseException) -> str:
+def shipping_hint(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name == "mrjob":
+        return " (install mrjob 0.7.4, or kreduce with its extra `mrjob`)"
+    if isinstance(error, ModuleNotFoundError):
+        return f" ({HOW_TO_SHIP})"
     path = error.filename if isinstance(error, FileNotFoundError) else None
     if isinstance(path, str) and not os.path.isabs(path):
         return " (a file that the job opens by a relative path is shipped with --file or filesFrom)"

@@ -1,9 +1,11 @@
 """Input paths become a list of files: by pattern, then by sorted path."""
 
 import fnmatch
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from kreduce.formats.source import Piece, bad_input
 from kreduce.reasons import Reason, TaskError
@@ -12,6 +14,7 @@ from kreduce.storage import Entry, Storage, storage_at
 from kreduce.storage.interface import is_visible
 
 _MAGIC = re.compile(r"[*?[]")
+_MOST_NAMES = 12
 
 
 def list_input(settings: JobSettings, advance: Callable[[], None]) -> list[Piece]:
@@ -31,15 +34,30 @@ def list_input(settings: JobSettings, advance: Callable[[], None]) -> list[Piece
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
         if not found:
             where = f" in {settings.root}" if root else ""
+            # A folder in S3 may take minutes to list.
+            nearby = "" if is_remote(path) else f"; {what_is_near(root, pattern)}"
             raise TaskError(
                 Reason.INPUT_NOT_FOUND,
                 f"the input {pattern} matches no file{where}: check the path "
-                "(in folders and globs, names that start with _ or . are left out)",
+                f"(in folders and globs, names that start with _ or . are left out){nearby}",
             )
         for entry in sorted(found):
             piece = Piece(entry.path.removeprefix(root), entry.size, entry.version, 0, entry.size)
             files.setdefault(posixpath.normpath(entry.path), piece)
     return list(files.values())
+
+
+def what_is_near(root: str, pattern: str) -> str:
+    """What lies in the deepest folder of a path on disk that can be read."""
+    folder = pattern.rstrip("/")
+    while True:
+        folder = os.path.dirname(folder)
+        with suppress(OSError):
+            names = sorted(name for name in os.listdir(root + folder or ".") if name[0] != ".")
+            shown = ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
+            return f"{folder or 'its top'} holds {shown or 'nothing'}"
+        if folder == os.path.dirname(folder):
+            return f"{root + folder or '.'} cannot be listed"
 
 
 def _files(storage: Storage, root: str, pattern: str) -> Iterator[Entry]:

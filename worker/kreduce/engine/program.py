@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, get_args
 
 import kreduce
-from kreduce.engine.job_errors import missing_file_hint
+from kreduce.engine.job_errors import HOW_TO_SHIP, shipping_hint
 from kreduce.engine.near_misses import find_near_miss
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings
@@ -20,10 +20,6 @@ MODULE = "kreduce_job"  # what inline code is called, in every process, so that 
 _FUNCTIONS = ("mapper", "map_task", "reducer", "combiner", "partitioner")
 _STEP_NAMES = (*_FUNCTIONS, "total_order", "sort_values")
 _JOB_NAMES = ("steps", "splitter", "input_format", "output_format", "output_schema")
-_HOW_TO_SHIP = (
-    "ship a helper module with --file or filesFrom, and a package with requirements or an image"
-    " (on your own machine, pip install it)"
-)
 
 Function = Callable[..., Any]
 
@@ -161,7 +157,7 @@ def _import(app: str) -> ModuleType:
     apps = pkgutil.iter_modules(importlib.import_module("kreduce_apps").__path__)
     raise _invalid(
         f"{app!r} is neither a module nor a bundled app "
-        f"({', '.join(found.name for found in apps)}): {_HOW_TO_SHIP}"
+        f"({', '.join(found.name for found in apps)}): {HOW_TO_SHIP}"
     )
 
 
@@ -189,12 +185,8 @@ def _not_loaded(error: BaseException) -> TaskError:
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(machinery)]
     first_line = str(error).partition("\n")[0]
     message = f"the job cannot be loaded: {type(error).__name__}: {first_line}"
-    message += missing_file_hint(error)
-    if isinstance(error, ModuleNotFoundError) and error.name == "mrjob":
-        message += ": install mrjob 0.7.4, or kreduce with its extra `mrjob`"
-    elif isinstance(error, ModuleNotFoundError):
-        message += f": {_HOW_TO_SHIP}"
-    elif isinstance(error, KeyError) and report.stack and "params[" in str(report.stack[-1].line):
+    message += shipping_hint(error)
+    if isinstance(error, KeyError) and report.stack and "params[" in str(report.stack[-1].line):
         message += f": pass it with --param {error.args[0]}=VALUE, or in params"
     return TaskError(Reason.INVALID_JOB, message, traceback="".join(report.format()))
 

@@ -108,7 +108,7 @@ class Text:
         at = line.index(MARK)
         problem = (
             f"byte 0x{line[at + 1 : at + 3]} in column {at + 1} is not valid in the encoding "
-            f"{self._source.options.encoding}: {_SET_ENCODING}"
+            f"{self._source.options.encoding}: {_SET_ENCODING}, or leave it out if it is not text"
         )
         return bad_input(self.place(number), problem), line.replace(MARK, "\\x")
 

@@ -14,6 +14,7 @@ import threading
 import time
 from pathlib import Path
 
+from kreduce.engine.listing import what_is_near
 from kreduce.transfer import job_files, messages
 from kreduce.transfer.channel import CHUNK, SILENCE_SECONDS, Channel
 from kreduce.transfer.messages import Done, Message, TransferError
@@ -97,12 +98,7 @@ def answer(channel: Channel, request: Message) -> Done:
 def _matches(pattern: str) -> list[str]:
     if paths := [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)):
         return paths
-    folder = os.path.dirname(pattern.rstrip("/"))
-    while not os.path.isdir(folder or "."):
-        folder = os.path.dirname(folder)
-    names = sorted(name for name in os.listdir(folder or ".") if not name.startswith("."))
-    there = ", ".join(names[:20]) + ", ..." * (len(names) > 20) or "nothing"
-    raise TransferError(f"{pattern} is not on the claim: {folder or 'its top'} holds {there}")
+    raise TransferError(f"{pattern} is not on the claim: {what_is_near('', pattern)}")
 
 
 if __name__ == "__main__":
