@@ -9,7 +9,7 @@ spec:
     paths: [/usr/share/common-licenses]
     splitSize: 64Ki # small, to show several map tasks
   output:
-    path: counts # on the claim kreduce-data, which is made if it is missing
+    path: licence-words # on the claim kreduce-data, which is made if it is missing
     overwrite: true
   workers: 2
   reducers: 2

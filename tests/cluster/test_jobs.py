@@ -30,7 +30,8 @@ def test_the_example_runs_and_runs_again_after_delete_and_apply(space):
         job = Job(space, "wordcount")
         until(lambda job=job: {"Started", "Completed"} <= set(job.events()))
         space.kubectl("delete", "-f", example)
-    assert any(line.startswith("License\t") for line in output_lines(space.volume() / "counts"))
+    counted = output_lines(space.volume() / "licence-words")
+    assert any(line.startswith("License\t") for line in counted)
 
 
 @needs_books
