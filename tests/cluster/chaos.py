@@ -38,8 +38,7 @@ def strike(job, fault, chance, outages):
         case "evict pod":
             faults.evict_pod(job, pod)
         case "OOM task" | "kill container":
-            busy = job.arrivals(*GATES)[-1].pod
-            job.order("overeat" if fault == "OOM task" else "kill", busy)
+            job.order("overeat" if fault == "OOM task" else "kill")
         case "kill operator":
             faults.kill_operator()
         case "kill node" | "cut node":

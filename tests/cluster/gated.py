@@ -1,5 +1,7 @@
 """Runs gated_job.py on the books, so that a test can hold it in any phase without using CPU."""
 
+import copy
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +26,12 @@ class GatedJob(Job):
         self.gates = self.folder / f"{name}.gates"
         self.gates.mkdir()
         self.gates.chmod(0o777)
+        shutil.copy(Path(__file__).with_name("gates.py"), self.gates / "sitecustomize.py")
+        template = copy.deepcopy(spec.pop("template", {"spec": {}}))
+        containers = template["spec"].setdefault("containers", [{"name": "worker"}])
+        (worker,) = [each for each in containers if each["name"] == "worker"]
+        path = {"name": "PYTHONPATH", "value": f"/data/{self.gates.name}"}
+        worker["env"] = [*worker.get("env", []), path]
         for gate in closed:
             (self.gates / gate).touch()
         defaults = {
@@ -33,6 +41,7 @@ class GatedJob(Job):
             "workers": 2,
             "reducers": 3,
             "backupTasks": False,
+            "template": template,
         }
         space.submit(name, **defaults | spec)
         super().__init__(space, name)
@@ -61,8 +70,11 @@ class GatedJob(Job):
 
         return until(later)[0]
 
-    def order(self, what, pod):
-        (self.gates / f"{what}-{pod}").touch()
+    def order(self, what, pod="any"):
+        """Waits until a task that is held at a gate has taken the order."""
+        order = self.gates / f"{what}-{pod}"
+        order.touch()
+        until(lambda: not order.exists())
 
     def scratch(self):
         """Its intermediate files' folder, if that exists."""
