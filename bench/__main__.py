@@ -26,7 +26,7 @@ def parse() -> argparse.Namespace:
     add(
         "--cutoff",
         type=float,
-        help="stop a peer at this multiple of kreduce's time; 0: never (default: 8 at full scale,"
+        help="stop a peer at this multiple of kreduce's time; 0: never (default: 5 at full scale,"
         " and 0 below it)",
     )
     add("--peers", type=lambda text: text.split(","), default=[], help="only these: floor,duckdb")
@@ -42,7 +42,7 @@ def parse() -> argparse.Namespace:
     args.names = args.names or list(measures.LOCAL)
     args.results = args.results or DATA / f"results-x{args.scale:g}.json"
     if args.cutoff is None:
-        args.cutoff = 8 if args.scale >= 1 else 0
+        args.cutoff = 5 if args.scale >= 1 else 0
     return args
 
 
