@@ -35,7 +35,8 @@ def check_task(job: Manifest, task: str) -> None:
 def summary(job: Manifest) -> Manifest:
     """What --json prints."""
     names = {key: job["metadata"][key] for key in ("name", "namespace", "uid", "creationTimestamp")}
-    empty = {"phase": "Pending", "message": "", "stages": [], "failures": [], "counters": {}}
+    empty: Manifest = {"phase": "Pending", "message": "", "counters": {}}
+    empty |= {"stages": [], "failures": [], "warnings": []}
     fields: Manifest = names | {"output": job["spec"]["output"]["path"]} | empty
     fields |= job.get("status", {})
     fields.pop("checkpoint", None)
@@ -65,6 +66,7 @@ def describe(job: Manifest) -> str:
         _table(("STAGE", "DONE", "RUNNING"), stages),
         _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT"), [_skew(each) for each in progress.skew]),
         _table(("COUNTER", "VALUE"), sorted(progress.counters.items())),
+        "\n".join(f"Warning: {line}" for line in progress.warnings),
         "\n".join(_failures(progress)),
     ]
     return printable("\n\n".join(filter(None, sections)))

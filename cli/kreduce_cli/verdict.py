@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 def tell_verdict(progress: "Progress") -> int:
     """Returns the exit status."""
+    for line in progress.warnings:
+        say(f"warning: {line}")
     if progress.phase == "Succeeded":
         for name, value in sorted(progress.counters.items()):
             print(f"{printable(name)}: {value}", file=sys.stderr)

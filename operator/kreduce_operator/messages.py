@@ -55,6 +55,7 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
         route=_read_plan(result.plan) if report.id.stage == Kind.PLAN else None,
         converged=result.holds,
         bytes_read=min(result.bytes_read, 2**62),
+        warnings={one_line(kind): one_line(line) for kind, line in sorted(result.warnings.items())},
     )
 
 

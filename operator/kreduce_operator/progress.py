@@ -48,6 +48,7 @@ class Progress(Struct, kw_only=True):
     reduces: Annotated[str, doc("Completed and total reduce tasks, for display.")] = ""
     stages: Annotated[list[StageStatus], doc("The map and reduce stages.")] = []
     failures: Annotated[list[FailureStatus], doc("The last few failed attempts.")] = []
+    warnings: Annotated[list[str], doc("Things that are allowed, and probably not meant.")] = []
     counters: Annotated[Counters, doc("The sums of kreduce.count over completed tasks.")] = {}
     skew: Annotated[list[Skew], doc("How uneven the tasks of the last few stages were.")] = []
     checkpoint: Annotated[Checkpoint, doc("What the operator resumes from. Not for clients.")]
@@ -79,6 +80,7 @@ def summarise(
         reduces=tally(Kind.REDUCE),
         stages=stages,
         failures=list(failures),
+        warnings=list(scheduler.warnings.values()),
         counters=pipeline.counters(),
         skew=skew,
         checkpoint=scheduler.checkpoint(),

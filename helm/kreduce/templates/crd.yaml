@@ -474,6 +474,11 @@ spec:
                   - pod
                   - reason
                   - message
+              warnings:
+                description: Things that are allowed, and probably not meant.
+                type: array
+                items:
+                  type: string
               counters:
                 description: The sums of kreduce.count over completed tasks.
                 type: object

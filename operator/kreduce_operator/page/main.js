@@ -22,11 +22,11 @@ function render() {
     ? `There is no job ${chosenName()}.`
     : "There are no jobs. Start one with kreduce submit.";
   if (!job) return;
-  const { name, phase, message, stages, skew, timeline } = job;
+  const { name, phase, message, warnings, stages, skew, timeline } = job;
   const attempts = readAttempts(timeline);
   const chart = { timeline, zoom: view.zoom, width: byId("timeline").clientWidth };
   byId("unzoom").hidden = !view.zoom;
-  redraw("heading", { name, phase, message }, drawHeading);
+  redraw("heading", { name, phase, message, warnings }, drawHeading);
   redraw("figures", figuresOf(job, attempts), drawFigures);
   redraw("timeline", chart, () => drawTimeline(chart, (zoom) => choose({ zoom })));
   redraw("stages", { stages, skew }, drawStages);

@@ -13,11 +13,12 @@ function drawJobs({ jobs, unlisted, chosen }) {
   return [...links, unlisted && note(`${showCount(unlisted)} more are not listed.`)];
 }
 
-function drawHeading({ name, phase, message }) {
+function drawHeading({ name, phase, message, warnings }) {
   return [
     html("h1", {}, name),
     html("span", { class: `badge ${phase}` }, phase),
     message && html("p", {}, message),
+    ...warnings.map((line) => html("p", { class: "warning" }, `Warning: ${line}`)),
   ];
 }
 

@@ -36,6 +36,7 @@ class Success:
     route: Route | None = None
     converged: bool = False
     bytes_read: int = 0
+    warnings: Mapping[str, str] = field(default_factory=dict)  # a line for each kind
 
 
 @dataclass(frozen=True)

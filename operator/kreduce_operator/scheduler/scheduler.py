@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from kreduce.cautions import MOST_WARNINGS
 from kreduce.reasons import FATAL, Reason
 from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Outcome, Success
@@ -30,6 +31,7 @@ class Scheduler:
         self.pipeline = Pipeline(checkpoint, hold_until=now + ADOPTION_SECONDS)
         self.verdict = checkpoint.verdict
         self.cleaned = checkpoint.cleaned
+        self.warnings = dict(checkpoint.warnings)
         self.roster = Roster()
         self.endings: list[Ending] = []  # for the caller to take
         self.version = 1  # counts changes that are worth saving
@@ -80,6 +82,7 @@ class Scheduler:
             past=self.pipeline.past,
             verdict=self.verdict,
             cleaned=self.cleaned,
+            warnings=dict(self.warnings),
         )
 
     def saved(self, version: int) -> None:
@@ -245,6 +248,9 @@ class Scheduler:
         stage = self.stage
         stage.win(attempt, success, now)
         self.roster.succeeded(attempt.worker)
+        for kind, line in success.warnings.items():
+            if len(self.warnings) < MOST_WARNINGS:
+                self.warnings.setdefault(kind, line)
         for rival in list(stage.running[attempt.id.task].values()):
             self._end(rival, success if rival is attempt else None, now)
         if success.counters and (problem := self._counter_problem()):

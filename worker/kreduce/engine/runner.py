@@ -5,6 +5,7 @@ import os
 from contextlib import closing, suppress
 
 import kreduce
+from kreduce.cautions import take_warnings
 from kreduce.engine.attempt import Attempt
 from kreduce.engine.bad_records import check_totals
 from kreduce.engine.clean import clean
@@ -39,9 +40,12 @@ class TaskRunner:
     def run(self, task: Task) -> Result:
         """Raises TaskError, and nothing else."""
         self._pulse.place = ""
+        take_warnings()  # those of a failed attempt
         try:
             with storage_errors():
-                return self._run(task)
+                result = self._run(task)
+            result.warnings.update(take_warnings())
+            return result
         except TaskError as error:
             failure = error
         except MemoryError:

@@ -75,12 +75,14 @@ def _read(source: Source, format: InputFormat | Splitter) -> Iterator[Batch]:
     if format in _TEXT_READERS:
         return _TEXT_READERS[format](source)
     layout = layout_of(source.name, format)
-    if format == "batches" or layout == "parquet":
-        from kreduce.formats import arrow
+    if format == "batches":
+        from kreduce.formats import batches
 
-        return (
-            arrow.read_batches(source, layout) if format == "batches" else arrow.read_rows(source)
-        )
+        return batches.read_batches(source, layout)
+    if layout == "parquet":
+        from kreduce.formats import parquet
+
+        return parquet.read_rows(source)
     from kreduce.formats import csv_rows, json_lines
 
     if layout == "csv":

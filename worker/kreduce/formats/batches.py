@@ -1,4 +1,4 @@
-"""Input through pyarrow: Parquet, and the format `batches`."""
+"""The format `batches`: a table's rows as Arrow record batches."""
 
 import csv
 import io
@@ -9,26 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.formats import parquet
 from kreduce.formats.csv_rows import Table
 from kreduce.formats.json_lines import read_values
 from kreduce.formats.source import Batch, Source, bad_input
 from kreduce.formats.text import BLOCK_SIZE, MARK
 from kreduce.spec import InputFormat
-
-_ROWS_AS_DICTS = 1024
-_MOST_ROWS = 65_536
-
-
-def read_rows(source: Source) -> Iterator[Batch]:
-    for before, batch in _parquet(source):
-        for start in range(0, len(batch), _ROWS_AS_DICTS):
-            place = partial(_row, source.name, before + start)
-            try:
-                rows = batch.slice(start, _ROWS_AS_DICTS).to_pylist()
-            except (ValueError, OverflowError) as error:
-                problem = f"a value has no form in Python ({error}): use the format batches"
-                raise bad_input(place(0), problem) from None
-            yield Batch(source.name, rows, place)
 
 
 def read_batches(source: Source, layout: InputFormat) -> Iterator[Batch]:
@@ -36,43 +22,7 @@ def read_batches(source: Source, layout: InputFormat) -> Iterator[Batch]:
         return _csv_batches(source)
     if layout == "jsonl":
         return map(_as_batch, read_values(source, rows=True, size=BLOCK_SIZE))
-    return (
-        Batch(source.name, [batch], partial(_row, source.name, before))
-        for before, batch in _parquet(source)
-    )
-
-
-def _parquet(source: Source) -> Iterator[tuple[int, Any]]:
-    """The batches of the piece's row groups, each with the number of rows before it."""
-    import pyarrow.parquet as pq
-
-    piece = source.piece
-    if not piece.size:
-        return
-    try:
-        file = pq.ParquetFile(
-            source.file, buffer_size=256 << 10, pre_buffer=False, page_checksum_verification=True
-        )
-        if len(set(names := file.schema_arrow.names)) < len(names):
-            raise bad_input(source.name, "two columns have one name: rename one")
-        rows = 0
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            before, rows = rows, rows + group.num_rows
-            # A group lies where its first row would, were rows of one size: planning reads nothing.
-            position = piece.size * before // max(1, file.metadata.num_rows)
-            if group.num_rows and piece.start <= position < piece.end:
-                fit = group.num_rows * 4 * BLOCK_SIZE // max(1, group.total_byte_size)
-                size = max(1, min(fit, _MOST_ROWS))
-                for batch in file.iter_batches(size, [number], use_threads=False):
-                    yield before, batch
-                    before += len(batch)
-    except (pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise
-        cause = str(error).partition("\n")[0]
-        problem = f"not a whole Parquet file ({cause}): replace it or leave it out"
-        raise bad_input(source.name, problem) from None
+    return parquet.read_batches(source)
 
 
 def _csv_batches(source: Source) -> Iterator[Batch]:
@@ -116,7 +66,3 @@ def _as_batch(rows: Batch) -> Batch:
     except (ValueError, TypeError, OverflowError) as error:
         problem = f"the rows from here on make no table ({error}): use the format rows"
         raise bad_input(rows.place(0), problem) from None
-
-
-def _row(name: str, before: int, index: int) -> str:
-    return f"{name}, row {before + index + 1}"

@@ -1,0 +1,21 @@
+"""Warnings about things that are allowed, and probably not meant. They end up in `status.warnings`.
+
+The module is not called `warnings`, which is Python's own.
+"""
+
+MOST_WARNINGS = 8
+
+_noted: dict[str, str] = {}
+
+
+def warn(kind: str, message: str) -> None:
+    """`message` is one line that names the way out. A job keeps the first of each `kind`."""
+    if len(_noted) < MOST_WARNINGS:
+        _noted.setdefault(kind, message.encode(errors="backslashreplace").decode())
+
+
+def take_warnings() -> dict[str, str]:
+    """The messages since the last call, by kind."""
+    taken = _noted.copy()
+    _noted.clear()
+    return taken
