@@ -173,12 +173,11 @@ spec:
                 type: object
                 properties:
                   claimName:
-                    description: The PVC for relative paths, mounted at /data. Made if missing, and never
-                      deleted.
                     type: string
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                    default: kreduce-data
+                    description: 'The PVC for relative paths, mounted at /data. Made if missing, and never
+                      deleted. Default: kreduce-data, if a path needs one.'
                   size:
                     pattern: ^([0-9]+(?:\.[0-9]+)?)(k|Ki|[MGTP]i?)?$
                     minimum: 1
@@ -271,7 +270,8 @@ spec:
                 minimum: 1
                 description: 'The longest an attempt may go without progress. Default: no limit.'
               startTimeoutSeconds:
-                description: The longest the job may go without a worker, unless it waits its turn.
+                description: The longest the job waits for storage, or for a worker unless it waits its
+                  turn.
                 type: integer
                 minimum: 1
                 default: 600
@@ -561,6 +561,15 @@ spec:
               holdsOutput:
                 description: Whether its turn to write its output has come.
                 type: boolean
+              image:
+                description: The workers' image, as it was named when the job began.
+                type: string
+              imageId:
+                description: What the first worker's node called that image.
+                type: string
+              claim:
+                type: string
+                description: 'The claim that workers mount. Empty: none.'
               epoch:
                 description: Counts the operator processes that have run this job.
                 type: integer

@@ -18,6 +18,7 @@ COMMANDS = {
     "status": "show how far a job is, or list the jobs",
     "logs": "print what a job's code printed",
     "output": "print or save a job's result",
+    "commit": "finish the commit of a job that ended in the middle of it",
     "inspect": "print an intermediate file as JSON Lines",
     "ui": "open the operator's page of jobs",
     "streaming": "run a Hadoop Streaming job, here or on the cluster",
@@ -100,8 +101,11 @@ def main() -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `kreduce run ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to flush it again
+        if isinstance(error, BrokenPipeError):  # as in `kreduce run ... | head`
+            return 128 + signal.SIGPIPE
+        say(f"{error.filename or 'cannot write the result'}: {error.strerror or error}")
+        return 1
     finally:
         gc.freeze()  # spares the exit a last collection of all that was imported

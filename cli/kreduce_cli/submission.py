@@ -143,7 +143,7 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
             top = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/")
             inside = os.path.basename(top) if top.startswith(("/", "..")) else top
             sides = [".", ""] if glob.has_magic(top) else [top, inside]
-            copy = shlex.join([sides[0], f"{spec.storage.claim_name}:{sides[1]}"])
+            copy = shlex.join([sides[0], f"{spec.storage.claim}:{sides[1]}"])
             return f"{path} is on this machine, and jobs read from the claim: kreduce cp {copy}"
     elif status.get("stages"):
         return f"what its tasks printed: kreduce logs {name}"

@@ -51,7 +51,7 @@ class Coordinator:
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
         self._skew = saved.skew if saved else []
         self._last_failure: Ending | None = None
-        self._stuck = ""
+        self.stall: tuple[Reason, str] | None = None  # why the job, with workers, does not advance
         self._version = 0
         self._template = (0, pb.Task())
         self._waiting: dict[asyncio.Future[Attempt | None], str] = {}
@@ -83,11 +83,6 @@ class Coordinator:
         if scheduler.suspended or scheduler.cleaned:
             return 0
         return min(scheduler.spec.workers, route.widest) if route and not self.verdict else 1
-
-    @property
-    def stall(self) -> tuple[Reason, str] | None:
-        """Why the job is not advancing though it has workers."""
-        return (Reason.NO_PROGRESS, self._stuck) if self._stuck else None
 
     def progress(self) -> Snapshot:
         self.changed.clear()
@@ -173,8 +168,8 @@ class Coordinator:
                 self.workers.difference_update(silent)
                 self._dismiss([future for future, name in self._waiting.items() if name in silent])
                 self.changed.set()
-            if (stuck := self._find_stuck()) != self._stuck:
-                self._stuck = stuck
+            if (stall := self._find_stall()) != self.stall:
+                self.stall = stall
                 self.changed.set()
             self._settle()
 
@@ -245,6 +240,11 @@ class Coordinator:
             )
         )
 
+    def _find_stall(self) -> tuple[Reason, str] | None:
+        if (outage := self.scheduler.outage) and outage.lasts(self.now):
+            return Reason.STORAGE_AWAY, f"waiting for storage, which is away: {outage.message}"
+        return (Reason.NO_PROGRESS, stuck) if (stuck := self._find_stuck()) else None
+
     def _find_stuck(self) -> str:
         stage = self.scheduler.stage
         for task, count in stage.disruptions.most_common(1):
@@ -267,9 +267,11 @@ class Coordinator:
     def _message(self) -> str:
         if self.verdict:
             return self.verdict.message
+        if self.stall:
+            return self.stall[1]
         stage, ending = self.scheduler.stage, self._last_failure
-        if not self._stuck and ending and isinstance(ending.outcome, Failure):
+        if ending and isinstance(ending.outcome, Failure):
             id = ending.attempt.id
             if id.stage == stage.name and (count := stage.charged[id.task]):
                 return f"retrying: {describe(id, ending.outcome, count)}"
-        return self._stuck
+        return ""

@@ -96,9 +96,7 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
     task.plan.CopyFrom(_winners(pipeline.stages[0]))
     task.counters.CopyFrom(pack_counters(pipeline.given_counters()))
     finished = add_counters(pipeline.past.counters, *(s.counters for s in pipeline.stages[:-1]))
-    task.totals.CopyFrom(
-        pack_counters({name: n for name, n in finished.items() if name.startswith("kreduce.")})
-    )
+    task.totals.CopyFrom(pack_counters(finished))
     if source := pipeline.source(stage):
         task.source.CopyFrom(_winners(source))
     if position.kind is Kind.COMMIT:

@@ -25,6 +25,8 @@ def take_orders():
     if is_ordered("kill"):  # the whole container, as an OOM kill does on cgroup v2
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)
+    if is_ordered("crash"):
+        os._exit(1)
     if is_ordered("overeat"):
         hoard = []
         while True:

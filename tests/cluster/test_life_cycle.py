@@ -1,8 +1,9 @@
 """Suspending, resizing, limiting and deleting a job."""
 
-from tests.books import needs_books
+from tests.books import WORDCOUNT, checksum, needs_books
 from tests.cluster.gated import GatedJob
-from tests.cluster.harness import api, until
+from tests.cluster.harness import api, environment, until
+from tests.command import kreduce
 
 pytestmark = needs_books
 
@@ -76,3 +77,14 @@ def test_a_deleted_job_loses_its_pods_and_the_next_job_sweeps_its_files_alone(sp
     space.submit("next").complete()
     assert not deleted.scratch()
     assert living.scratch()
+
+
+def test_a_commit_that_cannot_be_finished_is_finished_by_the_command(space):
+    job = GatedJob(space, "commit", workers=1, maxAttempts=1)
+    job.held("commit")
+    job.order("crash")
+    assert "kreduce commit" in job.fail("TaskCrashed")["message"]
+    until(lambda: not job.pods() and not job.scratch())
+    assert not (job.folder / "job" / "_SUCCESS").exists()
+    kreduce("commit", "job", "-n", space.name, env=environment())
+    assert checksum(job.folder / "job") == WORDCOUNT

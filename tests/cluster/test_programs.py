@@ -11,7 +11,8 @@ import pytest
 
 from tests.books import BOOKS, WORDCOUNT, needs_books
 from tests.cluster import faults
-from tests.cluster.harness import CLUSTER, IMAGE, api, cluster, run, until
+from tests.cluster.gated import GatedJob
+from tests.cluster.harness import CLUSTER, IMAGE, api, cluster, helm_upgrade, run, until
 from tests.command import kreduce, output_lines
 from tests.s3 import s3_server
 
@@ -170,3 +171,43 @@ def test_an_image_of_two_lines_on_top_of_ours_brings_a_package(space, tmp_path):
     cluster("build", "kreduce:shout", tmp_path)
     space.submit(code=SHOUT, image="kreduce:shout").complete()
     assert output_lines(folder / "job") == ["IT WORKS"]
+
+
+@needs_books
+@pytest.mark.alone
+def test_a_job_keeps_its_image_or_says_that_it_changed(space, tmp_path, clean):
+    def build(tag, label):
+        (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nLABEL build={label}\n")
+        cluster("build", tag, tmp_path)
+
+    build("kreduce:moving", 1)
+    own = GatedJob(space, "map", name="own", workers=1, image="kreduce:moving")
+    charts = GatedJob(space, "map", name="charts", workers=1)
+    held = {job: job.held("map")[0] for job in (own, charts)}
+    until(lambda: own.status.get("imageId"))
+    build("kreduce:moving", 2)
+    try:
+        helm_upgrade("--set", "worker.image=kreduce:moving")
+        for job, arrival in held.items():
+            faults.delete_pod(job, arrival.pod)
+        assert "the image kreduce:moving changed" in own.fail("CodeChanged")["message"]
+        pod = charts.pods()[charts.rerun(held[charts]).pod]
+        assert pod["spec"]["containers"][0]["image"] == IMAGE
+        charts.open("map")
+        charts.complete_like(clean)
+    finally:
+        helm_upgrade()
+
+
+def test_a_job_that_names_the_default_claim_has_it_though_no_path_needs_it(space):
+    (space.volume() / "model.txt").write_text("on the claim")
+    space.claim(name="other")
+    volume = {"name": "other", "persistentVolumeClaim": {"claimName": "other"}}
+    worker = {"name": "worker", "volumeMounts": [{"name": "other", "mountPath": "/other"}]}
+    space.submit(
+        code="def map_task(records): yield None, open('/data/model.txt').read()",
+        output={"path": "/other/out"},
+        storage={"claimName": "kreduce-data", "scratch": "/other/scratch"},
+        template={"spec": {"containers": [worker], "volumes": [volume]}},
+    ).complete()
+    assert output_lines(space.volume("other") / "out") == ["on the claim"]

@@ -78,7 +78,12 @@ def test_a_lack_of_memory_or_space_is_no_bad_record(tmp_path, raised, reason):
 
 
 @pytest.mark.parametrize(
-    ("number", "reason"), [(errno.EDQUOT, Reason.DISK_FULL), (errno.EIO, Reason.STORAGE_ERROR)]
+    ("number", "reason"),
+    [
+        (errno.EDQUOT, Reason.DISK_FULL),
+        (errno.EROFS, Reason.STORAGE_ERROR),
+        (errno.EIO, Reason.STORAGE_AWAY),
+    ],
 )
 def test_a_failed_write_is_not_blamed_on_job_code(tmp_path, monkeypatch, number, reason):
     def fail(*_, **__):
@@ -220,15 +225,15 @@ def test_a_hint_ends_in_a_bracket_as_a_place_may_follow(tmp_path, code, hint):
 
 
 @pytest.mark.parametrize(("name", "warned"), [("chnged", True), ("errors", False)])
-def test_until_warns_of_a_misspelt_counter(tmp_path, capfd, name, warned):
+def test_until_warns_of_a_misspelt_counter(tmp_path, name, warned):
     write_input(tmp_path, "a")
     code = f"""
 import kreduce
 step = kreduce.Step(lambda key, value: kreduce.count("changed") or [(key, value)])
 steps = [kreduce.Repeat(step, until=lambda c: c[{name!r}] == 0)]
 """
-    Job(tmp_path, code).run()
-    assert ("did you mean 'changed'" in capfd.readouterr().err) == warned
+    warnings = Job(tmp_path, code).run().results["until-1.1"][0].warnings
+    assert ("did you mean 'changed'" in "".join(warnings.values())) == warned
 
 
 def test_a_path_is_not_taken_for_records():

@@ -104,7 +104,7 @@ def test_adapters_get_all_groups_of_a_task(tmp_path, memory, monkeypatch):
         combine_task=sum_all,
         reduce_task=sum_all,
     )
-    monkeypatch.setattr(program, "program_of", lambda _: program.Program((step,)))
+    monkeypatch.setattr("kreduce.engine.loading.program_of", lambda _: program.Program((step,)))
     write_input(tmp_path, ["a B A c"] * 300)
     job = Job(tmp_path, WORDS, memory=memory, reducers=1).run()
     assert output_lines(job.output) == ["c\t300", "b\t300", "a\t600"]

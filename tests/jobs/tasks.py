@@ -1,6 +1,7 @@
 """Takes a job's files through planning, reading, staging and commit, in the test's own process."""
 
 import math
+import tempfile
 import uuid
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ import msgspec
 import pytest
 
 from kreduce.engine.commit import commit
+from kreduce.engine.loading import Loader
 from kreduce.engine.plan import make_plan
 from kreduce.engine.plan_file import open_plan
 from kreduce.engine.program import Program
@@ -18,6 +20,7 @@ from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
 from kreduce.spec import Spec
 
+_WORKSPACE = tempfile.TemporaryDirectory()
 PLAN = Winners(stage="plan", total=1, tasks={"p": "0"})
 
 
@@ -54,9 +57,12 @@ class Job:
             files=files,
         )
         task = Task(id=AttemptId(stage="plan", attempt="p"), capacity=capacity)
-        self.summary = make_plan(self.settings, task, living_pulse(), self.workspace)
+        self.summary = make_plan(self.settings, task, living_pulse(), self.loader())
         self.plan = open_plan(self.settings, PLAN)
         self.parts = 0
+
+    def loader(self, workspace=None):
+        return Loader(self.settings, str(workspace or _WORKSPACE.name), living_pulse())
 
     def splits(self):
         return [self.plan.split(index) for index in range(self.summary.splits)]

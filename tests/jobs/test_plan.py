@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kreduce.engine.clean import clean
+from kreduce.output.staging import clean
 from kreduce.reasons import Reason
 from tests.jobs.tasks import Job, fails
 
@@ -166,13 +166,13 @@ def test_side_files_are_fixed_when_the_job_starts(tmp_path):
     job = Job(tmp_path, files=str(mount))
     shutil.rmtree(mount)
 
-    job.plan.program(str(tmp_path / "a pod"))
+    job.plan.program(job.loader(tmp_path / "a pod"))
     assert os.listdir() == ["table.txt"]
     assert Path("table.txt").read_text() == "first"
     assert os.access("table.txt", os.X_OK)
     Path(f"{job.plan.path}.files").write_bytes(b"damaged")
     with fails(Reason.FILE_LOST, "files"):
-        job.plan.program(str(tmp_path / "another pod"))
+        job.plan.program(job.loader(tmp_path / "another pod"))
 
 
 def test_clean_leaves_things_as_they_were_and_shuts_zombies_out(tmp_path):

@@ -1,7 +1,10 @@
+import msgspec
 import pytest
 
+from kreduce.spec import Spec
 from kreduce_operator.kube.outputs import Writer, output_holder
 from kreduce_operator.kube.places import Places
+from kreduce_operator.kube.pods import claim_of
 from tests.kube.samples import pod, spec, template
 
 OTHER_CLAIM = template(
@@ -70,3 +73,19 @@ def test_a_deleted_jobs_pod_holds_the_output_until_it_stops():
     own, left = Writer(True, "2", "own", "uid-2", "kreduce-data:/out"), pod()
     assert "pod count-abcdef" in output_holder(own, [], [left]).message
     assert not output_holder(own, [], [left | {"status": {"phase": "Failed"}}])
+
+
+@pytest.mark.parametrize(
+    ("storage", "status", "claim"),
+    [
+        ({}, {}, None),
+        ({"claimName": "kreduce-data"}, {}, "kreduce-data"),
+        ({"claimName": "kreduce-data"}, {"epoch": 1, "claim": "kreduce-data"}, "kreduce-data"),
+        ({"claimName": "kreduce-data"}, {"epoch": 1}, None),  # the first release filled it in
+        ({"claimName": "models"}, {"epoch": 1}, "models"),
+    ],
+)
+def test_a_job_on_s3_mounts_the_claim_that_it_names(storage, status, claim):
+    paths = {"input": {"paths": ["s3://b/in"]}, "output": {"path": "s3://b/out"}}
+    spec = msgspec.convert({"app": "x", "storage": storage, **paths}, Spec)
+    assert claim_of({"status": status}, Places(spec, {})) == claim

@@ -13,7 +13,9 @@ def step(old, phase, stall=None, verdict=None, format=FORMAT):
     past = Past(counters={"whole": 2.0, "huge": 1e20})
     checkpoint = Checkpoint(format=format, epoch=1, stages=[], past=past, verdict=verdict)
     progress = Progress(phase=phase, checkpoint=checkpoint)
-    new = status.compose({"status": old}, progress, stall=stall, workers=1, holds_output=True)
+    new = status.compose(
+        {"status": old}, progress, stall=stall, workers=1, holds_output=True, kept={}
+    )
     return json.loads(json.dumps(new))
 
 

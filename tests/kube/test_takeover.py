@@ -41,7 +41,7 @@ async def first_write_of_a_new_operator():
     body = {"kind": names.KIND, "metadata": metadata, "spec": msgspec.to_builtins(old.spec)}
 
     def saved():
-        return status.compose(body, old.status, stall=None, workers=1, holds_output=True)
+        return status.compose(body, old.status, stall=None, workers=1, holds_output=True, kept={})
 
     body["status"] = saved()
     old.finish(old.take())

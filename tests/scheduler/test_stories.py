@@ -27,8 +27,11 @@ class Story:
         self.finish(self.take(), route=Route(splits, steps or (Step(partitions=2),)))
 
     def take(self, worker="a"):
-        self.scheduler.saved(self.scheduler.version)
-        return self.scheduler.assign(worker, self.now)
+        for _ in range(2):  # that a commit begins is saved first
+            self.scheduler.saved(self.scheduler.version)
+            if attempt := self.scheduler.assign(worker, self.now):
+                return attempt
+        return None
 
     def finish(self, attempt, **success):
         self.scheduler.report(attempt.worker, attempt.id, Success(**success), self.now)
@@ -237,10 +240,47 @@ def test_suspend_keeps_finished_tasks_and_waits_for_a_commit():
     assert (story.take(), story.status.phase, story.stages["map-1"]) == (None, "Suspended", "0")
     story.scheduler.configure(story.spec, story.now)
     story.run_until("commit")
+    story.scheduler.worker_ended(story.take().worker, EVICTED, story.now)
+    story.restart()
     story.scheduler.configure(suspended, story.now)
     story.scheduler.abort(Reason.DEADLINE_EXCEEDED, "late", story.now)
     story.finish(story.take())
     assert story.status.phase == "Succeeded"
+
+
+def test_suspend_and_the_deadline_do_not_wait_for_a_commit_that_no_worker_has_taken():
+    story = Story()
+    story.run_until("commit")
+    story.scheduler.configure(msgspec.structs.replace(story.spec, suspend=True), story.now)
+    assert story.status.phase == "Suspended"
+    story.scheduler.abort(Reason.DEADLINE_EXCEEDED, "late", story.now)
+    assert story.scheduler.verdict.message == "late"
+
+
+@pytest.mark.parametrize("stage", ["map-1", "commit"])
+def test_storage_that_is_away_is_waited_for_uncharged_and_not_for_ever(stage):
+    story = Story(splits=1, max_attempts=1, start_timeout_seconds=300)
+    story.run_until(stage)
+    tries = 0
+    while not story.scheduler.verdict:
+        if attempt := story.take():
+            story.fail(attempt, Failure(Reason.STORAGE_AWAY, "503"))
+            tries += 1
+        story.wait(1)
+    assert 300 <= story.now < 315
+    assert 30 < tries < 50
+    assert story.scheduler.verdict.reason == Reason.STORAGE_AWAY
+    assert ("kreduce commit" in story.scheduler.verdict.message) == (stage == "commit")
+
+
+def test_work_between_two_outages_does_not_count_as_waiting():
+    story = Story(splits=1, start_timeout_seconds=100)
+    for _ in range(3):
+        attempt = story.take()
+        story.wait(200, attempt)
+        story.fail(attempt, Failure(Reason.STORAGE_AWAY, "503"))
+        story.wait(10)
+    assert not story.scheduler.verdict
 
 
 def test_each_round_sees_the_counters_of_the_one_before_and_old_rounds_collapse():

@@ -3,6 +3,8 @@ import os
 import pytest
 
 from kreduce.storage import s3
+from tests.jobs.conftest import own_process_state  # noqa: F401
+from tests.proxy import proxy_to
 from tests.s3 import s3_server
 
 
@@ -32,3 +34,11 @@ def bucket(server, aws):
     """A fresh folder in S3."""
     aws(server.env)
     return server.folder()
+
+
+@pytest.fixture
+def proxy(server, bucket, aws):
+    """Stands between the tests' clients and the server."""
+    with proxy_to(server.env["AWS_ENDPOINT_URL"]) as proxy:
+        aws(server.env | {"AWS_ENDPOINT_URL": proxy.url})
+        yield proxy

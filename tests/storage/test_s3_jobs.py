@@ -1,16 +1,14 @@
 import hashlib
 import io
-import itertools
 
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.engine.clean import clean
 from kreduce.reasons import Reason
 from kreduce.storage import storage_at
 from tests.books import BOOKS, WORDCOUNT, needs_books
 from tests.command import kreduce
-from tests.jobs.tasks import Job, fails, living_pulse
+from tests.jobs.tasks import Job, fails
 
 
 def content(folder):
@@ -55,35 +53,6 @@ def test_an_object_replaced_by_one_of_its_size_is_noticed(bucket, tmp_path):
     storage_at(bucket).write(f"{bucket}/in", b"two\n")
     with fails(Reason.INPUT_CHANGED, f"{bucket}/in"):
         job.values()
-
-
-def test_a_commit_whose_lease_ends_before_any_request_is_finished_by_the_next(bucket, tmp_path):
-    old = {"_SUCCESS": b"", "part-00000": b"k\t0\n", "part-00002": b"old"}
-    new = {"_SUCCESS": b"", "part-00000": b"k\t1\n", "part-00001": b""}
-    for step in itertools.count():
-        out = f"{bucket}/{step}"
-        for name, data in old.items():
-            storage_at(out).write(f"{out}/{name}", data)
-        job = Job(tmp_path, scratch=f"{out}/_scratch", output={"path": out, "overwrite": True})
-        job.stage([("k", 1)], [])
-        pulse, requests = living_pulse(), itertools.count()
-
-        def await_lease(step=step, requests=requests):
-            if next(requests) >= step:
-                raise SystemExit
-
-        pulse.await_lease = await_lease
-        try:
-            job.commit("zombie", pulse)
-        except SystemExit:
-            now = content(out)
-            assert now == old if step == 0 else "_SUCCESS" not in now or now in (old, new)
-        else:
-            break
-        job.commit()
-        clean(job.settings.scratch)
-        assert content(out) == new
-    assert step > 10
 
 
 @pytest.mark.parametrize("path", ["s3://kreduce/nothing/*.txt", "s3://kreduce/nothing"])

@@ -1,9 +1,11 @@
 """The job API: everything that job code may use.
 
-Every part of kreduce imports this module, so it imports nothing itself.
+Every part of kreduce imports this module, so it imports next to nothing itself.
 """
 
 from __future__ import annotations
+
+from _thread import allocate_lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,16 +20,29 @@ _MAX_COUNT = 2**63
 
 
 class _Counters(dict[str, float]):
+    is_known = True
+
     def __missing__(self, name: str) -> float:
+        if not self.is_known:
+            raise RuntimeError("a spawned process has no kreduce.counters: pass it what it needs")
+        _missed.add(name)
         return 0
+
+    def get(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            self.__missing__(name)
+        return super().get(name, default)
 
 
 # The engine changes these in place, so `from kreduce import params` works.
 params: dict[str, str] = {}
 """The job's parameters."""
-counters: dict[str, float] = _Counters()
+counters = _Counters()
 """The counters of the step or round before. One that was never counted is 0."""
 _counts: dict[str, float] = {}
+_missed: set[str] = set()  # counters that job code asked for, and that were not there
+_counting = allocate_lock()  # job code may count from several threads
+_on_new_counter: Callable[[], None] | None = None
 
 
 def count(name: str, n: float = 1) -> None:
@@ -36,10 +51,12 @@ def count(name: str, n: float = 1) -> None:
         _check_new_counter(name)
     if type(n) is not int and type(n) is not float:
         n = _plain_number(name, n)
-    total = _counts.get(name, 0) + n
-    if not -_MAX_COUNT <= total < _MAX_COUNT and (type(total) is int or total - total != 0):
-        raise ValueError(f"counter {name!r} would be {total}: it holds a finite float or 64 bits")
-    _counts[name] = total
+    with _counting:
+        total = _counts.get(name, 0) + n
+        if not -_MAX_COUNT <= total < _MAX_COUNT and (type(total) is int or total - total != 0):
+            problem = "it holds a finite float or 64 bits"
+            raise ValueError(f"counter {name!r} would be {total}: {problem}")
+        _counts[name] = total
 
 
 class Step:
@@ -87,6 +104,15 @@ def _begin_task(before: Mapping[str, float]) -> None:
     counters.clear()
     counters.update(before)
     _counts.clear()
+    _missed.clear()
+
+
+def _enter_child(on_count: Callable[[], None], has_counters: bool) -> None:
+    """For the engine, in a process that job code has started."""
+    global _counting, _on_new_counter
+    _counting = allocate_lock()  # another thread may have held the old one at the fork
+    _on_new_counter, counters.is_known = on_count, counters.is_known and has_counters
+    _counts.clear()
 
 
 def _plain_number(name: str, n: Any) -> float:
@@ -103,6 +129,8 @@ def _check_new_counter(name: object) -> None:
     from kreduce.reasons import Reason, TaskError
     from kreduce.spec import MAX_COUNTER_NAME, MAX_COUNTERS
 
+    if _on_new_counter:
+        _on_new_counter()
     if not isinstance(name, str) or not name:
         raise TypeError(f"a counter's name is a str that is not empty, not {name!r}")
     name.encode()  # a lone surrogate could not be reported

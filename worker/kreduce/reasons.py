@@ -9,6 +9,7 @@ class Reason(StrEnum):
     INVALID_JOB = "InvalidJob"
     INPUT_NOT_FOUND = "InputNotFound"
     INPUT_CHANGED = "InputChanged"
+    CODE_CHANGED = "CodeChanged"
     BAD_INPUT = "BadInput"
     OUTPUT_EXISTS = "OutputExists"
     TOO_MANY_BAD_RECORDS = "TooManyBadRecords"
@@ -45,6 +46,7 @@ class Reason(StrEnum):
     OPERATOR_ERROR = "OperatorError"
 
     # These make a job wait, and end it at startTimeoutSeconds.
+    STORAGE_AWAY = "StorageAway"
     IMAGE_PULL_FAILED = "ImagePullFailed"
     UNSCHEDULABLE = "Unschedulable"
     POD_REFUSED = "PodRefused"
@@ -58,6 +60,7 @@ FATAL = frozenset(
         Reason.INVALID_JOB,
         Reason.INPUT_NOT_FOUND,
         Reason.INPUT_CHANGED,
+        Reason.CODE_CHANGED,
         Reason.BAD_INPUT,
         Reason.OUTPUT_EXISTS,
         Reason.TOO_MANY_BAD_RECORDS,

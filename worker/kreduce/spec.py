@@ -12,6 +12,7 @@ MAX_REDUCERS = 10_000
 MAX_STEPS = 100
 MAX_COUNTERS = 256
 MAX_COUNTER_NAME = 128
+DEFAULT_CLAIM = "kreduce-data"
 
 InputFormat = Literal[
     "lines", "blocks", "files", "bytes", "jsonl", "csv", "parquet", "rows", "batches"
@@ -69,15 +70,22 @@ class Output(Model, kw_only=True):
 
 class Storage(Model, kw_only=True):
     claim_name: Annotated[
-        ObjectName,
-        doc("The PVC for relative paths, mounted at /data. Made if missing, and never deleted."),
-    ] = "kreduce-data"
+        ObjectName | None,
+        doc(
+            "The PVC for relative paths, mounted at /data. Made if missing, and never deleted."
+            f" Default: {DEFAULT_CLAIM}, if a path needs one."
+        ),
+    ] = None
     size: Annotated[Size, doc("The size of the claim, if kreduce has to make it.")] = "10Gi"
     scratch: Annotated[
         Text | None,
         doc("Where intermediate files lie. Default: .kreduce on the claim, or beside S3 output."),
     ] = None
     keep: Annotated[bool, doc("Keep intermediate files until the job is deleted.")] = False
+
+    @property
+    def claim(self) -> str:
+        return self.claim_name or DEFAULT_CLAIM
 
 
 class Streaming(Model, kw_only=True):
@@ -139,7 +147,8 @@ class Spec(Model, kw_only=True):
         Positive | None, doc("The longest an attempt may go without progress. Default: no limit.")
     ] = None
     start_timeout_seconds: Annotated[
-        Positive, doc("The longest the job may go without a worker, unless it waits its turn.")
+        Positive,
+        doc("The longest the job waits for storage, or for a worker unless it waits its turn."),
     ] = 600
     suspend: Annotated[bool, doc("Remove the pods, and keep the finished tasks.")] = False
     active_deadline_seconds: Annotated[

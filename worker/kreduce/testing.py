@@ -13,7 +13,8 @@ from typing import Any
 
 import kreduce
 from kreduce.core import encode_key
-from kreduce.engine.program import Function, Step, load_module, program_of
+from kreduce.engine.loading import load_module
+from kreduce.engine.program import Function, Step, program_of
 from kreduce.engine.until import holds
 from kreduce.reasons import Reason, TaskError
 

@@ -43,10 +43,11 @@ class JobStorage:
             self._places = Places(self.spec, self._template)
         except (ValueError, AttributeError, KeyError, TypeError) as error:
             raise CommandError(f"this kreduce cannot use the job's spec: {error}") from error
+        self._claim = pods.claim_of(job, self._places)
         self.scratch = self._places.scratch.removeprefix(f"{names.VOLUME_PATH}/")
 
     def open(self, *, as_worker: bool = False) -> AbstractContextManager[Channel]:
-        claim = _existing(self._api, self._places.claim) if self._places.claim else None
+        claim = _existing(self._api, self._claim) if self._claim else None
         return _helper(self._api, self._config, self._template, claim, as_worker)
 
 

@@ -11,7 +11,7 @@ import shtab
 
 from kreduce_cli.main import build_parser
 
-_PATHS = {"JOB", "INPUT", "DIR", "PATH", "FILE", "FILE|NAME", "FILE.html", "SRC", "DST"}
+_PATHS = {"JOB", "INPUT", "DIR", "PATH", "FILE", "FILE|NAME", "DIR|NAME", "FILE.html", "SRC", "DST"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

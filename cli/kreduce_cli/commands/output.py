@@ -79,7 +79,7 @@ def _print(channel: "Channel") -> None:
 
 def _save(channel: "Channel", listing: "Listing", folder: str, overwrite: bool) -> None:
     """Earlier output is untouched until all of the new one is here."""
-    from kreduce.engine.output import SUCCESS
+    from kreduce.output.folder import SUCCESS
     from kreduce.transfer.receiving import receive_tree
     from kreduce.transfer.sending import DRAFT_PREFIX
     from kreduce_cli.copy_progress import copy_bar
@@ -95,7 +95,7 @@ def _save(channel: "Channel", listing: "Listing", folder: str, overwrite: bool) 
 
 
 def _earlier_output(folder: str, overwrite: bool) -> list[str]:
-    from kreduce.engine.output import is_result
+    from kreduce.output.folder import is_result
     from kreduce.storage import Entry
 
     try:

@@ -72,8 +72,8 @@ class Controller:
         if pod and not diagnosis.ending(pod) and (job := self.jobs.get(job_key(pod))):
             if not (job.coordinator and job.crew):
                 raise NotReadyError("this operator process is not running the job")
-            if job.crew.admits(name := pod["metadata"]["name"]):
-                return Caller(job.coordinator, name)
+            if job.crew.admits(pod):
+                return Caller(job.coordinator, pod["metadata"]["name"])
         metrics.REFUSED.inc()
         return None
 

@@ -12,6 +12,7 @@ from kreduce_operator.kube import diagnosis, metrics, pods
 from kreduce_operator.kube.api import ApiError, path
 from kreduce_operator.kube.cluster import Cluster
 from kreduce_operator.kube.diagnosis import Cause
+from kreduce_operator.kube.image import JobImage
 from kreduce_operator.kube.mirror import job_key
 from kreduce_operator.kube.names import Manifest
 
@@ -48,13 +49,15 @@ class Crew:
         job: Manifest,
         coordinator: Coordinator,
         claim: str | None,
+        image: JobImage,
         warn: Callable[[Cause], None],
     ) -> None:
         self._cluster = cluster
         self._job = job
         self._key = job_key(job)
         self._coordinator = coordinator
-        self._has_claim = claim is not None
+        self._claim_name = claim
+        self._image = image
         self._warn = warn
         self._members: dict[str, Member] = {}
         self._false_starts = 0  # rounds of pods that ended without joining, since one last joined
@@ -65,9 +68,16 @@ class Crew:
     def _live(self) -> list[Member]:
         return [member for member in self._members.values() if not member.ended]
 
-    def admits(self, name: str) -> bool:
-        member = self._members.get(name)
-        return not (member and member.ended) and name not in self._coordinator.silent
+    def admits(self, pod: Manifest) -> bool:
+        member = self._members.get(name := pod["metadata"]["name"])
+        given_up = (member and member.ended) or name in self._coordinator.silent
+        return not (given_up or self._image.is_unproven(pod))
+
+    @property
+    def kept(self) -> Manifest:
+        """For the status: what all of the job's pods have, whatever the chart says later."""
+        id = {"imageId": self._image.id} if self._image.id else {}
+        return {"claim": self._claim_name or "", "image": self._image.name} | id
 
     # Looking
 
@@ -89,7 +99,13 @@ class Crew:
                 self._cluster.acquit(node)
             ignored = diagnosis.is_ignored_by_node(pod) and not member.joined
             member.ignored_since = min(member.ignored_since, now) if ignored else math.inf
-            if cause := diagnosis.ending(pod):
+            if changed := self._image.check(pod):
+                coordinator.abort(changed.reason, changed.message)
+            obstacle = diagnosis.obstacle(pod)
+            cannot_pull = obstacle and obstacle.reason == Reason.IMAGE_PULL_FAILED
+            if cannot_pull and self._image.give_up_digest(pod):
+                self._dismiss(member, Cause(Reason.WORKER_LOST, "its image has no such digest"))
+            elif cause := diagnosis.ending(pod):
                 self._lose(member, cause)
             elif name in coordinator.silent or now - member.ignored_since > NODE_ANSWER_SECONDS:
                 member.unreachable = True
@@ -201,7 +217,7 @@ class Crew:
             await self._grow(min(missing, PODS_A_PASS))
 
     async def _claim(self) -> Manifest | None:
-        if not self._has_claim:
+        if not self._claim_name:
             return None
         wanted = pods.new_claim(self._coordinator.settings.spec, self._cluster.config)
         return await self._cluster.api.ensure("persistentvolumeclaims", self._key[0], wanted)
@@ -221,6 +237,7 @@ class Crew:
                     suffix=secrets.token_hex(3),
                     certificate=cluster.certificate,
                     claim=claim,
+                    image=self._image.reference,
                     planned=self._coordinator.scheduler.pipeline.route is not None,
                     avoid=cluster.suspects(),
                 )

@@ -22,10 +22,12 @@ from kreduce_operator.kube.api import ApiError, path
 from kreduce_operator.kube.cluster import Cluster
 from kreduce_operator.kube.crew import Crew
 from kreduce_operator.kube.diagnosis import Cause
+from kreduce_operator.kube.image import JobImage
 from kreduce_operator.kube.mirror import job_key
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.kube.outputs import Writer, output_holder
 from kreduce_operator.kube.places import Places
+from kreduce_operator.kube.templates import worker_container
 from kreduce_operator.messages import one_line
 from kreduce_operator.timeline import Outcome
 
@@ -186,12 +188,21 @@ class Job:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._cluster.called.wait(), FIRST_CALL_SECONDS)
         self.coordinator = Coordinator(settings, saved)
-        self.crew = Crew(self._cluster, self.body, self.coordinator, places.claim, self._warn)
+        claim, image = pods.claim_of(self.body, places), self._image(spec, standing)
+        self.crew = Crew(self._cluster, self.body, self.coordinator, claim, image, self._warn)
         self._epoch, self._claimed, self._counted = standing.epoch, False, Counter()
         self._resumed_from = self._checkpoint
         self._holds_output |= standing.holds_output
         self._workerless_since = self._blocked_since = time.monotonic()
         return 0
+
+    def _image(self, spec: Spec, standing: status.Standing) -> JobImage:
+        config = self._cluster.config
+        own = worker_container(spec.template or {}).get("image") or spec.image
+        charts = worker_container(config.template).get("image") or config.image
+        running = [worker_container(pod)["image"] for pod in self._cluster.pods.of_job(self._key)]
+        name = standing.image or own or next(iter(running), charts)
+        return JobImage(name, standing.image_id, is_the_jobs_own=bool(own))
 
     def _let_go(self) -> None:
         if self.coordinator:
@@ -220,6 +231,7 @@ class Job:
                 stall=stall,
                 workers=len(coordinator.workers),
                 holds_output=self._holds_output,
+                kept=crew.kept,
             )
             if not await self._write(fields):
                 return 0

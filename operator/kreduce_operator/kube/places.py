@@ -3,7 +3,7 @@
 import posixpath
 
 from kreduce.settings import is_remote
-from kreduce.spec import Spec, Storage
+from kreduce.spec import Spec
 from kreduce_operator.kube.names import VOLUME_PATH, Manifest
 from kreduce_operator.kube.templates import worker_container
 
@@ -30,7 +30,7 @@ class Places:
             _absolute(mount["mountPath"]): (mount, volumes.get(mount["name"], {}))
             for mount in worker_container(template).get("volumeMounts", [])
         }
-        self._claim_name = spec.storage.claim_name
+        self._claim_name = spec.storage.claim
         output = _absolute(spec.output.path)
         if spec.storage.scratch:
             self.scratch = _absolute(spec.storage.scratch)
@@ -45,10 +45,9 @@ class Places:
         self._lasting(self.scratch, "storage.scratch")
 
         paths = [*map(_absolute, spec.input.paths), output, self.scratch]
-        used = any(self._mount_of(path) == VOLUME_PATH for path in paths)
-        named = self._claim_name != Storage().claim_name
+        self.need_claim = any(self._mount_of(path) == VOLUME_PATH for path in paths)
         self.claim = None
-        if (used or named) and VOLUME_PATH not in self._mounts:
+        if (self.need_claim or spec.storage.claim_name) and VOLUME_PATH not in self._mounts:
             self.claim = self._claim_name
 
     def _mount_of(self, path: str) -> str | None:

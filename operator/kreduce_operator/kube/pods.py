@@ -8,7 +8,7 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
 from kreduce.settings import JobSettings
-from kreduce.spec import Spec
+from kreduce.spec import DEFAULT_CLAIM, Spec
 from kreduce_operator.kube import names
 from kreduce_operator.kube.config import Config
 from kreduce_operator.kube.names import Manifest
@@ -39,7 +39,7 @@ def new_claim(spec: Spec, config: Config) -> Manifest:
     }
     return {
         "metadata": {
-            "name": spec.storage.claim_name,
+            "name": spec.storage.claim,
             "labels": {"app.kubernetes.io/created-by": "kreduce"},
         },
         "spec": wanted | ({"storageClassName": config.class_name} if config.class_name else {}),
@@ -188,6 +188,7 @@ def worker_pod(
     suffix: str,
     certificate: str,
     claim: Manifest | None,
+    image: str | None = None,
     planned: bool = False,
     avoid: Collection[str] = (),
 ) -> Manifest:
@@ -208,6 +209,7 @@ def worker_pod(
     pod = merge(pod, template)
 
     container = worker_container(pod)
+    container["image"] = image or container["image"]
     container["resources"] = worker_resources(template, config.resources)
     contexts = [each.get("securityContext", {}) for each in (pod["spec"], container)]
     if any(context.get("runAsUser") == 0 for context in contexts):
@@ -224,6 +226,16 @@ def worker_pod(
         ],
     }
     return merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
+
+
+def claim_of(job: Manifest, places: Places) -> str | None:
+    """The claim that a job's pods mount. It is decided once, when the job begins."""
+    status = job.get("status", {})
+    if "claim" in status:
+        return str(status["claim"]) or None
+    # The first release filled the default name into every job, so there it names no claim.
+    filled_in = "epoch" in status and places.claim == DEFAULT_CLAIM and not places.need_claim
+    return None if filled_in else places.claim
 
 
 def check(job: Manifest, spec: Spec, config: Config) -> Places:

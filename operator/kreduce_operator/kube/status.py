@@ -28,6 +28,9 @@ class Standing(Struct, rename="camel", omit_defaults=True):
     start_time: Annotated[datetime | None, doc("When the job started or was last resumed.")] = None
     completion_time: Annotated[datetime | None, doc("When it succeeded or failed.")] = None
     holds_output: Annotated[bool, doc("Whether its turn to write its output has come.")] = False
+    image: Annotated[str, doc("The workers' image, as it was named when the job began.")] = ""
+    image_id: Annotated[str, doc("What the first worker's node called that image.")] = ""
+    claim: Annotated[str | None, doc("The claim that workers mount. Empty: none.")] = None
     epoch: Annotated[int, doc("Counts the operator processes that have run this job.")] = 0
 
     def holding(self, kind: str) -> Condition | None:
@@ -74,8 +77,15 @@ def _set(standing: Standing, kind: str, holds: bool, reason: str, message: str =
 
 
 def compose(
-    job: Manifest, progress: Progress, *, stall: Cause | None, workers: int, holds_output: bool
+    job: Manifest,
+    progress: Progress,
+    *,
+    stall: Cause | None,
+    workers: int,
+    holds_output: bool,
+    kept: Manifest,
 ) -> Manifest:
+    """`kept` holds the fields that are fixed when the job begins."""
     standing = read_standing(job)
     verdict, suspended = progress.checkpoint.verdict, progress.phase == "Suspended"
     message = progress.message
@@ -101,7 +111,7 @@ def compose(
     # As text, the checkpoint comes back exactly: the API server would turn 2.0 into 2.
     checkpoint = msgspec.json.encode(progress.checkpoint).decode()
     fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(standing)
-    return fields | {"message": message, "checkpoint": checkpoint}
+    return fields | kept | {"message": message, "checkpoint": checkpoint}
 
 
 def compose_refusal(job: Manifest, kind: Literal["Failed", "Stalled"], cause: Cause) -> Manifest:

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shlex
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +27,7 @@ def run_job(job: LocalJob) -> "Coordinator":
             stack.callback(_remove_if_empty, root)
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
-        unfinished.callback(_clean, settings)
+        unfinished.callback(_clean, settings, job.say)
         pool = Pool(job.folder, _worker_memory(job), job.output)
         stack.callback(pool.close)
         pool.grow(min(job.workers, 1))
@@ -66,12 +68,13 @@ def _worker_memory(job: LocalJob) -> int | None:
     return job.memory or (shared and shared // (job.workers + 1))
 
 
-def _clean(settings: JobSettings) -> None:
-    from kreduce.engine.clean import clean
-    from kreduce.reasons import TaskError
+def _clean(settings: JobSettings, say: Callable[[str], None]) -> None:
+    from kreduce.output.staging import clean
 
-    with contextlib.suppress(OSError, TaskError):
-        clean(settings.scratch, keep=settings.spec.storage.keep)
+    with contextlib.suppress(OSError):
+        if clean(settings.scratch, keep=settings.spec.storage.keep):
+            command = shlex.join(["kreduce", "commit", settings.resolve(settings.spec.output.path)])
+            say(f"the commit had begun, so the output is incomplete; to finish it: {command}")
 
 
 def _remove_if_empty(folder: str) -> None:

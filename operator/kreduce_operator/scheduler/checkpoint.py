@@ -44,6 +44,7 @@ class Checkpoint(Struct, kw_only=True, omit_defaults=True):
     past: Past
     verdict: Verdict | None = None
     cleaned: bool = False
+    committing: bool = False
     warnings: dict[str, str] = {}
 
 

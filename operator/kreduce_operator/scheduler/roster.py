@@ -41,7 +41,10 @@ class Roster:
     def failed(self, worker: str, now: float) -> None:
         """A broken worker fails fast, and would otherwise spoil an attempt of every task."""
         self._failures[worker] += 1
-        self._rests_until[worker] = now + back_off(self._failures[worker])
+        self.rest(worker, until=now + back_off(self._failures[worker]))
+
+    def rest(self, worker: str, until: float) -> None:
+        self._rests_until[worker] = until
 
     def rests(self, worker: str, now: float) -> bool:
         return now < self._rests_until.get(worker, 0.0)

@@ -8,6 +8,7 @@ from kreduce.reasons import FATAL, Reason
 from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Outcome, Success
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, SavedStage, Verdict
+from kreduce_operator.scheduler.outage import Outage
 from kreduce_operator.scheduler.pipeline import Pipeline
 from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
 from kreduce_operator.scheduler.route import Kind, Position
@@ -19,6 +20,9 @@ SUSPECT_AFTER_DISRUPTIONS = 3
 MAX_BATCH = 32
 PLENTY = 100  # idle tasks
 MAX_LOSSES = 4  # of one task's file
+
+_BEFORE_THE_COMMIT_BEGINS = {*FATAL, Reason.JOB_ERROR, Reason.FILE_LOST}
+_HOW_TO_FINISH = "; if the commit had begun, its parts are kept, and `kreduce commit` finishes it"
 
 
 class Scheduler:
@@ -32,6 +36,8 @@ class Scheduler:
         self.verdict = checkpoint.verdict
         self.cleaned = checkpoint.cleaned
         self.warnings = dict(checkpoint.warnings)
+        self.committing = checkpoint.committing  # whether a worker has been given the commit
+        self.outage: Outage | None = None  # until a task succeeds
         self.roster = Roster()
         self.endings: list[Ending] = []  # for the caller to take
         self.version = 1  # counts changes that are worth saving
@@ -48,10 +54,6 @@ class Scheduler:
     def stage(self) -> Stage:
         """The only stage that has attempts."""
         return self._clean if self.verdict else self.pipeline.stages[-1]
-
-    @property
-    def committing(self) -> bool:
-        return self.stage.position.kind is Kind.COMMIT
 
     @property
     def suspended(self) -> bool:
@@ -82,6 +84,7 @@ class Scheduler:
             past=self.pipeline.past,
             verdict=self.verdict,
             cleaned=self.cleaned,
+            committing=self.committing,
             warnings=dict(self.warnings),
         )
 
@@ -105,6 +108,8 @@ class Scheduler:
         """Fails the job. Impatience does not stop a commit, which would leave half an output."""
         impatient = reason in (Reason.DEADLINE_EXCEEDED, Reason.INTERRUPTED)
         if not self.verdict and not (self.committing and impatient):
+            if self.committing and reason not in _BEFORE_THE_COMMIT_BEGINS:
+                message += _HOW_TO_FINISH
             self._conclude(Verdict(False, reason, message), now)
 
     # What workers do
@@ -113,6 +118,10 @@ class Scheduler:
         if not self.may_assign:
             return None
         stage = self.stage
+        if stage.position.kind is Kind.COMMIT and not self.committing:
+            self.committing = True
+            self._save_first()  # so that the next coordinator, too, lets it finish
+            return None
         busy = stage.attempts_of(worker) if stage.suspects else []
         if any(attempt.alone for attempt in busy):
             return None
@@ -248,6 +257,7 @@ class Scheduler:
         stage = self.stage
         stage.win(attempt, success, now)
         self.roster.succeeded(attempt.worker)
+        self.outage = None
         for kind, line in success.warnings.items():
             if len(self.warnings) < MOST_WARNINGS:
                 self.warnings.setdefault(kind, line)
@@ -296,6 +306,9 @@ class Scheduler:
             self._remake(owner, lost, failure, now)
             return
         stage.failed_on.setdefault(task, set()).add(attempt.worker)
+        if failure.reason == Reason.STORAGE_AWAY and not self.verdict:
+            self._wait_for_storage(attempt, failure, now)
+            return
         self.roster.failed(attempt.worker, now)
         spare = attempt.backup and len(stage.running[task]) > 1
         for rival in stage.running[task].values() if spare else ():
@@ -315,6 +328,15 @@ class Scheduler:
         else:
             self.abort(failure.reason, describe(attempt.id, failure, count), now)
 
+    def _wait_for_storage(self, attempt: Attempt, failure: Failure, now: float) -> None:
+        outage = self.outage = self.outage or Outage(now)
+        outage.note(failure.message, now)
+        self.roster.rest(attempt.worker, until=now + outage.pause)
+        self._end(attempt, failure, now, delay=outage.pause)
+        if outage.seconds >= (limit := self.spec.start_timeout_seconds):
+            message = f"storage was away for {limit} s (startTimeoutSeconds): {failure.message}"
+            self.abort(Reason.STORAGE_AWAY, message, now)
+
     def _remake(self, owner: Stage, tasks: list[int], failure: Failure, now: float) -> None:
         owner.losses.update(tasks)
         if not self.pipeline.can_remake(owner):
@@ -324,6 +346,7 @@ class Scheduler:
         else:
             self._cancel_all(now)
             self.pipeline.roll_back(owner, tasks)
+            self.committing = False
             self._save_first()
             return
         self.abort(Reason.FILE_LOST, f"{failure.message}; {why}", now)

@@ -12,12 +12,14 @@ from kreduce.core.native import (
     Grouper,
     Groups,
     Merge,
+    Once,
     Pairs,
     Sink,
     Sorted,
     TextSink,
     Values,
     encode_key,
+    refuse_pairs,
 )
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "Grouper",
     "Groups",
     "Merge",
+    "Once",
     "PairError",
     "Pairs",
     "Sink",
@@ -36,4 +39,5 @@ __all__ = [
     "TextSink",
     "Values",
     "encode_key",
+    "refuse_pairs",
 ]

@@ -116,6 +116,8 @@ cdef class Values:
     cdef uint64_t serial
 
     def __iter__(self):
+        if self.groups is None:
+            warn_of_second_reading("values")
         return self
 
     def __next__(self):
@@ -148,3 +150,36 @@ cdef class Values:
 
     def __reduce__(self):
         raise TypeError("`values` can be read only once: yield list(values)")
+
+
+@cython.final
+cdef class Once:
+    """Any other iterator that job code gets, with the warning that Values has."""
+
+    cdef object items  # None once they are read
+    cdef str name
+
+    def __init__(self, items, str name):
+        self.items, self.name = iter(items), name
+
+    def __iter__(self):
+        if self.items is None:
+            warn_of_second_reading(self.name)
+        return self
+
+    def __next__(self):
+        item = self if self.items is None else next(self.items, self)
+        if item is self:
+            self.items = None
+            raise StopIteration
+        return item
+
+
+cdef warn_of_second_reading(str name):
+    code = sys._getframe().f_code
+    if "islice" not in code.co_names:  # which takes chunks until it gets an empty one
+        warn(
+            f"{name} read twice",
+            f"{code.co_name} read `{name}` a second time, and got nothing: they can be read once,"
+            f" so begin with `{name} = list({name})`",
+        )

@@ -44,8 +44,10 @@ cdef extern from "machine.h" nogil:
 import operator
 import pickle
 import reprlib
+import sys
 from datetime import UTC, date, datetime
 
+from kreduce.cautions import warn
 from kreduce.core.errors import DamagedError, PairError
 
 import_datetime()

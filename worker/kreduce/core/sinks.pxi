@@ -13,6 +13,15 @@ cdef struct Entry:
     Span values
 
 
+cdef bint refusing = False
+
+
+def refuse_pairs():
+    """For a forked child, whose sinks lead to its parent's files."""
+    global refusing
+    refusing = True
+
+
 cdef class Sink:
     cdef bint holding  # whether what is put may still be taken back
 
@@ -32,17 +41,20 @@ cdef class Sink:
     cpdef extend(self, object pairs):
         """Takes what a mapper, combiner or reducer returned."""
         if pairs is None:
+            check_not_refusing()
             return
         try:
             iterator = iter(pairs)
         except TypeError:
             raise PairError(f"got {describe(pairs)}, not an iterable of pairs: use yield") from None
         for pair in iterator:
+            check_not_refusing()
             if type(pair) is not tuple or PyTuple_GET_SIZE(pair) != 2:
                 pair = as_pair(pair)
             self.put(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
             if not self.holding:
                 self.settle()
+        check_not_refusing()
 
     def attempt(self, function, key, value):
         """Takes all the pairs of one call, or none. Returns what the call raised, if anything."""
@@ -57,6 +69,12 @@ cdef class Sink:
             self.holding = False
         self.settle()
         return None
+
+
+cdef inline int check_not_refusing() except -1:
+    if refusing:
+        raise PairError("a forked child cannot go on as the task: end it with sys.exit")
+    return 0
 
 
 cdef tuple as_pair(object pair):

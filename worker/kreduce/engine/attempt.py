@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, BinaryIO
 
 from kreduce.core import BlockSink, Caller, CallSink, Sink, TextSink
+from kreduce.engine.loading import Loader
 from kreduce.engine.memory import buffer_memory
 from kreduce.engine.plan_file import open_plan
 from kreduce.formats.writing import as_text
@@ -25,13 +26,13 @@ _UPLOAD = 32 << 20  # what writing to remote storage holds, and only after buffe
 
 class Attempt:
     def __init__(
-        self, settings: JobSettings, task: Task, pulse: Pulse, limit: int, workspace: str
+        self, settings: JobSettings, task: Task, pulse: Pulse, limit: int, loader: Loader
     ) -> None:
         self.settings = settings
         self.task = task
         self.pulse = pulse
         self.plan = open_plan(settings, task.plan)
-        self.program = self.plan.program(workspace)
+        self.program, workspace = self.plan.program(loader), loader.workspace
         self.step = self.program.steps[task.step - 1]
         self.caller = Caller(pulse.progress)
         self.spills = Spills(f"{workspace}/spills", pulse.advance)
@@ -39,7 +40,7 @@ class Attempt:
         self.counters: dict[str, int] = {}  # kreduce's own
         self.empty = False
         self.has_side_file = False  # then it must be a winner by name, even with no pairs
-        target = self.plan.staging if task.final else settings.scratch
+        target = self.plan.staging.path if task.final else settings.scratch
         self._limit = max(limit - _UPLOAD, limit // 2) if is_remote(target) else limit
         self._workspace = workspace
 
@@ -85,7 +86,7 @@ class Attempt:
 
     @contextmanager
     def _part(self) -> Iterator[Sink]:
-        folder = posixpath.dirname(self.plan.staging)
+        folder = self.plan.staging.output
 
         def write_lines(lines: bytes) -> None:
             with storage_errors(folder):

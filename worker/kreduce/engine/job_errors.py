@@ -1,14 +1,18 @@
 """What job code raises becomes a TaskError: one line, the user's own traceback, and the place."""
 
 import os
+import re
 import reprlib
 from collections.abc import Callable
+from errno import EIO
 from typing import Protocol
 
 import kreduce
 from kreduce.core import PairError
+from kreduce.engine.children import leave_if_forked
 from kreduce.reasons import Reason, TaskError
-from kreduce.shuffle.errors import is_disk_full
+from kreduce.shuffle.errors import is_disk_full, storage_error
+from kreduce.storage import is_away
 
 HOW_TO_SHIP = (
     "on your machine, pip install it; on a cluster, add a package with --set 'requirements=[NAME]'"
@@ -40,6 +44,7 @@ class JobCode:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        leave_if_forked(error)
         if isinstance(error, KeyboardInterrupt):
             return
         error = next((feed.failure for feed in self._feeds if feed.failure is not None), error)
@@ -48,10 +53,14 @@ class JobCode:
 
 
 def job_error(error: BaseException, role: str, place: Callable[[], str]) -> TaskError:
+    leave_if_forked(error)
     if isinstance(error, TaskError):
         if error.reason in (Reason.JOB_ERROR, Reason.LIMIT_EXCEEDED) and not error.place:
             error.place = place()
         return error
+    # A splitter reads the input itself. An error with no file's name may be a socket's.
+    if isinstance(error, OSError) and is_away(error) and (error.filename or error.errno == EIO):
+        return storage_error(error)
     if isinstance(error, PairError):
         message = f"in {role}: {error}"
         if message.endswith(_PAIR_HINT):
@@ -59,7 +68,7 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
             message += " (write `yield key, value`, or return a list of pairs: `[(key, value)]`)"
     else:
         message = f"{role} raised {summary(error)}{shipping_hint(error)}"
-        if isinstance(error, TypeError) and "native.Values'" in message:
+        if isinstance(error, TypeError) and re.search(r"native\.(Values|Once)'", message):
             message += " (the values can only be read once, in order: take list(values) first)"
     reason = Reason.JOB_ERROR
     if isinstance(error, MemoryError):

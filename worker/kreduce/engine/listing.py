@@ -10,7 +10,7 @@ from contextlib import suppress
 from kreduce.formats.source import Piece, bad_input
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings, is_remote
-from kreduce.storage import Entry, Storage, storage_at
+from kreduce.storage import Entry, Storage, is_away, storage_at
 from kreduce.storage.interface import is_visible
 
 _MAGIC = re.compile(r"[*?[]")
@@ -29,7 +29,7 @@ def list_input(settings: JobSettings, advance: Callable[[], None]) -> list[Piece
                 found.append(entry)
                 advance()
         except OSError as error:
-            if is_remote(path) or not error.filename:
+            if is_remote(path) or is_away(error) or not error.filename:
                 raise
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
         if not found:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import kreduce
-from kreduce.core import Caller, Cursor, Pairs, Sink
+from kreduce.core import Caller, Cursor, Once, Pairs, Sink
 from kreduce.engine.attempt import Attempt
 from kreduce.engine.job_errors import JobCode, job_error, key_place
 from kreduce.engine.program import Function
@@ -49,7 +49,7 @@ def map_batches(
     if step.map_task:
         records = _Records(batches, attempt)
         with JobCode("map_task", records.place, records):
-            sink.extend(step.map_task(iter(records)))
+            sink.extend(step.map_task(Once(records, "records")))
         return
     mapper = step.mapper or _identity
     for batch in batches:
@@ -64,7 +64,8 @@ def map_pairs(attempt: Attempt, cursor: Cursor, sink: Sink) -> None:
     step, caller = attempt.step, attempt.caller
     if step.map_task:
         with JobCode("map_task", str, cursor):
-            sink.extend(step.map_task(_counted(Pairs(cursor), attempt.pulse.progress)))
+            records = _counted(Pairs(cursor), attempt.pulse.progress)
+            sink.extend(step.map_task(Once(records, "records")))
     else:
         with JobCode("the mapper", lambda: key_place(caller.key), cursor):
             caller.map_pairs(step.mapper, Pairs(cursor), sink)

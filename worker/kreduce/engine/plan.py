@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from typing import BinaryIO
 
 from kreduce.engine import side_files
-from kreduce.engine.clean import make_staging
 from kreduce.engine.listing import list_input
-from kreduce.engine.output import check_holds_no_input, check_output, staging_folder
+from kreduce.engine.loading import Loader
 from kreduce.engine.plan_file import Header, plan_path, write_plan
-from kreduce.engine.program import Program, load_program
+from kreduce.engine.program import Program
 from kreduce.engine.splitting import cut_splits, default_reducers
+from kreduce.output.folder import check_holds_no_input, check_output, staging_folder
+from kreduce.output.staging import make_staging
 from kreduce.protocol.coordinator_pb2 import Plan, Task
 from kreduce.pulse import Pulse
 from kreduce.reasons import Reason, TaskError
@@ -20,9 +21,9 @@ from kreduce.spec import InputFormat, OutputFormat, Spec
 from kreduce.storage import storage_at
 
 
-def make_plan(settings: JobSettings, task: Task, pulse: Pulse, workspace: str) -> Plan:
+def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -> Plan:
     """Writes nothing outside the workspace until all is known to be in order."""
-    spec, capacity = settings.spec, max(1, task.capacity)
+    spec, capacity, workspace = settings.spec, max(1, task.capacity), loader.workspace
     with ExitStack() as stack:
         archive = digest = folder = None
         if settings.files:
@@ -30,7 +31,7 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, workspace: str) -
             digest = side_files.pack(settings.files, archive)
             folder = side_files.unpack(archive, digest, workspace)
         replaces = check_output(settings)
-        program = load_program(settings, folder)
+        program, code = loader.load_first(folder)
         input_format, output_format = _formats(spec, program)
         files = list_input(settings, pulse.advance)
         if replaces:
@@ -46,7 +47,8 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, workspace: str) -
             with storage.create(f"{path}.files") as file:
                 while data := archive.read(1 << 20):
                     file.write(data)
-        write_plan(path, Header(len(splits), input_format, output_format, digest), splits)
+        header = Header(len(splits), input_format, output_format, digest, code, fenced=True)
+        write_plan(path, header, splits)
 
     reducers = spec.reducers or default_reducers(files, capacity)
     steps = [

@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from kreduce.engine import side_files
-from kreduce.engine.output import staging_folder
-from kreduce.engine.program import Program, load_program
+from kreduce.engine.loading import CodeVersion, Loader
+from kreduce.engine.program import Program
 from kreduce.formats.reading import read_pieces
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.formats.writing import Part, write_part
+from kreduce.output.folder import staging_folder
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import AttemptId, Winners
 from kreduce.reasons import FilesLostError
@@ -39,6 +40,8 @@ class Header(msgspec.Struct):
     input_format: InputFormat | None  # None: the job's splitter
     output_format: OutputFormat
     files: str | None  # the digest of the job's side files
+    code: CodeVersion = msgspec.field(default_factory=CodeVersion)
+    fenced: bool = False  # whether the staging folder was made with a fence
 
 
 def plan_path(settings: JobSettings, attempt: str) -> str:
@@ -69,14 +72,14 @@ class PlanFile:
         self.staging = staging_folder(settings, attempt)
         self.header = _header(self.path)
 
-    def program(self, workspace: str) -> Program:
-        """The job, loaded in a copy of its files under `workspace`."""
+    def program(self, loader: Loader) -> Program:
+        """The job, loaded in a local copy of its files."""
         folder = None
         if digest := self.header.files:
-            folder = side_files.local_copy(f"{self.path}.files", digest, workspace)
+            folder = side_files.local_copy(f"{self.path}.files", digest, loader.workspace)
             if folder is None:
                 raise lost("the copy of the job's files")
-        return load_program(self.settings, folder)
+        return loader.load(self.header.code, folder)
 
     def split(self, index: int) -> list[Piece]:
         stored = _read_entry(self.path, index + 1, list[_StoredPiece])
@@ -90,17 +93,17 @@ class PlanFile:
         self, attempt: AttemptId, program: Program, workspace: str
     ) -> AbstractContextManager[Part]:
         """An attempt's part of the output, which waits in the staging folder for the commit."""
-        path = f"{self.staging}/{file_name(attempt.index, attempt.attempt)}"
+        path = f"{self.staging.path}/{file_name(attempt.index, attempt.attempt)}"
         format, output = self.header.output_format, self.settings.spec.output
         return write_part(path, format, output, program.output_schema, workspace)
 
     def skipped_path(self, attempt: AttemptId) -> str:
         """Where an attempt of the first map stage lists the records it skipped, as JSON Lines."""
-        return f"{self.staging}/{file_name(attempt.index, attempt.attempt)}.skipped"
+        return f"{self.staging.path}/{file_name(attempt.index, attempt.attempt)}.skipped"
 
     def check_folders(self) -> None:
         """For a task that failed with FileNotFoundError: only a new plan brings folders back."""
-        for folder in (self.settings.scratch, self.staging):
+        for folder in (self.settings.scratch, self.staging.path):
             if not is_remote(folder) and storage_at(folder).stat(folder) is None:
                 raise lost(folder)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any
 
-from kreduce.core import Cursor, Groups, Pairs, Sink, Values
+from kreduce.core import Cursor, Groups, Once, Pairs, Sink, Values
 from kreduce.engine.attempt import Attempt
 from kreduce.engine.job_errors import Feed, JobCode, job_error, key_place
 from kreduce.reasons import FilesLostError
@@ -48,7 +48,7 @@ def _reduce(attempt: Attempt, cursor: Cursor, sink: Sink, memory: int) -> None:
 
     def in_order(values: Values) -> Iterator[Any]:
         try:
-            return sorter.sort(values) if step.sort_values else values
+            return Once(sorter.sort(values), "values") if step.sort_values else values
         except Exception as error:
             raise job_error(error, "sort_values", place) from None
 

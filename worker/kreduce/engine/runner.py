@@ -5,18 +5,20 @@ import os
 from contextlib import closing, suppress
 
 import kreduce
-from kreduce.cautions import take_warnings
+from kreduce.cautions import take_warnings, warn
 from kreduce.engine.attempt import Attempt
 from kreduce.engine.bad_records import check_totals
-from kreduce.engine.clean import clean
+from kreduce.engine.children import warn_of_lost_counts
 from kreduce.engine.commit import commit
 from kreduce.engine.job_errors import JobCode, printable, summary
+from kreduce.engine.loading import Loader
 from kreduce.engine.map_task import run_map
 from kreduce.engine.plan import make_plan
 from kreduce.engine.plan_file import open_plan
 from kreduce.engine.reduce_task import run_reduce
 from kreduce.engine.sample_task import run_sample
 from kreduce.engine.until import holds
+from kreduce.output.staging import clean
 from kreduce.protocol import pack_counters, unpack_counters
 from kreduce.protocol.coordinator_pb2 import Result, Task
 from kreduce.pulse import Pulse
@@ -35,7 +37,8 @@ class TaskRunner:
         self._settings = settings
         self._pulse = pulse
         self._memory = memory
-        self._workspace = os.path.abspath(workspace)  # job code may change the working folder
+        # An absolute path, since job code may change the working folder.
+        self._loader = Loader(settings, os.path.abspath(workspace), pulse)
 
     def run(self, task: Task) -> Result:
         """Raises TaskError, and nothing else."""
@@ -73,21 +76,26 @@ class TaskRunner:
             clean(settings.scratch, spec.storage.keep)
             return Result()
         check_totals(
-            spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task.plan).staging
+            spec.max_bad_records,
+            task.totals.ints,
+            lambda: open_plan(settings, task.plan).staging.path,
         )
         if not spec.storage.keep:
             for stage in task.free:
                 with suppress(OSError):  # CLEAN will try again
                     storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
         if task.kind == Task.PLAN:
-            return Result(plan=make_plan(settings, task, self._pulse, self._workspace))
+            return Result(plan=make_plan(settings, task, self._pulse, self._loader))
         if task.kind == Task.COMMIT:
             commit(settings, task, self._pulse)
             return Result()
-        return self._run_job_code(task)
+        try:
+            return self._run_job_code(task)
+        finally:
+            self._loader.check_packages()
 
     def _run_job_code(self, task: Task) -> Result:
-        attempt = Attempt(self._settings, task, self._pulse, self._memory, self._workspace)
+        attempt = Attempt(self._settings, task, self._pulse, self._memory, self._loader)
         kreduce._begin_task(unpack_counters(task.counters))
         if attempt.program.begin_task:
             attempt.program.begin_task(attempt)
@@ -101,7 +109,21 @@ class TaskRunner:
             if error.reason == Reason.STORAGE_ERROR:
                 attempt.plan.check_folders()
             raise
+        warn_of_lost_counts()
+        _warn_of_older_counters(attempt)
         counters = {} if task.kind == Task.SAMPLE else {**kreduce._counts, **attempt.counters}
         return Result(
             counters=pack_counters(counters), empty=attempt.empty, bytes_read=attempt.bytes_read
+        )
+
+
+def _warn_of_older_counters(attempt: Attempt) -> None:
+    step, steps = attempt.task.step, attempt.program.steps
+    if any(each.rounds for each in steps[max(0, step - 2) : step]):
+        return  # what one round counts, the next need not
+    for name in sorted(kreduce._missed & unpack_counters(attempt.task.totals).keys()):
+        warn(
+            f"counter {name}",
+            f"step {step} read kreduce.counters[{name!r}] as 0, since that holds only what the step"
+            " before counted: count it again in that step",
         )

@@ -1,9 +1,9 @@
 """Asks a Repeat's `until` whether to stop."""
 
-import sys
 from collections.abc import Callable, Mapping
 
 import kreduce
+from kreduce.cautions import warn
 
 
 class _Watched(dict[str, float]):
@@ -13,10 +13,10 @@ class _Watched(dict[str, float]):
         from difflib import get_close_matches
 
         for match in get_close_matches(str(name), self, n=1):
-            print(
-                f"warning: `until` read the counter {name!r}, which this round did not count, "
+            warn(
+                f"counter {name}",
+                f"`until` read the counter {name!r}, which this round did not count, "
                 f"as 0: did you mean {match!r}?",
-                file=sys.stderr,
             )
         return 0
 

@@ -334,7 +334,7 @@ class Task(_message.Message):
 
     @_builtins.property
     def totals(self) -> Global___Counters:
-        """the `kreduce.` counters of all finished stages"""
+        """the counters of all finished stages"""
 
     @_builtins.property
     def free(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

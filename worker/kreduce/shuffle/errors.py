@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kreduce.reasons import Reason, TaskError
+from kreduce.storage import is_away
 
 
 class UnreadableError(TaskError):
@@ -24,7 +25,7 @@ def storage_error(error: OSError, path: str = "") -> TaskError:
         problem = f"{name}: {problem}"
     if is_disk_full(error):
         return TaskError(Reason.DISK_FULL, f"the disk is full ({problem}): free or add space")
-    return TaskError(Reason.STORAGE_ERROR, problem)
+    return TaskError(Reason.STORAGE_AWAY if is_away(error) else Reason.STORAGE_ERROR, problem)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -87,8 +87,13 @@ class Disk:
     def place(self, source: Entry, target: str) -> None:
         os.replace(source.path, target)
 
-    def discard(self, entry: Entry, into: str) -> None:
-        os.rename(entry.path, f"{into}/old-{os.urandom(6).hex()}")
+    def discard(self, entries: Sequence[Entry], fence: str) -> None:
+        folder = os.path.dirname(fence)
+        for entry in entries:
+            try:
+                os.rename(entry.path, f"{folder}/_old-{os.urandom(6).hex()}")
+            except FileNotFoundError:
+                os.stat(fence)  # if that is there, it is the entry that has gone already
 
     def sync(self, folder: str) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
@@ -107,10 +112,12 @@ class Disk:
     def remove_tree(self, folder: str) -> None:
         import shutil
 
+        if not self.stat(folder):
+            return
         # Zombies may still add files, and others may be removing the same folder.
         for _ in range(_REMOVAL_PASSES):
             shutil.rmtree(folder, ignore_errors=True)
-            if not os.path.lexists(folder):
+            if not self.stat(folder):
                 return
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)

@@ -1,8 +1,18 @@
 """What kreduce needs of a place for files."""
 
-from collections.abc import Callable, Iterator
+import errno
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
+
+# What a network or FUSE file system answers while its server cannot be reached.
+_AWAY = {errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.ECONNABORTED}
+_AWAY |= {errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH}
+
+
+def is_away(error: BaseException) -> bool:
+    """Whether storage failed in a way that is likely to pass, and is no fault of the job."""
+    return isinstance(error, OSError) and error.errno in _AWAY
 
 
 class Entry(NamedTuple):
@@ -54,8 +64,8 @@ class Storage(Protocol):
     def place(self, source: Entry, target: str) -> None:
         """Atomically gives `target` the content of `source`. A disk renames; S3 copies."""
 
-    def discard(self, entry: Entry, into: str) -> None:
-        """Takes a file or folder away. A disk renames it into a folder, and fails without that."""
+    def discard(self, entries: Sequence[Entry], fence: str) -> None:
+        """Takes files and folders away, unless the fence, a file of unique content, is gone."""
 
     def sync(self, folder: str) -> None:
         """Makes the renames in a folder durable."""

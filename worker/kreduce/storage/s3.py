@@ -4,20 +4,22 @@ import errno
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any, BinaryIO, cast
 
 import obstore
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PreconditionError
 from obstore.store import S3Store
 
-from kreduce.storage.interface import Entry, is_visible
+from kreduce.storage.interface import Entry, is_away, is_visible
+from kreduce.storage.threads import side_by_side
 
 UPLOAD_PART = 8 << 20  # S3 takes 10,000 of them, so a file may have 78 GiB
 MAX_COPY = 5 << 30  # the most that S3 copies in one request
+RETRY_SECONDS = 5  # for one request. The scheduler waits out what lasts longer
 _READ_AHEAD = (64 << 10, 4 << 20)  # at first, and once a file is seen to be read in order
 _DELETES_A_REQUEST = 1000
 _CREDENTIALS = (
@@ -62,9 +64,7 @@ class S3:
                 yield entry
 
     def open(self, path: str) -> BinaryIO:
-        if entry := self._head(path):
-            return cast(BinaryIO, io.BufferedReader(_Download(self, entry)))
-        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+        return cast(BinaryIO, io.BufferedReader(_Download(self, self._require(path))))
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
         if size == 0:
@@ -101,16 +101,33 @@ class S3:
         pass
 
     def place(self, source: Entry, target: str) -> None:
-        if source.size <= MAX_COPY:
+        if source.size > MAX_COPY:
+            with self.open(source.path) as old, self.create(target) as new:
+                while data := old.read(_READ_AHEAD[1]):
+                    new.write(data)
+            return
+        try:
             with self._request(source.path) as (store, key):
                 store.copy(key, _split(target)[1])
-            return
-        with self.open(source.path) as old, self.create(target) as new:
-            while data := old.read(_READ_AHEAD[1]):
-                new.write(data)
+        except OSError as error:
+            if not is_away(error):
+                self._require(source.path)  # some servers call a missing source a bad request
+            raise
 
-    def discard(self, entry: Entry, into: str) -> None:
-        (self.remove_tree if entry.is_folder else self.remove)(entry.path)
+    def discard(self, entries: Sequence[Entry], fence: str) -> None:
+        def discard_one(entry: Entry) -> None:
+            if entry.is_folder:
+                self._require(fence)
+                self.remove_tree(entry.path)
+                return
+            # A delete cannot depend on another object, but it can on the ETag of its own. So the
+            # file first becomes a copy of the fence, whose ETag no later job's file will have.
+            self.place(Entry(fence), entry.path)
+            if copy := self._head(entry.path):
+                self._require(fence)
+                self._remove_version(copy)
+
+        side_by_side(fence, discard_one, entries)
 
     def sync(self, folder: str) -> None:
         pass
@@ -138,21 +155,37 @@ class S3:
             return None
         return Entry(path, meta["size"], _version(meta))
 
+    def _require(self, path: str) -> Entry:
+        if entry := self._head(path):
+            return entry
+        raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+    def _remove_version(self, entry: Entry) -> None:
+        try:
+            with (
+                suppress(FileNotFoundError),
+                self._request(entry.path, entry.version) as (store, key),
+                suppress(PreconditionError),
+            ):
+                store.delete(key)
+        except OSError as error:
+            if "NotImplemented" not in str(error):
+                raise
+            self.remove(entry.path)
+
     def _everything(self, folder: str) -> Iterator[Entry]:
         with self._request(folder) as (store, key):
             for page in store.list(key, chunk_size=1000):
                 yield from (_listed(folder, key, meta) for meta in page if meta["path"] != key)
 
     @contextmanager
-    def _request(self, path: str) -> Iterator[tuple[S3Store, str]]:
+    def _request(self, path: str, if_match: str = "") -> Iterator[tuple[S3Store, str]]:
         self._before_request()
         bucket, key = _split(path)
         try:
-            yield _store(bucket), key
-        except FileNotFoundError:
-            raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
+            yield _store(bucket, if_match), key
         except (BaseError, ValueError, OSError) as error:
-            raise OSError(errno.EIO, _explain(str(error)), path) from None
+            raise _as_os_error(error, path) from None
 
 
 class _Download(io.RawIOBase):
@@ -216,8 +249,8 @@ class _Upload(io.RawIOBase):
             self._writer.close()
 
 
-@cache
-def _store(bucket: str) -> S3Store:
+@lru_cache(maxsize=64)
+def _store(bucket: str, if_match: str) -> S3Store:
     env = os.environ
     # obstore does not know this variable, and would ask the instance's metadata service.
     if env.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true" and not any(
@@ -233,31 +266,51 @@ def _store(bucket: str) -> S3Store:
         with open(bundle, "rb") as file:
             client["root_certificate"] = file.read()
     config: Any = {"endpoint": endpoint} if endpoint else {}
+    if if_match:  # obstore has no conditional delete, so this store's every request has the header
+        client["default_headers"] = {"If-Match": f'"{if_match}"'}
+        config["disable_bulk_delete"] = True
     return S3Store(
         bucket,
         config=config,
         client_options=client,
         retry_config={
-            "backoff": {"max_backoff": timedelta(seconds=4)},
+            "backoff": {"max_backoff": timedelta(seconds=2)},
             "max_retries": 15,
-            "retry_timeout": timedelta(seconds=60),
+            "retry_timeout": timedelta(seconds=RETRY_SECONDS),
         },
     )
 
 
-def _explain(error: str) -> str:
-    """One line. Servers echo a request's key and token, and STS has its token in the URL."""
-    text = re.split(r"[<{\n]", error)[0].strip(": ")
+def _as_os_error(error: Exception, path: str) -> OSError:
+    text = str(error)
+    if "NoSuchBucket" in text:
+        return OSError(errno.ENXIO, "there is no such bucket: check its name, or make it", path)
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError(errno.ENOENT, "No such object", path)
+    line = _one_safe_line(text)
+    if re.search(r"40[13] |latest/api/token|privileges|credentials for", line):
+        way_out = f"{_SET_CREDENTIALS}, with rights to this bucket"
+        return OSError(errno.EACCES, f"{line}: {way_out}", path)
+    if re.search(r"redirect|301 ", line):
+        return OSError(errno.EINVAL, f"{line}: check AWS_REGION and AWS_ENDPOINT_URL", path)
+    if re.search("InvalidCertificate|InvalidContentType", text):
+        way_out = "the TLS handshake failed: check AWS_ENDPOINT_URL and AWS_CA_BUNDLE"
+        return OSError(errno.EINVAL, f"{line}: {way_out}", path)
+    if away := re.search(r"(HTTP error|status code: (408|429|50[0234])|RequestTimeout).*", line):
+        server = re.findall(r"https?://[^/\s]+", line) or ["the server"]
+        return OSError(errno.EHOSTUNREACH, f"{server[0]} fails, with {away[0]}", path)
+    return OSError(errno.EINVAL, line, path)
+
+
+def _one_safe_line(error: str) -> str:
+    """Servers echo a request's key and token, and STS has its token in the URL."""
+    text = re.split(r"[<{\n]", error)[0].strip(": ").removeprefix("Generic S3 error: ")
     text = re.sub(r"(?<=://)[^/\s]*@|\?\S*", "", text)
     if code := re.search(r"<Code>(\w+)</Code>", error):
         text += f": {code[1]}"
     for name, secret in os.environ.items():
         if name.startswith("AWS_") and re.search("KEY|TOKEN", name) and len(secret) > 3:
             text = text.replace(secret, "***")
-    if re.search(r"40[13] |latest/api/token|privileges|credentials for", text):
-        return f"{text}: {_SET_CREDENTIALS}, with rights to this bucket"
-    if re.search(r"redirect|301 |error sending request", text):
-        return f"{text}: check AWS_REGION and AWS_ENDPOINT_URL"
     return text
 
 

@@ -78,6 +78,8 @@ def answer(channel: Channel, request: Message) -> Done:
             send_tree(channel, job_files.output_tree(entries))
             if job_files.complete_output(folder) != entries:
                 raise TransferError(f"the output {folder} was replaced while it was read")
+        case messages.FinishCommit():
+            job_files.finish_commit(job_files.absolute(request.folder))
         case messages.GetLogs():
             scratch = job_files.absolute(request.scratch)
             for log in job_files.read_logs(scratch, request.uid, request.task):

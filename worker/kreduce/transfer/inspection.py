@@ -8,7 +8,9 @@ from posixpath import dirname
 import msgspec
 
 from kreduce.core import DamagedError
+from kreduce.engine.loading import Loader
 from kreduce.engine.plan_file import STAGE, PlanFile
+from kreduce.pulse import Pulse
 from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
 from kreduce.shuffle.file import read_pairs
@@ -48,7 +50,8 @@ def task_lines(request: InspectTask) -> Iterator[bytes]:
         settings = JobSettings(
             uid=request.uid, spec=request.spec, root=absolute("."), scratch_root=dirname(folder)
         )
-        PlanFile(settings, task_files(folder, STAGE)[-1][2]).program(tempfile.mkdtemp())
+        loader = Loader(settings, f"{tempfile.mkdtemp()}/0", Pulse())
+        PlanFile(settings, task_files(folder, STAGE)[-1][2]).program(loader)
 
     return file_lines(paths[attempt], load_job)
 

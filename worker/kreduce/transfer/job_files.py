@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from kreduce.engine.output import SUCCESS, is_result
+from kreduce.output.commit import StagingLostError, finish_by_hand
+from kreduce.output.folder import SUCCESS, is_result
 from kreduce.settings import LOGS_SUFFIX, is_remote
 from kreduce.storage import Entry, storage_at
 from kreduce.transfer.messages import File, Log, Source, TransferError
@@ -24,6 +25,17 @@ def complete_output(folder: str) -> list[Entry]:
         problem = f"has no {SUCCESS}, so it is incomplete" if entries else "is gone"
         raise TransferError(f"the output {folder} {problem}: run the job again")
     return entries
+
+
+def finish_commit(folder: str) -> None:
+    try:
+        if not finish_by_hand(folder):
+            raise TransferError(
+                f"no commit is under way in {folder}, which is as the job found or left it:"
+                " if the job failed, run it again"
+            )
+    except StagingLostError as error:
+        raise TransferError(f"{error}: run the job again, with --overwrite") from error
 
 
 def output_tree(entries: list[Entry]) -> Tree:

@@ -34,6 +34,10 @@ class GetOutput(Message):
     folder: str
 
 
+class FinishCommit(Message):
+    folder: str
+
+
 class GetLogs(Message):
     scratch: str  # above the namespace's folder, whose name few users may look up
     uid: str
@@ -100,7 +104,7 @@ class Ping(Message):
     pass
 
 
-Request = Put | Get | GetOutput | GetLogs | InspectTask
+Request = Put | Get | GetOutput | FinishCommit | GetLogs | InspectTask
 AnyMessage = (
     Request | Hello | Listing | Folder | File | Data | Checksum | Log | Done | Failed | Ping
 )

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kreduce.engine.output import SUCCESS
+from kreduce.output.folder import SUCCESS
 from kreduce.storage import storage_at
 from kreduce.transfer.channel import CHUNK, Channel
 from kreduce.transfer.messages import Checksum, Data, File, Folder, Listing, Source, TransferError

@@ -6,10 +6,11 @@ import gc
 import os
 import signal
 import sys
-from pathlib import Path
 
 import msgspec
 
+from kreduce.engine.children import watch_forks
+from kreduce.engine.loading import load_in_child
 from kreduce.engine.runner import TaskRunner
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.pulse import Pulse
@@ -32,23 +33,28 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace)
-    missing = setup.settings.spec.requirements
+    watch_forks()
+    printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:
         task = pb.Task.FromString(message)
         pulse.last_words = os.environ.get("KREDUCE_LAST_WORDS") if task.alone else None
         try:
-            if missing and task.kind != pb.Task.CLEAN:
-                from kreduce.worker.requirements import provide
-
-                provide(missing, Path(setup.workspace).parent, pulse)
-                missing = []
             report = pb.Report(id=task.id, result=runner.run(task))
         except TaskError as error:
             report = pb.Report(id=task.id, failure=_failure(error, task))
         pulse.place = ""
-        sys.stdout.flush()
-        sys.stderr.flush()
+        _flush_or_reopen(printing)
         frames.send(outbox, report.SerializeToString())
+
+
+def _flush_or_reopen(printing: int) -> None:
+    """Job code may have closed its standard output, and the next task may want to print."""
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        try:
+            getattr(sys, name).flush()
+        except (AttributeError, OSError, ValueError):
+            os.dup2(printing, number)
+            setattr(sys, name, os.fdopen(number, "w", 1, errors="backslashreplace", closefd=False))
 
 
 def _die_with_supervisor(lifeline: int) -> None:
@@ -83,3 +89,5 @@ def _sendable(text: str) -> str:
 
 if __name__ == "__main__":
     main(*map(int, sys.argv[1:]))
+elif __name__ == "__mp_main__":  # multiprocessing runs the main module again in what it spawns
+    load_in_child(execute=False)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import grpc
 
-from kreduce.engine.clean import clean
+from kreduce.output.staging import clean
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol import file_name
 from kreduce.settings import LOGS_SUFFIX, JobSettings
-from kreduce.storage import storage_at
+from kreduce.storage import is_away, storage_at
 
 
 def sweep(settings: JobSettings, find_deleted: Callable[[list[str]], list[str]]) -> None:
@@ -22,7 +22,8 @@ def sweep(settings: JobSettings, find_deleted: Callable[[list[str]], list[str]])
             clean(f"{root}/{uid}")
             storage.remove_tree(f"{root}/{uid}{LOGS_SUFFIX}")
     except (OSError, grpc.RpcError) as error:
-        print(f"kreduce: could not sweep {root}: {error}", file=sys.stderr)
+        if not is_away(error):  # the plan is about to say that
+            print(f"kreduce: could not sweep {root}: {error}", file=sys.stderr)
 
 
 def keep_log(

@@ -76,7 +76,11 @@ class TaskProcess:
             if dead:
                 return None
             if self._replies in ready:
-                return frames.receive(self._replies)
+                if (reply := frames.receive(self._replies)) is None:
+                    # It is on its way out. To kill it now would hide its own exit status.
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        self._child.wait(1)
+                return reply
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 
+from kreduce.output.staging import RECORDS_SUFFIX, STAGING_PREFIX, Staging
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings, is_remote
 from kreduce.storage import Entry, storage_at
 
 SUCCESS = "_SUCCESS"
 SKIPPED = "_skipped.jsonl"
-STAGING_PREFIX = "_kreduce-"
+_OR = "or set output.overwrite (--overwrite)"
 _PART = re.compile(r"part-([mr]-)?[0-9]{5,}([-.].*)?")  # Hadoop's and Spark's too
 
 
@@ -18,8 +19,8 @@ def output_folder(settings: JobSettings) -> str:
     return settings.resolve(settings.spec.output.path).rstrip("/")
 
 
-def staging_folder(settings: JobSettings, plan_attempt: str) -> str:
-    return f"{output_folder(settings)}/{STAGING_PREFIX}{settings.uid}-{plan_attempt}"
+def staging_folder(settings: JobSettings, plan_attempt: str) -> Staging:
+    return Staging(f"{output_folder(settings)}/{STAGING_PREFIX}{settings.uid}-{plan_attempt}")
 
 
 def is_result(entry: Entry) -> bool:
@@ -28,8 +29,9 @@ def is_result(entry: Entry) -> bool:
     return not entry.is_folder and (name in (SUCCESS, SKIPPED) or bool(_PART.fullmatch(name)))
 
 
-def output_exists(settings: JobSettings) -> TaskError:
-    return _refused(settings, "already exists", "or set output.overwrite (--overwrite)")
+def list_results(folder: str) -> dict[str, Entry]:
+    """The files that a job left in an output folder, by name."""
+    return {e.name: e for e in storage_at(folder).entries(f"{folder}/", bool) if is_result(e)}
 
 
 def check_output(settings: JobSettings) -> bool:
@@ -40,15 +42,22 @@ def check_output(settings: JobSettings) -> bool:
         raise _refused(settings, "already exists, and is a file", "since output is a folder")
 
     def is_content(name: str) -> bool:
-        holds_scratch = f"{settings.scratch}/".startswith(f"{folder}/{name}/")
-        return not (name.startswith(STAGING_PREFIX) or holds_scratch or name == "lost+found")
+        if name.startswith(STAGING_PREFIX):
+            staging = Staging(f"{folder}/{name.removesuffix(RECORDS_SUFFIX)}")
+            return name.endswith(RECORDS_SUFFIX) and staging.commit_has_begun
+        return name != "lost+found" and not f"{settings.scratch}/".startswith(f"{folder}/{name}/")
 
     # Some S3 servers list a folder for a while after its last file went.
     listed = storage.entries(f"{folder}/", is_content)
     entries = [entry for entry in listed if not entry.is_folder or storage.stat(entry.path)]
-    if entries and not settings.spec.output.overwrite:
-        raise output_exists(settings)
-    for entry in sorted(entries):
+    commits = [entry for entry in entries if entry.name.startswith(STAGING_PREFIX)]
+    own = any(entry.name.startswith(f"{STAGING_PREFIX}{settings.uid}-") for entry in commits)
+    if entries and not (settings.spec.output.overwrite or own):
+        if commits:
+            way_out = f"finish that with `kreduce commit`, {_OR}"
+            raise _refused(settings, "holds half of an earlier job's commit", way_out)
+        raise _refused(settings, "already exists", _OR)
+    for entry in sorted(set(entries) - set(commits)):
         if not is_result(entry) and (entry.is_folder or not entry.name.startswith(".")):
             problem = f"holds {entry.name}, which no job wrote"
             raise _refused(settings, problem, "since overwrite replaces only a job's output")

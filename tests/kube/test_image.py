@@ -1,0 +1,37 @@
+import pytest
+
+from kreduce_operator.kube.image import JobImage
+
+
+def pod(image, id=""):
+    status = {"containerStatuses": [{"name": "worker", "imageID": id}]}
+    return {"spec": {"containers": [{"name": "worker", "image": image}]}, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "reference"),
+    [
+        ("host:5000/team/job:v1", "host:5000/team/job@sha256:a", "host:5000/team/job:v1@sha256:a"),
+        ("job", "docker-pullable://job@sha256:a", "job@sha256:a"),
+        ("job@sha256:b", "docker.io/library/job@sha256:a", "job@sha256:b"),
+        ("job:v1", "sha256:a", "job:v1"),
+        ("job:v1", "docker.io/library/import-2026-01-01@sha256:a", "job:v1"),
+    ],
+)
+def test_later_pods_ask_for_the_first_pods_digest_if_a_registry_has_it(name, id, reference):
+    image = JobImage(name, "", is_the_jobs_own=True)
+    assert (image.check(pod(name, id)), image.reference) == (None, reference)
+
+
+def test_a_digest_that_cannot_be_pulled_gives_way_to_the_tag_and_a_comparison():
+    image = JobImage("job:v1", "job@sha256:a", is_the_jobs_own=True)
+    assert image.give_up_digest(pod(image.reference))
+    assert not image.give_up_digest(pod(image.reference))
+    assert image.is_unproven(pod("job:v1"))
+    assert image.check(pod("job:v1", "mirror/job@sha256:a")) is None
+    assert "job:v1 changed" in image.check(pod("job:v1", "job@sha256:b")).message
+
+
+def test_a_moved_tag_of_the_chart_fails_no_job():
+    image = JobImage("kreduce:dev", "sha256:a", is_the_jobs_own=False)
+    assert image.check(pod("kreduce:dev", "sha256:b")) is None

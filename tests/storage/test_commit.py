@@ -1,0 +1,299 @@
+"""A commit is stopped, failed and frozen at each call to storage in turn, on disk and on S3.
+
+Before every call, `_SUCCESS` must be absent, or stand over exactly one job's files.
+"""
+
+import errno
+import itertools
+import os
+import random
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from kreduce.output.commit import finish_by_hand
+from kreduce.output.staging import clean
+from kreduce.protocol.coordinator_pb2 import AttemptId
+from kreduce.reasons import Reason, TaskError
+from kreduce.storage import disk, storage_at, threads
+from tests.jobs.tasks import Job, fails
+
+# The same names with the same sizes, and a file that the next job writes just as the old one did.
+OLD = {f"part-0000{n}": f"k{n}\t0\n" for n in range(3)}
+NEW = {"part-00000": "k0\t1\n", "part-00001": "", "_skipped.jsonl": "0\n"}
+NEXT = {"part-00000": "k0\t2\n", "part-00001": "k1\t2\n", "part-00002": "k2\t0\n"}
+PARTS = [[("k0", 1)], []]
+NEXT_PARTS = [[("k0", 2)], [("k1", 2)], [("k2", 0)]]
+
+
+class Killed(BaseException):
+    pass
+
+
+class Scene:
+    """Output folders in one kind of storage, and a hook before each call to it."""
+
+    def __init__(self, root, base, refuse):
+        self.root, self._base, self.refuse = root, base, refuse
+        self._numbers = itertools.count()
+        self._hook, self._busy = None, False
+        self.wrong = []
+
+    def before_call(self, changes):
+        if self._hook is None or self._busy:
+            return None
+        self._busy = True
+        try:
+            if changes:
+                self.check()
+            return self._hook(changes)
+        except Exception as error:  # the commit must not take it for a fault of the storage
+            if not isinstance(error, OSError) or error.errno != errno.EIO:
+                self.wrong.append(error)
+            raise
+        finally:
+            self._busy = False
+
+    @contextmanager
+    def hooked(self, hook):
+        """Inside a hook, too: for a job that runs while another is frozen."""
+        before, self._hook, self._busy = (self._hook, self._busy), hook, False
+        try:
+            yield
+        finally:
+            self._hook, self._busy = before
+        assert not self.wrong
+
+    def content(self):
+        storage = storage_at(self.out)
+        files = (entry for entry in storage.entries(self.out, bool) if not entry.is_folder)
+        return {entry.name: storage.read(entry.path).decode() for entry in files}
+
+    def check(self):
+        if storage_at(self.out).stat(f"{self.out}/_SUCCESS"):
+            files = self.content()
+            del files["_SUCCESS"]
+            assert files in (OLD, NEW, NEXT)
+
+    def assert_complete(self, files):
+        assert self.content() == files | {"_SUCCESS": ""}
+
+    def job(self, overwrite=True, **output):
+        return Job(self.root, output={"path": self.out, "overwrite": overwrite, **output})
+
+    def ready(self, overwrite=True, **output):
+        """A job with its parts staged, beside an old output, a loser's part and a dead job's."""
+        self.out = f"{self._base}/out-{next(self._numbers)}"
+        old = {"_kreduce-dead-1/00000-a": ""} | (OLD | {"_SUCCESS": ""} if overwrite else {})
+        write = storage_at(self.out).write
+        for name, text in old.items():
+            write(f"{self.out}/{name}", text.encode(), parents=True)
+        job = self.job(overwrite, **output)
+        for attempt, text in {"a": b"0\n", "loser": b"1\n"}.items():
+            write(job.plan.skipped_path(AttemptId(attempt=attempt)), text)
+        return job.stage([("loser", 0)], attempt="loser").stage(*PARTS)
+
+    def stop(self, job, when, how=Killed):
+        """Commits until `when` holds, and no call arrives after that. Returns whether it held."""
+        stopped = []
+
+        def hook(changes):
+            if stopped or when(changes):
+                stopped.append(True)
+                return self.refuse(how)
+            return None
+
+        with self.hooked(hook), suppress(Killed, OSError):
+            job.commit("stopped")
+        return bool(stopped)
+
+
+def at_call(number):
+    calls = itertools.count()
+    return lambda _: next(calls) == number
+
+
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    def refuse(how):
+        raise how
+
+    def hooked(function, changes):
+        def call(*arguments, **options):
+            scene.before_call(changes)
+            return function(*arguments, **options)
+
+        return call
+
+    scene = Scene(tmp_path, tmp_path, refuse)
+    for name in ("rename", "replace", "unlink", "rmdir", "mkdir", "listdir", "stat"):
+        monkeypatch.setattr(os, name, hooked(getattr(os, name), name not in ("listdir", "stat")))
+    monkeypatch.setattr(os, "fsync", hooked(lambda _: None, False))
+    monkeypatch.setattr(disk, "open", hooked(open, True), raising=False)
+    return scene
+
+
+@pytest.fixture
+def on_s3(tmp_path, monkeypatch, proxy, bucket):
+    """The hook runs in the proxy, so a frozen request is already on its way."""
+    monkeypatch.setattr(threads, "REQUESTS_AT_ONCE", 1)
+    scene = Scene(tmp_path, bucket, lambda _: 400)  # which obstore does not try again
+    proxy.on_request = lambda method, _: scene.before_call(method not in ("GET", "HEAD"))
+    return scene
+
+
+@pytest.fixture(params=["on_disk", "on_s3"])
+def scene(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_commit_that_fails_at_any_call_is_finished_by_a_retry(scene):
+    for step in itertools.count():
+        job = scene.ready(overwrite=step % 2 == 0)
+        stopped = scene.stop(job, at_call(step), OSError(errno.EIO, "away"))
+        scene.check()
+        job.commit()
+        scene.assert_complete(NEW)
+        if not stopped and step % 2 == 0:
+            break
+    assert step > 30
+
+
+def test_a_commit_that_is_killed_at_any_call_leaves_the_old_output_or_can_be_finished(scene):
+    finished = 0
+    for step in itertools.count():
+        job = scene.ready()
+        if not scene.stop(job, at_call(step)):
+            break
+        clean(job.settings.scratch)
+        if finish_by_hand(scene.out):
+            finished += 1
+            scene.assert_complete(NEW)
+        else:
+            assert scene.content() in (OLD | {"_SUCCESS": ""}, NEW | {"_SUCCESS": ""})
+    assert finished > 10
+
+
+@pytest.mark.parametrize("retried", [False, True])
+@pytest.mark.parametrize("next_job", ["finished", "half done"])
+def test_a_commit_that_is_frozen_at_any_call_leaves_the_next_job_alone(scene, retried, next_job):
+    for step in itertools.count():
+        job, is_due, later = scene.ready(), at_call(step), []
+
+        def has_placed_a_part(changes):
+            return changes and scene.content().get("part-00000") == NEXT["part-00000"]
+
+        def freeze(changes, job=job, is_due=is_due, later=later):
+            if is_due(changes):
+                if retried:
+                    job.commit("living")
+                later.append(scene.job().stage(*NEXT_PARTS))
+                if next_job == "finished":
+                    later[0].commit()
+                else:
+                    assert scene.stop(later[0], has_placed_a_part)
+
+        with scene.hooked(freeze), suppress(TaskError, OSError):
+            job.commit("zombie")
+        if not later:
+            break
+        if next_job == "half done":
+            assert "_SUCCESS" not in scene.content()
+            later[0].commit()
+        scene.assert_complete(NEXT)
+    assert step > 30
+
+
+def test_a_parquet_commit_killed_at_any_call_still_gives_one_schema(on_disk):
+    on_disk.check = lambda: None
+    for step in itertools.count():
+        job = on_disk.ready(format="parquet").stage([("a", 1)], [], [("b", 2.5)])
+        stopped = on_disk.stop(job, at_call(step))
+        job.commit()
+        assert len({pq.read_schema(part) for part in Path(on_disk.out).glob("part-*")}) == 1
+        assert pq.read_table(on_disk.out)["value"].to_pylist() == [1.0, 2.5]
+        if not stopped:
+            break
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_two_commits_in_any_order_of_calls_both_succeed(on_disk, overwrite):
+    for seed in range(60):
+        assert take_turns(on_disk, on_disk.ready(overwrite), random.Random(seed)) == []
+        on_disk.assert_complete(NEW)
+
+
+def take_turns(scene, job, chance):
+    """Runs two commits, one call at a time, and returns what went wrong."""
+    turns = [threading.Semaphore(1), threading.Semaphore(0)]
+    done, wrong = set(), []
+    switching = chance.choice([0.02, 0.1, 0.5])
+
+    def hook(_):
+        me = int(threading.current_thread().name)
+        if not done and chance.random() < switching:
+            scene._busy = False
+            turns[1 - me].release()
+            turns[me].acquire()
+
+    def run(me):
+        turns[me].acquire()
+        try:
+            job.commit(str(me))
+        except Exception as error:
+            wrong.append(error)
+        done.add(me)
+        turns[1 - me].release()
+
+    attempts = [threading.Thread(target=run, args=[me], name=str(me)) for me in (0, 1)]
+    with scene.hooked(hook):
+        for thread in attempts:
+            thread.start()
+        for thread in attempts:
+            thread.join()
+    return wrong
+
+
+def test_a_lost_part_is_not_taken_for_the_old_one_of_its_name_and_size(on_disk):
+    blamed = set()
+    for step in itertools.count():
+        job = on_disk.ready()
+        on_disk.stop(job, at_call(step))
+        if not (part := Path(job.plan.staging.path, "00000-a")).exists():
+            break
+        part.unlink()
+        with fails(Reason.FILE_LOST, "part-00000") as lost:
+            job.commit()
+        blamed.add((lost.value.stage, *lost.value.indexes))
+        on_disk.check()
+        if lost.value.stage == "map-1":
+            job.stage(*PARTS).commit()
+            on_disk.assert_complete(NEW)
+    assert blamed == {("map-1", 0), ("plan", 0)}
+
+
+def test_of_two_jobs_with_one_output_the_second_never_mixes_with_the_first(scene):
+    first = scene.ready(overwrite=False)
+    second = scene.job(overwrite=False).stage([("other", 1)])
+    first.commit()
+    with fails(Reason.OUTPUT_EXISTS):
+        second.commit()
+    scene.assert_complete(NEW)
+
+
+def test_half_a_commit_is_named_to_the_next_job(scene):
+    scene.stop(scene.ready(overwrite=False), lambda _: "part-00000" in scene.content())
+    with fails(Reason.OUTPUT_EXISTS, "kreduce commit", "--overwrite"):
+        scene.job(overwrite=False)
+
+
+def test_a_full_disk_during_the_commit_leaves_the_old_output(on_disk, monkeypatch):
+    job = on_disk.ready()
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "open", lambda p, m: open("/dev/full" if "w" in m else p, m), False)  # noqa: SIM115
+        with pytest.raises(OSError, match="No space"):
+            job.commit()
+    on_disk.assert_complete(OLD)

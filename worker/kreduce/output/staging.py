@@ -1,0 +1,98 @@
+"""Where a job's parts wait for the commit, and the clean-up of what a job left behind.
+
+The staging folder lies inside the output folder, so that a rename can move a part into place.
+"""
+
+import posixpath
+
+import msgspec
+
+from kreduce.settings import is_remote
+from kreduce.storage import storage_at
+
+STAGING_PREFIX = "_kreduce-"
+RECORDS_SUFFIX = ".commit"
+_NOTES = "staging"
+
+
+class Staging:
+    """The plan makes it. Once it is gone, nothing of this job can change the output."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.output = posixpath.dirname(path)
+        # S3 has no folders, and a late task could bring one back. It cannot bring this file back.
+        self.fence = f"{path}/fence"
+        # What a commit writes down. The folder is apart, since it must outlast the parts.
+        self.records = path + RECORDS_SUFFIX
+
+    def put_up_fence(self) -> None:
+        storage_at(self.path).write(self.fence, self.path.encode(errors="surrogateescape"))
+
+    @property
+    def stands(self) -> bool:
+        return storage_at(self.path).stat(self.fence) is not None
+
+    @property
+    def commit_has_begun(self) -> bool:
+        return bool(self.record_files())
+
+    def record_files(self) -> list[str]:
+        names = storage_at(self.path).names(self.records)
+        return [f"{self.records}/{name}" for name in names if name.endswith(".json")]
+
+
+class _Note(msgspec.Struct):
+    version: int
+    staging: str
+    made: list[str]  # the output folder and its parents, as far as they were missing
+
+
+def make_staging(scratch: str, staging: Staging) -> None:
+    """Makes the folder, having first noted in scratch where it is."""
+    storage, folder, made = storage_at(staging.path), staging.output, []
+    while not is_remote(folder) and storage.stat(folder) is None:
+        made.append(folder)
+        folder = posixpath.dirname(folder)
+    note = msgspec.json.encode(_Note(1, staging.path, made))
+    name = posixpath.basename(staging.path)
+    storage_at(scratch).write(f"{scratch}/{_NOTES}/{name}", note, parents=True)
+    storage.make_folder(staging.path, parents=True)
+    staging.put_up_fence()
+
+
+def clean(scratch: str, keep: bool = False) -> bool:
+    """Removes a job's staging folders, an empty output folder of its making, and its scratch.
+
+    It needs the scratch folder alone, since the job itself may be gone. Returns whether it
+    left a commit that has begun.
+    """
+    storage = storage_at(scratch)
+    made, begun = [], False
+    for name in storage.names(f"{scratch}/{_NOTES}"):
+        try:
+            note = msgspec.json.decode(storage.read(f"{scratch}/{_NOTES}/{name}"), type=_Note)
+        except (FileNotFoundError, msgspec.DecodeError):
+            continue
+        if posixpath.basename(note.staging).startswith(STAGING_PREFIX):
+            begun |= not _remove_unless_begun(Staging(note.staging))
+            made += note.made
+    if not keep:
+        storage.remove_tree(scratch)
+    for folder in sorted(made, reverse=True):
+        storage_at(folder).remove_if_empty(folder)
+    return begun
+
+
+def _remove_unless_begun(staging: Staging) -> bool:
+    """The parts of a commit that has begun are all that can make the output whole again."""
+    storage = storage_at(staging.path)
+    if staging.commit_has_begun:
+        return False
+    # A commit that begins just now looks for the fence next, so one of the two sees the other.
+    storage.remove(staging.fence)
+    if staging.commit_has_begun:
+        return False
+    storage.remove_tree(staging.path)
+    storage.remove_tree(staging.records)
+    return True
