@@ -86,5 +86,6 @@ def test_a_commit_that_cannot_be_finished_is_finished_by_the_command(space):
     assert "kreduce commit" in job.fail("TaskCrashed")["message"]
     until(lambda: not job.pods() and not job.scratch())
     assert not (job.folder / "job" / "_SUCCESS").exists()
+    job.open("commit")  # the helper pod has the job's variables, and so its gates
     kreduce("commit", "job", "-n", space.name, env=environment())
     assert checksum(job.folder / "job") == WORDCOUNT

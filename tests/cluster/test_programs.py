@@ -191,7 +191,7 @@ def test_a_job_keeps_its_image_or_says_that_it_changed(space, tmp_path, clean):
         for job, arrival in held.items():
             faults.delete_pod(job, arrival.pod)
         assert "the image kreduce:moving changed" in own.fail("CodeChanged")["message"]
-        pod = charts.pods()[charts.rerun(held[charts]).pod]
+        pod = charts.pods()[charts.held("map", 2)[1].pod]
         assert pod["spec"]["containers"][0]["image"] == IMAGE
         charts.open("map")
         charts.complete_like(clean)
