@@ -1,9 +1,10 @@
-"""Hadoop's properties: their two sets of names, and which are followed, ignored or refused."""
+"""Hadoop's properties: which are followed, ignored or refused."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 from kreduce.reasons import Reason, TaskError
+from kreduce.streaming.old_names import NEW_NAMES, OLD_NAMES
 
 REDUCES = "mapreduce.job.reduces"
 PARTITIONER = "mapreduce.job.partitioner.class"
@@ -18,33 +19,16 @@ IDENTITIES = ("IdentityMapper", "IdentityReducer")
 _COMPRESS = "mapreduce.output.fileoutputformat.compress"
 _CODEC = f"{_COMPRESS}.codec"
 _MIN_SPLIT = "mapreduce.input.fileinputformat.split.minsize"
+_INPUT_KEY_END = "mapreduce.input.keyvaluelinerecordreader.key.value.separator"
 
-_OLD_NAMES = {
-    REDUCES: "mapred.reduce.tasks",
-    PARTITIONER: "mapred.partitioner.class",
-    PARTITIONER_OPTIONS: "mapred.text.key.partitioner.options",
-    COMPARATOR: "mapred.output.key.comparator.class",
-    COMPARATOR_OPTIONS: "mapred.text.key.comparator.options",
-    KEY_SEPARATOR: "map.output.key.field.separator",
-    OUTPUT_SEPARATOR: "mapred.textoutputformat.separator",
-    INPUT_FORMAT: "mapred.input.format.class",
-    OUTPUT_FORMAT: "mapred.output.format.class",
-    _COMPRESS: "mapred.output.compress",
-    _CODEC: "mapred.output.compression.codec",
-    _MIN_SPLIT: "mapred.min.split.size",
-    "mapreduce.job.id": "mapred.job.id",
-    "mapreduce.job.name": "mapred.job.name",
-    "mapreduce.job.local.dir": "job.local.dir",
-    "mapreduce.map.input.file": "map.input.file",
-    "mapreduce.map.input.start": "map.input.start",
-    "mapreduce.map.input.length": "map.input.length",
-    "mapreduce.output.fileoutputformat.outputdir": "mapred.output.dir",
-    "mapreduce.task.id": "mapred.tip.id",
-    "mapreduce.task.attempt.id": "mapred.task.id",
-    "mapreduce.task.ismap": "mapred.task.is.map",
-    "mapreduce.task.partition": "mapred.task.partition",
+_KNOWN = {
+    *(REDUCES, PARTITIONER, PARTITIONER_OPTIONS, COMPARATOR, COMPARATOR_OPTIONS, KEY_SEPARATOR),
+    *(OUTPUT_SEPARATOR, INPUT_FORMAT, OUTPUT_FORMAT, _COMPRESS, _CODEC, _MIN_SPLIT, _INPUT_KEY_END),
 }
-_NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
+_ABOUT_THE_TASK = re.compile(
+    r"mapreduce\.(job\.(id|name|local\.dir)|map\.input\.(file|start|length)"
+    r"|output\.fileoutputformat\.outputdir|task\.(id|attempt\.id|ismap|partition))$"
+)
 _CLASSES = {
     PARTITIONER: ("HashPartitioner", "KeyFieldBasedPartitioner"),
     COMPARATOR: ("KeyFieldBasedComparator",),
@@ -70,24 +54,30 @@ class JobConf:
     """Checked properties, under their new names. A user's own only go to the environment."""
 
     def __init__(self, *layers: Mapping[str, str]) -> None:
-        self.values = {_NEW_NAMES.get(k, k): v for layer in layers for k, v in layer.items()}
+        self.values = {NEW_NAMES.get(k, k): v for layer in layers for k, v in layer.items()}
+        spelled = {NEW_NAMES.get(name, name): name for layer in layers for name in layer}
         self.ignored: list[str] = []
         for name, value in self.values.items():
             if name in _CLASSES and class_name(value) not in _CLASSES[name]:
                 only = " and ".join(_CLASSES[name])
                 raise invalid(f"the Java class {value} is not supported: kreduce has {only}")
-            if name in _OLD_NAMES or _FOLLOWED.match(name) or not _HADOOPS.match(name):
+            known = name in _KNOWN or _FOLLOWED.match(name) or _ABOUT_THE_TASK.match(name)
+            if known or not _HADOOPS.match(name):
                 continue
             if _S3_ACCESS.match(name):
                 raise invalid(f"{name} is not supported: S3 is set up with AWS_* variables")
             if name.endswith(".env"):
                 raise invalid(f"{name} is not supported: use -cmdenv")
             if _CHANGES_THE_RESULT.search(name) and value != "text":
-                raise invalid(f"{name} is not supported, and would change the result")
-            self.ignored.append(name)
-        keyed = class_name(self.get(INPUT_FORMAT)) == "KeyValueTextInputFormat"
-        if keyed and self.separator(name := "stream.map.input.field.separator") != b"\t":
-            raise invalid(f"{name} is not supported with KeyValueTextInputFormat: leave it out")
+                raise invalid(f"{spelled[name]} is not supported, and would change the result")
+            self.ignored.append(spelled[name])
+        if class_name(self.get(INPUT_FORMAT)) == "KeyValueTextInputFormat":
+            for name in (_INPUT_KEY_END, "stream.map.input.field.separator"):
+                if self.separator(name) != b"\t":
+                    raise invalid(
+                        f"{spelled[name]} is not supported with KeyValueTextInputFormat: the "
+                        "mapper gets each line as it is, so have the mapper split it instead"
+                    )
 
     def get(self, name: str) -> str:
         return self.values.get(name, "")
@@ -124,11 +114,11 @@ def spec_fields(first: JobConf, last: JobConf) -> dict[str, str | int]:
 
 
 def environment(properties: Mapping[str, object]) -> dict[str, str]:
-    """Each property under both its names, spelled as Hadoop spells them for a command."""
+    """Each property under all its names, spelled as Hadoop spells them for a command."""
     return {
         re.sub(r"[^0-9A-Za-z]", "_", spelling): str(value)
         for name, value in properties.items()
-        for spelling in (name, _OLD_NAMES.get(name, name))
+        for spelling in (name, *OLD_NAMES.get(name, ()))
     }
 
 
