@@ -133,6 +133,25 @@ spec:
                     maxLength: 1
                     minLength: 1
                     description: 'What separates CSV cells. Default: a comma, or a tab in .tsv files.'
+                  header:
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                    minItems: 1
+                    description: The names of the columns of CSV files that have no header row.
+                  skipRows:
+                    type: integer
+                    minimum: 0
+                    description: Lines above the header, such as a title, to leave out of each CSV file.
+                  quoting:
+                    enum:
+                    - backslash
+                    - double
+                    - none
+                    type: string
+                    description: 'How a quote is written in a quoted CSV cell, or none for no quoting.
+                      Default: double.'
                 required:
                 - paths
                 description: What the job reads.

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from kreduce.engine.globs import split_at_commas
 from kreduce.reasons import TaskError
 from kreduce.streaming import jobconf
 from kreduce_cli.errors import UsageError
@@ -84,13 +85,8 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
 
 
 def _patterns(text: str) -> Iterator[str]:
-    """Hadoop takes lists with commas, and globs with {a,b}."""
-    for pattern in re.findall(r"(?:\{[^{}]*\}|[^,])+", text):
-        if choice := re.search(r"\{([^{}]*)\}", pattern):
-            for each in choice[1].split(","):
-                yield from _patterns(pattern[: choice.start()] + each + pattern[choice.end() :])
-        else:
-            yield pattern
+    """Hadoop takes lists with commas."""
+    return filter(None, split_at_commas(text))
 
 
 def _path(text: str) -> str:

@@ -1,6 +1,7 @@
 """The flags that `run` and `submit` share, and the spec that they describe."""
 
 import argparse
+import csv
 import os
 import re
 import tokenize
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import msgspec
 
 from kreduce.quantity import parse_size
-from kreduce.spec import Compression, InputFormat, OutputFormat, Spec
+from kreduce.spec import Compression, InputFormat, OutputFormat, Quoting, Spec
 from kreduce_cli.errors import UsageError
 
 Fields = dict[str, Any]
@@ -46,6 +47,14 @@ def _separator(text: str) -> str:
     return "\t" if text == r"\t" else text
 
 
+def _names(text: str) -> list[str]:
+    """As a row of a CSV file, so a name in quotes may hold a comma."""
+    try:
+        return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+    except csv.Error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one row of names") from None
+
+
 def add_job_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="a .py file, an app, a module or a manifest")
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
@@ -68,6 +77,9 @@ def add_field_flags(parser: argparse.ArgumentParser) -> None:
     field("--input-format", "input.format", "what a record is", choices=get_args(InputFormat))
     field("--encoding", "input.encoding", "of text input (default: utf-8)", "NAME")
     field("--delimiter", "input.delimiter", "between CSV cells", "CHAR", type=_separator)
+    field("--header", "input.header", "columns of CSV files with no header", "A,B,C", type=_names)
+    field("--skip-rows", "input.skipRows", "lines above the CSV header", "N", type=int)
+    field("--quoting", "input.quoting", "in CSV (default: double)", choices=get_args(Quoting))
     field("--split-size", "input.splitSize", "input a map task, as in 64Mi", "SIZE", type=_size)
     field("--output-format", "output.format", "what a pair becomes", choices=get_args(OutputFormat))
     field("--separator", "output.separator", "between key and value", "TEXT", type=_separator)

@@ -10,16 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kreduce.reasons import Reason
-from tests.formats.files import job_on, with_skipping
+from tests.formats.files import as_rows, job_on, with_skipping
 from tests.jobs.tasks import Job, fails
 
 ROWS = [{"id": "007", "name": "Ann"}, {"id": "2", "name": ""}]
 CELLS = st.text('a ,"é\n\r', max_size=5)
 BOTH = pytest.mark.parametrize("format", ["rows", "batches"])
-
-
-def as_rows(values):
-    return [r for v in values for r in (v.to_pylist() if isinstance(v, pa.RecordBatch) else [v])]
 
 
 @BOTH
@@ -118,9 +114,9 @@ def test_bad_json_lines_are_skipped_and_the_rest_keep_their_places(tmp_path):
 
 def test_json_that_is_no_table_is_explained(tmp_path):
     with fails(Reason.BAD_INPUT, "line 1", "one whole value on each line"):
-        job_on(tmp_path, '[\n{"a": 1}\n]', "t.json", format="rows").values()
+        job_on(tmp_path, '{\n"a": 1\n}', "t.json", format="rows").values()
     with fails(Reason.BAD_INPUT, "line 1", "JSON object"):
-        job_on(tmp_path, '[{"a": 1}]', "t.json", format="rows").values()
+        job_on(tmp_path, '[{"a": 1}]', "t.jsonl", format="rows").values()
     with fails(Reason.BAD_INPUT, "t.jsonl", "format rows"):
         job_on(tmp_path, '{"a": 1}\n{"a": "x"}', "t.jsonl", format="batches").values()
 

@@ -13,6 +13,10 @@ def is_remote(path: str) -> bool:
     return path.startswith("s3://")
 
 
+def resolve(root: str, path: str) -> str:
+    return path if is_remote(path) else posixpath.join(root, path)
+
+
 class JobSettings(Struct, kw_only=True):
     uid: str
     spec: Spec
@@ -23,7 +27,7 @@ class JobSettings(Struct, kw_only=True):
     keeps_logs: bool = False  # whether what tasks print is stored, besides being shown
 
     def resolve(self, path: str) -> str:
-        return path if is_remote(path) else posixpath.join(self.root, path)
+        return resolve(self.root, path)
 
     @property
     def scratch(self) -> str:

@@ -19,6 +19,7 @@ InputFormat = Literal[
 ]
 OutputFormat = Literal["text", "jsonl", "parquet"]
 Compression = Literal["gzip", "bz2", "xz", "zstd"]
+Quoting = Literal["double", "backslash", "none"]
 Positive = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Size = Positive | Annotated[str, Meta(pattern=SIZE_PATTERN)]
@@ -51,6 +52,20 @@ class Input(Model, kw_only=True):
     delimiter: Annotated[
         Annotated[str, Meta(min_length=1, max_length=1)] | None,
         doc("What separates CSV cells. Default: a comma, or a tab in .tsv files."),
+    ] = None
+    header: Annotated[
+        Annotated[list[Text], Meta(min_length=1)] | None,
+        doc("The names of the columns of CSV files that have no header row."),
+    ] = None
+    skip_rows: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        doc("Lines above the header, such as a title, to leave out of each CSV file."),
+    ] = None
+    quoting: Annotated[
+        Quoting | None,
+        doc(
+            "How a quote is written in a quoted CSV cell, or none for no quoting. Default: double."
+        ),
     ] = None
 
     def __post_init__(self) -> None:

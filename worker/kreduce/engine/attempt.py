@@ -36,6 +36,7 @@ class Attempt:
         self.step = self.program.steps[task.step - 1]
         self.caller = Caller(pulse.progress)
         self.spills = Spills(f"{workspace}/spills", pulse.advance)
+        self.process_memory = limit
         self.bytes_read = 0
         self.counters: dict[str, int] = {}  # kreduce's own
         self.empty = False

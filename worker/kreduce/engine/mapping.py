@@ -29,7 +29,7 @@ def read_piece(attempt: Attempt, piece: Piece, skipper: Skipper | None) -> Itera
     skip = skipper.skip_unreadable if skipper else refuse
     splits_itself = attempt.plan.header.input_format is None
     with storage_errors(name):
-        batches = attempt.plan.read([piece], attempt.program, skip)
+        batches = attempt.plan.read([piece], attempt.program, skip, attempt.process_memory)
         guard = JobCode("the splitter", lambda: name) if splits_itself else nullcontext()
         while True:
             with guard:

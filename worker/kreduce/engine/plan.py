@@ -1,12 +1,11 @@
 """The PLAN task: checks the job and its output, lists the input, and makes the job's folders."""
 
-import io
 import os
 from contextlib import ExitStack
 from typing import BinaryIO
 
 from kreduce.engine import side_files
-from kreduce.engine.listing import list_input
+from kreduce.engine.input_plan import survey_input
 from kreduce.engine.loading import Loader
 from kreduce.engine.plan_file import Header, plan_path, write_plan
 from kreduce.engine.program import Program
@@ -33,10 +32,10 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -
         replaces = check_output(settings)
         program, code = loader.load_first(folder)
         input_format, output_format = _formats(spec, program)
-        files = list_input(settings, pulse.advance)
+        reader, files = survey_input(spec.input, settings.root, input_format, pulse.advance)
         if replaces:
             check_holds_no_input(settings, (file.name for file in files))
-        splits = cut_splits(settings, files, input_format, capacity, pulse.advance)
+        splits = cut_splits(reader, files, capacity, pulse.advance)
 
         path = plan_path(settings, task.id.attempt)
         storage = storage_at(path)
@@ -48,6 +47,7 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -
                 while data := archive.read(1 << 20):
                     file.write(data)
         header = Header(len(splits), input_format, output_format, digest, code, fenced=True)
+        header.folder_columns = reader.folder_columns
         write_plan(path, header, splits)
 
     reducers = spec.reducers or default_reducers(files, capacity)
@@ -76,14 +76,8 @@ def _formats(spec: Spec, program: Program) -> tuple[InputFormat | None, OutputFo
     input_format = spec.input.format or program.input_format or default_input
     output_format = spec.output.format or program.output_format or default_output
     problem = None
-    try:
-        io.TextIOWrapper(io.BytesIO(), spec.input.encoding)
-    except LookupError:
-        problem = f"unknown input.encoding {spec.input.encoding!r}: use one like utf-8 or cp1252"
     if program.splitter and input_format:
         problem = "the job reads its input with its own splitter: leave input.format out"
-    if spec.input.delimiter in ('"', "\r", "\n"):
-        problem = "input.delimiter cannot be a quote or a line end"
     if output_format == "parquet" and spec.output.compression in ("bz2", "xz"):
         problem = (
             f"Parquet has no {spec.output.compression}: set output.compression to zstd or gzip"

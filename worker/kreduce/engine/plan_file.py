@@ -5,19 +5,21 @@ the splits. A task reads its own entry alone, so its cost is the same however ma
 """
 
 import struct
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from kreduce.engine import side_files
 from kreduce.engine.loading import CodeVersion, Loader
 from kreduce.engine.program import Program
-from kreduce.formats.reading import read_pieces
+from kreduce.formats.hive import FolderColumns
+from kreduce.formats.reading import Reader
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.formats.writing import Part, write_part
 from kreduce.output.folder import staging_folder
@@ -42,6 +44,7 @@ class Header(msgspec.Struct):
     files: str | None  # the digest of the job's side files
     code: CodeVersion = msgspec.field(default_factory=CodeVersion)
     fenced: bool = False  # whether the staging folder was made with a fence
+    folder_columns: FolderColumns = FolderColumns()
 
 
 def plan_path(settings: JobSettings, attempt: str) -> str:
@@ -85,9 +88,12 @@ class PlanFile:
         stored = _read_entry(self.path, index + 1, list[_StoredPiece])
         return [Piece(piece[0].decode(errors="surrogateescape"), *piece[1:]) for piece in stored]
 
-    def read(self, pieces: list[Piece], program: Program, skip: Skip = refuse) -> Iterator[Batch]:
-        format: Any = self.header.input_format or program.splitter
-        return read_pieces(self.settings, pieces, format, skip)
+    def read(
+        self, pieces: list[Piece], program: Program, skip: Skip = refuse, memory: int = sys.maxsize
+    ) -> Iterator[Batch]:
+        options, root, header = self.settings.spec.input, self.settings.root, self.header
+        reader = Reader(options, root, header.input_format, header.folder_columns, memory)
+        return reader.read(pieces, skip, None if header.input_format else program.splitter)
 
     def write_part(
         self, attempt: AttemptId, program: Program, workspace: str

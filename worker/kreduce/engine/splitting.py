@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from kreduce.formats.compression import compression_of
-from kreduce.formats.reading import layout_of
+from kreduce.formats.reading import Reader
 from kreduce.formats.source import Piece
 from kreduce.formats.text import can_cut, check_whole_file
 from kreduce.quantity import parse_size, show_size
 from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings, is_remote
+from kreduce.settings import is_remote
 from kreduce.spec import MAX_REDUCERS, MAX_TASKS, InputFormat
 
 MIN_SPLIT = 1 << 20
@@ -28,14 +28,10 @@ def default_reducers(files: list[Piece], capacity: int) -> int:
 
 
 def cut_splits(
-    settings: JobSettings,
-    files: list[Piece],
-    format: InputFormat | None,
-    capacity: int,
-    advance: Callable[[], None],
+    reader: Reader, files: list[Piece], capacity: int, advance: Callable[[], None]
 ) -> list[list[Piece]]:
-    """At least one split, in input order. `format` is None if the job has a splitter."""
-    asked = settings.spec.input.split_size
+    """At least one split, in input order."""
+    asked = reader.options.split_size
     weigh = _size if asked else _work
     total = sum(map(weigh, files))
     size = parse_size(asked) if asked else _default_size(total, capacity)
@@ -54,15 +50,15 @@ def cut_splits(
         room = size
 
     for file in files:
-        layout = format and layout_of(file.name, format)
+        layout = reader.layout_of(file.name)
         if layout in ("files", "bytes"):
             check_whole_file(file.name, file.size)
-        cuttable = _is_cuttable(settings, file, layout)
+        cuttable = _is_cuttable(file, layout, reader.options.encoding)
         pieces: Iterator[Piece] = iter([file])
         if cuttable and layout == "csv":
             # Finding rows means reading the file, which pays only if it would hold up the job.
             if file.size > size and (asked or file.size * capacity > total):
-                pieces = _csv_pieces(settings, file, size, advance)
+                pieces = _csv_pieces(reader, file, size, advance)
         elif cuttable and file.size > (size if asked else sliver):
             while weigh(file) > room and file.start < file.end:
                 if room > sliver and not (asked and splits[-1]):
@@ -87,21 +83,22 @@ def _default_size(total: int, capacity: int) -> int:
     return _divide(total, tasks) * 101 // 100 + 1
 
 
-def _is_cuttable(settings: JobSettings, file: Piece, layout: InputFormat | None) -> bool:
+def _is_cuttable(file: Piece, layout: InputFormat | None, encoding: str) -> bool:
     if compression_of(file.name):
         return False
     if layout in ("lines", "blocks", "jsonl", "csv"):
-        return can_cut(settings.spec.input.encoding)
+        return can_cut(encoding)
     return layout == "parquet"
 
 
 def _csv_pieces(
-    settings: JobSettings, file: Piece, size: int, advance: Callable[[], None]
+    reader: Reader, file: Piece, size: int, advance: Callable[[], None]
 ) -> Iterator[Piece]:
     from kreduce.formats.csv_rows import row_borders
 
-    path = settings.resolve(file.name)
-    for start, end in pairwise(row_borders(path, file, settings.spec.input, size, advance)):
+    with reader.open(file) as source:
+        borders = row_borders(source, size, advance)
+    for start, end in pairwise(borders):
         yield file._replace(start=start, end=end)
 
 

@@ -3,87 +3,54 @@
 import codecs
 import csv
 import io
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
-from typing import Any
 
-from kreduce.formats.compression import extension_of
-from kreduce.formats.source import MAX_RECORD, Batch, Piece, Source, bad_input, refuse
-from kreduce.formats.text import BATCH_SIZE, BLOCK_SIZE, MARK, Text
-from kreduce.spec import Input
-from kreduce.storage import storage_at
+from kreduce.cautions import warn
+from kreduce.formats.csv_dialect import Blocks, OpenQuoteError, lines_of
+from kreduce.formats.csv_header import below, is_blank, quote_problem, read_header
+from kreduce.formats.source import MAX_RECORD, Batch, Source, bad_input
+from kreduce.formats.text import BATCH_SIZE, BLOCK_SIZE, MARK, Text, count_line_ends
+from kreduce.quantity import show_size
+from kreduce.reasons import TaskError
 
-csv.field_size_limit(MAX_RECORD)
-
-_DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}
-_MOST_TITLE_ROWS = 20
-_TITLE = (
-    "the first row must be the header: remove a title above it, "
-    "or read the file with a splitter or with input.format (--input-format) lines"
-)
+_LINES_OF_CONTEXT = 50
+_TOTALS = re.compile(r"(grand )?totals?", re.IGNORECASE)
 
 
 class Table:
-    """One piece of a CSV file. The header is read from the file's start, wherever the piece is."""
+    """One piece of a CSV file."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.spaced = False
-        tabs = extension_of(source.name) == ".tsv"
-        self.delimiter = source.options.delimiter or ("\t" if tabs else ",")
-        names, self.header_lines = self._read_header()
-        # As typed by hand: `id, name, city`.
-        self.spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
-        if self.spaced:
-            names, self.header_lines = self._read_header()
-        self.names = [name.strip() for name in names]
+        self.names, self.dialect, self._header_lines = read_header(source)
         self.text = Text(source, newline="")
 
-    def reader(self, lines: Iterable[str]) -> Any:
-        return csv.reader(
-            lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=True
-        )
-
-    def whole_rows(self, block: str, next_line: Callable[[], str]) -> str:
-        """A block of lines, with as many more as its last row needs."""
-        if '"' not in block:
-            return block
-        lines = io.StringIO(block, newline="").readlines()
-        more = io.StringIO(newline="")
-
-        def further() -> Iterator[str]:
-            while more.tell() < MAX_RECORD and (line := next_line()):
-                more.write(line)
-                yield line
-
-        reader = self.reader(chain(lines, further()))
-        while reader.line_num < len(lines):
-            with suppress(csv.Error):  # whoever parses the block reports it
-                for _ in reader:
-                    if reader.line_num >= len(lines):
-                        break
-        return block + more.getvalue()
-
-    def blocks(self, size: int) -> Iterator[tuple[int, str]]:
+    def blocks(self, size: int) -> Blocks:
         """Runs of whole rows, each with the number of lines before it in the piece."""
-        header = 0 if self._source.piece.start else self.header_lines
-        for before, block in self.text.blocks(size) if self.names else ():
-            block = self.whole_rows(block, self.text.next_line)
-            if before < header:
-                lines = io.StringIO(block, newline="")
-                before += len(list(islice(lines, header - before)))
-                block = lines.read()
-            if block:
+        if not self.names:
+            return
+        above = 0 if self._source.piece.start else self._header_lines
+        # Files with commas or semicolons are always written with quoting. Others may not be.
+        may_be_plain = not self._source.options.quoting and self.dialect.delimiter not in ",;"
+        block = ""
+        try:
+            for before, block in self.dialect.whole_rows(below(above, self.text.blocks(size))):
+                if may_be_plain and '"' in block:
+                    self._warn_of_joined_lines(before, block)
                 yield before, block
+        except OpenQuoteError as error:
+            raise self._bad_quote(error.lines_before, error.text) from None
+        if self._source.piece.end == self._source.piece.size:
+            self._warn_of_totals(block)
 
     def parse(self, before: int, block: str) -> Batch:
         names, width, marked = self.names, len(self.names), MARK in block
-        lines = io.StringIO(block, newline="").readlines()
-        reader = self.reader(lines)
+        lines = lines_of(block).readlines()
+        doubled = self.dialect.with_doubled_quotes(block)
+        reader = self.dialect.reader(lines if doubled is block else lines_of(doubled))
         rows, starts = [], []
         start = 0
         while start < len(lines):
@@ -95,9 +62,10 @@ class Table:
                         rows.append(dict(zip(names, cells)))  # noqa: B905
                         starts.append(start)
                     start = reader.line_num
-            except csv.Error as error:
-                problem = f"a quote is not closed, or text follows it ({error}): mend the file"
-                bad = bad_input(self.text.place(before + start), problem)
+            except csv.Error:
+                # With another quoting, the row may end some lines further down.
+                row = "".join(lines[start : reader.line_num + _LINES_OF_CONTEXT])
+                bad = self._bad_quote(before + start, row)
                 if reader.line_num > start + 1:  # nobody can tell how many rows that is
                     raise bad from None
                 self._source.skip(bad, lines[start].rstrip("\r\n"))
@@ -106,72 +74,65 @@ class Table:
 
     def _is_row(self, cells: list[str], number: int, text: str) -> bool:
         width = len(self.names)
-        if _is_blank(cells):
-            return False
+        if is_blank(cells):
+            # A spreadsheet's empty row has no quotes. A row of empty strings is written with them.
+            return len(cells) == width and '"' in text
         if MARK in text:
             self._source.skip(*self.text.undecodable(text.rstrip("\r\n"), number))
             return False
-        if len(cells) >= width and _is_blank(cells[width:]):
+        if len(cells) >= width and is_blank(cells[width:]):
             return True
-        problem = (
-            f"the row has {len(cells)} cells and the header {width}: check its quotes, "
-            "input.delimiter, and that no title stands above the header, "
-            "or allow bad rows with maxBadRecords"
+        header = "input.header" if self._source.options.header else "the header"
+        problem = f"the row has {len(cells)} cells and {header} {width}: "
+        problem += quote_problem(text, self.dialect, width) or (
+            "if most rows are like it, check input.delimiter, input.header and, for a title, "
+            "input.skipRows; if only a few are, mend them, or skip them with maxBadRecords"
         )
-        self._source.skip(bad_input(self.text.place(number), problem), text.rstrip("\r\n"))
+        bad = bad_input(self.text.place(number), problem)
+        if self._joins_rows(text):  # skipping it would count several rows as one
+            raise bad
+        self._source.skip(bad, text.rstrip("\r\n"))
         return False
 
-    def _read_header(self) -> tuple[list[str], int]:
-        """The names, and the number of lines up to their end."""
-        piece = self._source.piece
-        text = Text(replace(self._source, piece=piece._replace(start=0, end=piece.size)), "")
-        lines: list[str] = []
+    def _bad_quote(self, number: int, row: str) -> TaskError:
+        problem = quote_problem(row, self.dialect, len(self.names)) or (
+            f"a quote is not closed within {show_size(MAX_RECORD)} characters, "
+            "or text follows the closing one: mend the row"
+        )
+        return bad_input(self.text.place(number), problem)
 
-        def feed() -> Iterator[str]:
-            for _, block in text.blocks(4096):
-                for line in io.StringIO(block, newline=""):
-                    lines.append(line)
-                    yield line
+    def _joins_rows(self, row: str) -> bool:
+        """Whether this is several lines, each of which would be a whole row but for its quotes."""
+        lines = [line for line in lines_of(row) if line.strip()]
+        delimiters = len(self.names) - 1
+        return len(lines) > 1 and all(s.count(self.dialect.delimiter) == delimiters for s in lines)
 
-        reader = self.reader(feed())
-        rows = (_trimmed(cells) for cells in reader if not _is_blank(cells))
-        try:
-            names = next(rows, [])
-        except csv.Error as error:
-            self._check_delimiter(lines[-1], text.place(len(lines) - 1))
-            raise bad_input(text.place(0), f"cannot read the header ({error}): {_TITLE}") from None
-        if not names:
-            return [], 0
-        count, place = len(lines), text.place(len(lines) - 1)
-        if MARK in (header := "".join(lines)):
-            raise text.undecodable(header, 0)[0]
-        if lines[-1].lower().startswith("sep=") and len(lines[-1].strip("\r\n")) == 5:
-            problem = "remove this line, and give its separator as input.delimiter (--delimiter)"
-            raise bad_input(place, f"{lines[-1].strip()} is not a header: {problem}")
-        self._check_delimiter(lines[-1], place)
-        if len(names) == 1:
-            with suppress(csv.Error):
-                for below in islice(rows, _MOST_TITLE_ROWS):
-                    self._check_delimiter(lines[-1], text.place(len(lines) - 1))
-                    if len(below) > 1:
-                        problem = f"{names[0]!r:.60} stands alone above a row of {len(below)} cells"
-                        raise bad_input(place, f"{problem}: {_TITLE}")
-        name, uses = Counter(map(str.strip, names)).most_common(1)[0]
-        if uses > 1:
-            problem = f"{uses} columns are called {name!r:.60}, and each needs a name of its own"
-            raise bad_input(place, f"{problem}; {_TITLE}")
-        return names, count
-
-    def _check_delimiter(self, line: str, place: str) -> None:
-        unquoted = "".join(line.split('"')[::2])
-        likeliest = max((self.delimiter, *_DELIMITERS), key=unquoted.count)
-        if likeliest != self.delimiter and not self._source.options.delimiter:
-            raise bad_input(
-                place,
-                f"the cells seem to be separated by {_DELIMITERS[likeliest]}, not "
-                f"{_DELIMITERS[self.delimiter]}: say which with input.delimiter "
-                f"(--delimiter {likeliest!r})",
+    def _warn_of_totals(self, last_block: str) -> None:
+        delimiter = self.dialect.delimiter
+        last_line = re.split(r"[\r\n]", last_block[-4096:].rstrip(f"\r\n {delimiter}"))[-1]
+        label, found, _ = last_line.lstrip(delimiter).partition(delimiter)
+        if found and _TOTALS.fullmatch(label.strip('" :')):
+            warn(
+                "csv-totals",
+                f"the last row of {self._source.name} begins with {label}, and is read like any "
+                "other: if it sums up the rest, remove it, or have the mapper leave it out",
             )
+
+    def _warn_of_joined_lines(self, before: int, block: str) -> None:
+        rows = self.dialect.split(block)
+        if len(rows) == count_line_ends(block) + (not block.endswith(("\r", "\n"))):
+            return  # each row is one line
+        for row in rows:
+            lines = count_line_ends(row.rstrip("\r\n")) + 1
+            if lines > 1 and self._joins_rows(row):
+                warn(
+                    "csv-joined-lines",
+                    f"{self.text.place(before)}: a cell starts with a quote that a later line "
+                    f"closes, so {lines} lines are one row: if quotes are ordinary characters, "
+                    "set input.quoting (--quoting) to none",
+                )
+                return
+            before += lines
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
@@ -181,40 +142,35 @@ def read_rows(source: Source) -> Iterator[Batch]:
             yield batch
 
 
-def row_borders(
-    path: str, file: Piece, options: Input, size: int, advance: Callable[[], None]
-) -> list[int]:
+def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[int]:
     """Offsets about `size` apart at which rows start, with the file's start and end.
 
     A line end may lie inside quotes, and only reading from the start tells.
     """
-    storage, borders = storage_at(path), [0]
-    with storage.open(path) as content:
-        table = Table(Source(file, content, options, refuse, partial(storage.read, path)))
-        content.seek(0)
-        position = content.seek(3 if content.read(3) == codecs.BOM_UTF8 else 0)
-        # In Latin-1 a character is a byte, and quotes and line ends are themselves.
-        text = io.TextIOWrapper(content, "latin-1", newline="")
-        next_line = partial(text.readline, MAX_RECORD)
-        position += sum(len(next_line()) for _ in range(table.header_lines))
-        while table.names and table.delimiter.isascii():
-            wanted = max(1, min(BLOCK_SIZE, borders[-1] + size - position))
-            block = table.whole_rows(text.read(wanted) + next_line(), next_line)
-            position += len(block)
+    names, dialect, header_lines = read_header(source)
+    file, borders = source.file, [0]
+    file.seek(0)
+    position = file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+    # In Latin-1 a character is a byte, and quotes and line ends are themselves.
+    text = io.TextIOWrapper(file, "latin-1", newline="")
+    next_line = partial(text.readline, MAX_RECORD)
+    for _, line in zip(range(header_lines), iter(next_line, ""), strict=False):
+        if not line.endswith(("\n", "\r")):
+            return [0, source.piece.size]
+        position += len(line)
+
+    def blocks() -> Blocks:
+        while True:
+            block = text.read(max(1, min(BLOCK_SIZE, borders[-1] + size - position))) + next_line()
             advance()
-            if position >= file.size or not block.endswith(("\n", "\r")):
-                break
-            if position >= borders[-1] + size:
-                borders.append(position)
-    return [*borders, file.size]
+            if not block.endswith(("\n", "\r")):  # the file's end, or too long a line
+                raise EOFError
+            yield 0, block
 
-
-def _is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip()
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    """Without the empty columns that spreadsheets leave at the right."""
-    while not cells[-1].strip():
-        cells.pop()
-    return cells
+    if names and dialect.delimiter.isascii():
+        with suppress(EOFError, OpenQuoteError):  # the rest is one piece, whose task reports faults
+            for _, rows in dialect.whole_rows(blocks()):
+                position += len(rows)
+                if borders[-1] + size <= position < source.piece.size:
+                    borders.append(position)
+    return [*borders, source.piece.size]

@@ -8,8 +8,18 @@ from typing import Any
 
 import msgspec
 
+from kreduce.formats import json_array
 from kreduce.formats.source import Batch, Source, bad_input
 from kreduce.formats.text import BATCH_SIZE, read_lines
+
+_ARRAY_OF_ROWS = "if the file is one array of rows, name it .json and use the format rows"
+
+
+def read_rows(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
+    """For the formats `rows` and `batches`, to which a `.json` file may also be one array."""
+    if json_array.is_array(source):
+        return json_array.read_rows(source, size)
+    return read_values(source, rows=True, size=size)
 
 
 def read_values(source: Source, rows: bool = False, size: int = BATCH_SIZE) -> Iterator[Batch]:
@@ -36,8 +46,8 @@ def _check_beginning(batch: Batch) -> None:
         raise bad_input(
             batch.place(0),
             "begins a JSON array or object of many lines, but JSON Lines has one whole value on "
-            "each line: convert it (`jq -c '.[]'` for an array), or use --input-format files "
-            "and json.loads",
+            f"each line: {_ARRAY_OF_ROWS}; otherwise have the job take the whole file "
+            "(--input-format files) and call json.loads",
         )
 
 
@@ -51,11 +61,12 @@ def _one_by_one(source: Source, batch: Batch, rows: bool) -> Batch:
             value = json.loads(line)
             problem = ""
             if rows and not isinstance(value, dict):
-                problem = "a table's row is a JSON object: read other values with the format jsonl"
+                problem = "a table's row is a JSON object: "
+                problem += _ARRAY_OF_ROWS if isinstance(value, list) else "mend the line"
         except json.JSONDecodeError as error:
             problem = (
                 f"not JSON ({error.msg}, column {error.colno}): JSON Lines has one whole value on "
-                "each line; mend the file, or allow bad lines with maxBadRecords"
+                "each line; if only a few are bad, mend them, or skip them with maxBadRecords"
             )
         except (ValueError, RecursionError):
             problem = "a number is too long, or the nesting too deep, for Python to parse"

@@ -1,19 +1,27 @@
-"""Reads the pieces of a split in the job's format, and checks that the files hold still."""
+"""Reads pieces of an input in its format, and checks that the files hold still."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, BinaryIO
 
+from kreduce.cautions import warn
 from kreduce.formats import text
-from kreduce.formats.compression import compression_of, decompressed, extension_of
-from kreduce.formats.source import Batch, Piece, Skip, Source, bad_input, refuse
+from kreduce.formats.compression import EXTENSIONS, compression_of, extension_of, last_extension
+from kreduce.formats.decompression import decompressed
+from kreduce.formats.hive import FolderColumns, add_to_rows
+from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature, refuse_unreadable
+from kreduce.formats.source import Batch, Piece, Skip, Source, bad_input, head_of, refuse
 from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings
-from kreduce.spec import InputFormat
+from kreduce.settings import resolve
+from kreduce.spec import Input, InputFormat
 from kreduce.storage import storage_at
 
 Splitter = Callable[[str, BinaryIO], Iterable[tuple[Any, Any]]]
 
+TABLE_FORMATS = ("csv", "jsonl", "parquet", "rows", "batches")
 _TEXT_READERS = {
     "lines": text.read_lines,
     "blocks": text.read_blocks,
@@ -31,63 +39,108 @@ _TABLES: dict[str, InputFormat] = {
 }
 
 
-def layout_of(name: str, format: InputFormat) -> InputFormat:
-    """The format of one file: `rows` and `batches` go by its extension."""
-    if format not in ("rows", "batches"):
-        return format
-    if layout := _TABLES.get(extension_of(name)):
-        return layout
-    raise bad_input(
-        name,
-        f"the format {format} knows a table by its extension ({', '.join(_TABLES)}): "
-        "leave this file out, or set input.format (--input-format) to csv, jsonl or parquet",
-    )
+@dataclass(frozen=True)
+class Reader:
+    """One input of a job."""
 
+    options: Input
+    root: str  # where relative paths start
+    format: InputFormat | None  # None: the job's splitter
+    folder_columns: FolderColumns = field(default_factory=FolderColumns)
+    memory: int = sys.maxsize  # what the process may hold
 
-def read_pieces(
-    settings: JobSettings,
-    pieces: Iterable[Piece],
-    format: InputFormat | Splitter,
-    skip: Skip = refuse,
-) -> Iterator[Batch]:
-    """The records of the pieces, in order. What a splitter raises passes through unchanged."""
-    for piece in pieces:
-        path = settings.resolve(piece.name)
+    def layout_of(self, name: str) -> InputFormat | None:
+        """The format of one file: `rows` and `batches` go by its extension."""
+        if self.format not in ("rows", "batches"):
+            return self.format
+        if layout := _TABLES.get(extension_of(name)):
+            return layout
+        if what := UNREADABLE_EXTENSIONS.get(last_extension(name)):
+            refuse_unreadable(name, what)
+        advice = "rename this file, or leave it out"
+        if self.format == "rows":  # a job that expects batches would misread those formats' dicts
+            advice += ", or set input.format (--input-format) to csv, jsonl or parquet"
+        known = f"knows a table by its extension ({', '.join(_TABLES)})"
+        raise bad_input(name, f"the format {self.format} {known}: {advice}")
+
+    def read(
+        self, pieces: Iterable[Piece], skip: Skip = refuse, splitter: Splitter | None = None
+    ) -> Iterator[Batch]:
+        """The records of the pieces, in order. What a splitter raises passes through unchanged."""
+        for piece in pieces:
+            with self.open(piece, skip) as source:
+                yield from _split(source, splitter) if splitter else self._records(source)
+
+    @contextmanager
+    def open(self, piece: Piece, skip: Skip = refuse) -> Iterator[Source]:
+        path = resolve(self.root, piece.name)
         storage = storage_at(path)
         _check_unchanged(path, piece)
         try:
-            with storage.open(path) as file:
-                kind = compression_of(piece.name) if piece.size else None
-                content = decompressed(file, kind, piece.name) if kind else file
-                source = Source(
-                    piece, content, settings.spec.input, skip, partial(storage.read, path)
+            with ExitStack() as stack:
+                content = self._content(piece, stack.enter_context(storage.open(path)), stack)
+                columns = self.folder_columns.of(piece.name)
+                yield Source(
+                    piece, content, self.options, skip, partial(storage.read, path), columns
                 )
-                yield from _read(source, format)
         except Exception:
             _check_unchanged(path, piece)  # a change is the likelier cause
             raise
         _check_unchanged(path, piece)
 
+    def _content(self, piece: Piece, file: BinaryIO, stack: ExitStack) -> BinaryIO:
+        name, layout = piece.name, self.layout_of(piece.name)
+        kind = compression_of(name) if piece.size else None
+        if layout == "parquet" and last_extension(name) in UNREADABLE_EXTENSIONS:
+            check_signature(name, head_of(file), expected="parquet")
+        # The extension of a.parquet.gz often names the compression inside the Parquet file.
+        if not kind or head_of(file).startswith(b"PAR1"):
+            return file
+        if layout in (None, "bytes") and last_extension(name) not in EXTENSIONS.values():
+            # Jobs that were written before kreduce knew this codec decompress it themselves.
+            warn(
+                "still-compressed",
+                f"{name} reaches the job compressed, since splitters and the format bytes get only "
+                f"{', '.join(EXTENSIONS.values())} files decompressed: see that the job does that",
+            )
+            return file
+        content = decompressed(file, kind, name, self.memory)
+        return _on_disk(content, stack) if layout == "parquet" else content
 
-def _read(source: Source, format: InputFormat | Splitter) -> Iterator[Batch]:
-    if callable(format):
-        return _split(source, format)
-    if format in _TEXT_READERS:
-        return _TEXT_READERS[format](source)
-    layout = layout_of(source.name, format)
-    if format == "batches":
-        from kreduce.formats import batches
+    def _records(self, source: Source) -> Iterator[Batch]:
+        layout = self.layout_of(source.name)
+        assert layout
+        if layout in _TEXT_READERS:
+            return _TEXT_READERS[layout](source)
+        if self.format == "batches":
+            from kreduce.formats import batches
 
-        return batches.read_batches(source, layout)
-    if layout == "parquet":
-        from kreduce.formats import parquet
+            return batches.read_batches(source, layout)
+        return map(partial(add_to_rows, source.folder_columns), self._rows(source, layout))
 
-        return parquet.read_rows(source)
-    from kreduce.formats import csv_rows, json_lines
+    def _rows(self, source: Source, layout: InputFormat) -> Iterator[Batch]:
+        if layout == "parquet":
+            from kreduce.formats import parquet
 
-    if layout == "csv":
-        return csv_rows.read_rows(source)
-    return json_lines.read_values(source, rows=format == "rows")
+            return parquet.read_rows(source)
+        from kreduce.formats import csv_rows, json_lines
+
+        if layout == "csv":
+            return csv_rows.read_rows(source)
+        if self.format == "rows":
+            return json_lines.read_rows(source)
+        return json_lines.read_values(source)
+
+
+def _on_disk(content: BinaryIO, stack: ExitStack) -> BinaryIO:
+    """Parquet is read out of order, and in a stream each step back would decompress it anew."""
+    import shutil
+    import tempfile
+
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(content, copy)
+    copy.seek(0)
+    return copy
 
 
 def _split(source: Source, splitter: Splitter) -> Iterator[Batch]:

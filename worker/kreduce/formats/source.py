@@ -1,7 +1,8 @@
 """What every reader is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 from kreduce.reasons import Reason, TaskError
@@ -9,6 +10,7 @@ from kreduce.spec import Input
 
 MAX_RECORD = 64 << 20  # characters in a line or a CSV row
 MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
+HEAD_SIZE = 512  # bytes that tell what kind of file this is
 
 
 class Piece(NamedTuple):
@@ -27,6 +29,14 @@ class Batch(NamedTuple):
     place: Callable[[int], str]  # names the file and line of values[i]; may have to read for it
 
 
+class FolderColumn(NamedTuple):
+    """What a folder such as `year=2024` says of every row below it."""
+
+    name: str
+    value: int | str | None
+    is_integer: bool
+
+
 # Is given a record that cannot be read, and its text. It may raise the error.
 Skip = Callable[[TaskError, str], None]
 
@@ -38,10 +48,23 @@ class Source:
     options: Input
     skip: Skip
     read_range: Callable[[int, int], bytes]  # leaves `file` where it is
+    folder_columns: Sequence[FolderColumn] = ()
 
     @property
     def name(self) -> str:
         return self.piece.name
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes of the file, wherever the piece is. Ask before reading from `file`."""
+        return self.read_range(0, HEAD_SIZE) if self.piece.start else head_of(self.file)
+
+
+def head_of(file: BinaryIO) -> bytes:
+    file.seek(0)
+    head = file.read(HEAD_SIZE)
+    file.seek(0)
+    return head
 
 
 def refuse(error: TaskError, record: str) -> None:

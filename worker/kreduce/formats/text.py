@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 from kreduce.formats.compression import compression_of
+from kreduce.formats.signatures import NOT_TEXT, check_is_text
 from kreduce.formats.source import (
     MAX_RECORD,
     MAX_WHOLE_FILE,
@@ -29,12 +30,6 @@ MAX_COUNTED = 256 << 20
 # Valid text never decodes to a lone surrogate, so one can mark the bytes that are not valid.
 MARK = "\udfff"
 _LINE_END = re.compile(rb"\r\n|\r|\n")
-_SET_ENCODING = "set input.encoding (--encoding) to the file's, such as cp1252 or utf-16"
-_NOT_TEXT = {
-    "PAR1\x15": "is Parquet, not text: set input.format (--input-format) to parquet",
-    f"\x1f{MARK}8b": "is compressed with gzip: give it the extension .gz",
-    "PK\x03\x04": "is a zip archive or a workbook: unpack or export it, or write a splitter",
-}
 
 
 def _mark(error: Any) -> tuple[str, int]:
@@ -50,11 +45,17 @@ def can_cut(encoding: str) -> bool:
     return name.startswith(("utf-8", "ascii", "iso8859", "cp125", "koi8", "mac-"))
 
 
+def count_line_ends(text: str) -> int:
+    ends = text.count("\n")
+    return ends + text.count("\r") - text.count("\r\n") if "\r" in text else ends
+
+
 class Text:
     """The whole lines of a piece. As in Python, a line ends with LF, CRLF or CR."""
 
     def __init__(self, source: Source, newline: str | None = None) -> None:
         """With `newline=""`, line ends stay as they are; otherwise each becomes LF."""
+        check_is_text(source.name, source.head, source.options.encoding)
         self._source = source
         self.lines = 0  # read so far
         self._start, end = 0, sys.maxsize
@@ -66,36 +67,30 @@ class Text:
         file = io.BufferedReader(_Range(source.file, self._start, end))
         encoding = codecs.lookup(source.options.encoding).name.removesuffix("-sig")
         self._file = io.TextIOWrapper(file, encoding, "kreduce.mark", newline)
+        self._at_file_start = self._start == 0
 
     def blocks(self, size: int, count: bool = True) -> Iterator[tuple[int, str]]:
         """Runs of whole lines, each with the number of lines before it in the piece.
 
         Without `count`, the caller adds each block's lines to `lines`.
         """
-        first = self._start == 0
-        while block := self._read(size):
+        while block := self.read(size):
             before = self.lines
-            block += self._read(MAX_RECORD + 2, line=True)
+            block += self._file.readline(MAX_RECORD + 2)
             if len(block) > MAX_RECORD:
                 self._check_last_line(block)
             if count:
-                self.lines += block.count("\n")
-                if "\r" in block:
-                    self.lines += block.count("\r") - block.count("\r\n")
-            if first:
-                block, first = self._check_beginning(block), False
-            if block:
-                yield before, block
+                self.lines += count_line_ends(block)
+            yield before, block
 
-    def next_line(self) -> str:
-        """One line more than the last block had."""
-        line = self._read(MAX_RECORD + 2, line=True)
-        self._check_last_line(line)
-        self.lines += 1
-        return line
-
-    def whole(self) -> str:
-        return self._check_beginning(self._read(-1))
+    def read(self, size: int = -1) -> str:
+        """The next characters, for a caller that needs no whole lines."""
+        text = self._file.read(size)
+        if self._at_file_start:
+            self._at_file_start = False
+            if text.startswith("\ufeff"):
+                return text[1:] or self._file.read(size)
+        return text
 
     def place(self, before: int, offset: int = 0) -> str:
         line = before + offset + 1
@@ -106,19 +101,17 @@ class Text:
     def undecodable(self, line: str, number: int) -> tuple[TaskError, str]:
         """The error for a line with a MARK, and the line as it can be shown."""
         at = line.index(MARK)
-        problem = (
-            f"byte 0x{line[at + 1 : at + 3]} in column {at + 1} is not valid in the encoding "
-            f"{self._source.options.encoding}: {_SET_ENCODING}, or leave it out if it is not text"
-        )
+        encoding = self._source.options.encoding
+        problem = f"byte 0x{line[at + 1 : at + 3]} in column {at + 1} is not valid in {encoding}: "
+        if b"\0" in self._source.head and can_cut(encoding):
+            problem += f"the file {NOT_TEXT}"
+        else:
+            problem += (
+                "if the whole file was saved in another encoding, such as cp1252, set "
+                "input.encoding (--encoding); if only a few lines were, mend them, "
+                "or skip them with maxBadRecords; if it is not text, leave it out"
+            )
         return bad_input(self.place(number), problem), line.replace(MARK, "\\x")
-
-    def _read(self, size: int, line: bool = False) -> str:
-        try:
-            return self._file.readline(size) if line else self._file.read(size)
-        except UnicodeError as error:  # utf-16 without a byte order mark
-            encoding = self._source.options.encoding
-            problem = f"{error}: set input.encoding (--encoding) to {encoding}-le, or the file's"
-            raise bad_input(self._source.name, problem) from None
 
     def _check_last_line(self, block: str) -> None:
         end = len(block) - block.endswith(("\n", "\r")) - block.endswith("\r\n")
@@ -128,29 +121,6 @@ class Text:
                 f"a line may have {show_size(MAX_RECORD)} characters: "
                 "read this file with a splitter",
             )
-
-    def _check_beginning(self, text: str) -> str:
-        # NUL is valid UTF-8, so UTF-16 would otherwise be read as nonsense, and in silence.
-        head = text[:200]
-        if head.startswith((f"{MARK}ff{MARK}fe", f"{MARK}fe{MARK}ff")) or (
-            head.count("\0") > max(3, len(head) * 0.4)
-            and (self._file.encoding == "utf-8" or head.startswith(("ÿþ", "þÿ")))  # as in cp1252
-        ):
-            if text.startswith("ustar", 257):
-                problem = "is a tar archive: unpack it, or write a splitter"
-                raise bad_input(self._source.name, problem)
-            encoding = self._source.options.encoding
-            problem = f"looks like UTF-16 from byte 0 on, not {encoding}: {_SET_ENCODING}"
-            raise bad_input(self.place(0), problem)
-        # Not latin-1, with which Streaming passes any bytes through.
-        page = self._file.encoding
-        if page.startswith("cp125") and head.startswith(codecs.BOM_UTF8.decode(page, "replace")):
-            problem = f"has the byte order mark of UTF-8, so it is not {page}: use --encoding utf-8"
-            raise bad_input(self._source.name, problem)
-        for signature, problem in _NOT_TEXT.items():
-            if head.startswith(signature):
-                raise bad_input(self._source.name, problem)
-        return text.removeprefix("\ufeff")
 
     def _line_start(self, position: int, limit: int) -> int:
         """Where the first line at or after a position starts, or else the limit."""
@@ -242,7 +212,7 @@ def read_bytes(source: Source) -> Iterator[Batch]:
 def read_file(source: Source) -> Iterator[Batch]:
     source.file = io.BytesIO(_content(source))
     text = Text(source)
-    content = text.whole()
+    content = text.read()
     source.file.close()
     if (at := content.find(MARK)) < 0:
         yield Batch(source.name, [content], lambda _: source.name)

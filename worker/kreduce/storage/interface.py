@@ -27,7 +27,13 @@ class Entry(NamedTuple):
 
 
 def is_visible(name: str) -> bool:
-    return not name.startswith(("_", "."))
+    """Whether a walk takes this name in. Those that start with _ or a dot are mostly left out.
+
+    The exceptions are Hive's folders such as `_day=1`, and the marks of Delta and Hudi tables.
+    """
+    if name.startswith("_"):
+        return "=" in name or name == "_delta_log"
+    return not name.startswith(".") or name.startswith(".hoodie")
 
 
 class Storage(Protocol):
@@ -41,7 +47,7 @@ class Storage(Protocol):
         """The files and folders in a folder whose names are wanted."""
 
     def walk(self, folder: str) -> Iterator[Entry]:
-        """Every file under a folder, leaving out names that start with _ or a dot."""
+        """Every file under a folder, leaving out names that are not `is_visible`."""
 
     def open(self, path: str) -> BinaryIO:
         """A seekable, buffered file to read."""
