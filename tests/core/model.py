@@ -4,10 +4,14 @@ import enum
 import math
 import pickle
 from collections import OrderedDict, namedtuple
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from fractions import Fraction
+from uuid import UUID
 
 from hypothesis import strategies as st
+
+from kreduce.core.nanoseconds import with_nanoseconds
 
 Point = namedtuple("Point", "x y")
 
@@ -25,8 +29,8 @@ def order(key):
     """Equal for equal keys, and in their order."""
     if key is None:
         return (0,)
-    if isinstance(key, int | float):
-        return (2,) if key != key else (1, key)
+    if isinstance(key, int | float | Decimal):
+        return (2,) if key != key else (1, Fraction(key) if abs(key) != math.inf else float(key))
     if isinstance(key, str):
         return 3, key
     if isinstance(key, bytes):
@@ -35,7 +39,13 @@ def order(key):
         return (7 if key.tzinfo else 6), key
     if isinstance(key, date):
         return 5, key
-    return 8, tuple(map(order, key))
+    if isinstance(key, time):
+        return (9 if key.tzinfo else 8), key
+    if isinstance(key, timedelta):
+        return 10, key
+    if isinstance(key, UUID):
+        return 11, key
+    return 12, tuple(map(order, key))
 
 
 def spelling(thing):
@@ -85,11 +95,22 @@ numbers = st.one_of(
     st.integers(-300, 300).map(lambda n: n / 2),
     st.integers(),
     st.floats(),
+    st.sampled_from(BORDERS).map(Decimal),
+    st.floats().map(Decimal),
+    st.decimals(-3, 3, places=1),
+    st.decimals(allow_nan=False),
 )
 times = st.one_of(
     st.dates(),
     st.datetimes(timezones=st.sampled_from([None, *ZONES])),
     st.sampled_from([NOON.date(), NOON.replace(tzinfo=None), *map(NOON.astimezone, ZONES)]),
+    st.times(timezones=st.sampled_from([None, *ZONES])),
+    st.timedeltas(),
+    st.builds(
+        with_nanoseconds,
+        st.sampled_from([NOON, NOON.time(), NOON.timetz(), timedelta(), timedelta(0, 0, -1)]),
+        st.sampled_from([0, 1, 255, 256, 999]),
+    ),
 )
 scalars = st.one_of(
     st.none(),
@@ -98,6 +119,7 @@ scalars = st.one_of(
     texts.map(Name),
     texts.map(lambda text: text.encode(errors="surrogatepass")),
     times,
+    st.uuids(),
 )
 keys = st.recursive(
     scalars,

@@ -1,7 +1,9 @@
 """Keys and values as bytes."""
 
 import contextlib
-from datetime import datetime
+import math
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal, localcontext
 from itertools import pairwise
 
 import pytest
@@ -71,6 +73,30 @@ def test_ints_and_floats_interleave_at_every_change_of_width():
         assert model.spelling(read(sorted_blocks_of([(number, 0)]))[0][0]) == model.spelling(number)
 
 
+def test_decimals_lie_exactly_among_the_ints_and_floats_next_to_them():
+    plain = [*model.BORDERS, *(n + 0.5 for n in model.BORDERS), 0.1, -0.1, 5e-324, -5e-324]
+    plain += [math.nextafter(n, side) for n in plain for side in (math.inf, -math.inf)]
+    steps = [0, *(Decimal(f"{n}e-{places}") for n in (1, -1, 11) for places in (1, 17, 400))]
+    with localcontext(prec=2000):
+        numbers = plain + [Decimal(n) + step for n in plain[::3] for step in steps]
+    check_order([*numbers, *((n, last) for n in numbers for last in (None, ()))])
+
+
+@pytest.mark.parametrize(
+    ("key", "encoded"),
+    [
+        (None, "02"),
+        (-1.5, "1ffd4007ffffffffffff"),
+        (2**70, "2d00000009400000000000000000"),
+        (("a", [True], b"\0"), "503061005021020031010100" + "00"),
+        (date(2024, 2, 29), "400fd05d"),
+        (datetime(1970, 1, 1, tzinfo=UTC), "4240000000000000000000"),
+    ],
+)
+def test_keys_have_the_bytes_that_kept_files_hold(key, encoded):
+    assert encode_key(key).hex() == encoded
+
+
 @given(model.keys, model.values)
 def test_a_pair_comes_back_with_the_same_types(key, value):
     for encode in (blocks_of, sorted_blocks_of):
@@ -110,6 +136,25 @@ def test_numpy_and_pandas_keys_equal_their_plain_twins():
     moment = pandas.Timestamp("2024-01-01")
     assert encode_key(moment) == encode_key(datetime(2024, 1, 1))
     assert encode_key(moment) < encode_key(moment + pandas.Timedelta(1, "ns"))
+    twins = [
+        (numpy.float32(0.5), 0.5),
+        (numpy.float16(2), 2),
+        (numpy.True_, 1),
+        (numpy.datetime64("2024-01-01"), date(2024, 1, 1)),
+        (numpy.datetime64(1001, "ns"), pandas.Timestamp(1001)),
+        (numpy.timedelta64(-1, "ns"), pandas.Timedelta(-1)),
+        (numpy.timedelta64(36, "h"), timedelta(1.5)),
+        *((missing, None) for missing in (pandas.NaT, pandas.NA, numpy.datetime64("NaT", "s"))),
+    ]
+    for key, twin in twins:
+        assert encode_key(key) == encode_key(twin)
+        assert model.spelling(read(sorted_blocks_of([(key, 0)]))) == model.spelling([(key, 0)])
+
+
+@pytest.mark.parametrize("digits", ["1e999999999", "-1e-999999999", "0." + "1" * 5000])
+def test_a_decimal_key_of_absurd_length_is_refused(digits):
+    with pytest.raises(PairError, match="1000 digits"):
+        encode_key(Decimal(digits))
 
 
 @pytest.mark.parametrize("key", [{}, {1}, 1j, (1, [object()]), bytearray(), nested(101)])

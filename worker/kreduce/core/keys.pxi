@@ -18,13 +18,20 @@ cdef enum:
     K_DATE = 0x40
     K_NAIVE = 0x41
     K_AWARE = 0x42
+    K_NAIVE_TIME = 0x43
+    K_AWARE_TIME = 0x44
+    K_TIMEDELTA = 0x45
+    K_UUID = 0x46
     K_TUPLE = 0x50
+    K_DIGITS = 0xFF  # after a number: the key is a Decimal between that one and the next
 
 cdef enum:
     KEY_DEPTH = 100
+    DECIMAL_DIGITS = 1000  # on either side of the point
 
 cdef int64_t HUGE = <int64_t>1 << 62
 cdef object EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+cdef object FINEST = 10 ** <object>DECIMAL_DIGITS
 
 
 def encode_key(key):
@@ -69,18 +76,38 @@ cdef int write_other_key(Buffer* out, object key, int depth) except -1:
         write_string(out, K_BYTES, span_of(<bytes>key), depth)
         return type(key) is not bytes
     if PyDateTime_Check(key):
-        return write_moment(out, key)
-    if PyDate_Check(key):
+        if PyDateTime_CheckExact(key) or key == key:  # which pandas' NaT is not
+            return write_moment(out, key)
+    elif PyDate_Check(key):
         write_ordered(out, K_DATE, pack_date(key), 3)
         return not PyDate_CheckExact(key)
-    try:
-        write_integer(out, operator.index(key))  # such as NumPy's integers
-    except TypeError:
-        raise PairError(
-            f"{describe(key)} cannot be {'part of ' if depth else ''}a key: use None, bool, int,"
-            " float, str, bytes, date, datetime or a tuple of those"
-        ) from None
+    write_rare_key(out, key, depth)
     return True
+
+
+cdef int write_rare_key(Buffer* out, object key, int depth) except -1:
+    """These always have a spelling, so `read_key` need not know them."""
+    if isinstance(key, Decimal):
+        return write_decimal(out, key)
+    if isinstance(key, timedelta):
+        length, nanos = split_nanoseconds(key)
+        return write_duration(out, K_TIMEDELTA, length, nanos)
+    if isinstance(key, time):
+        return write_time(out, key)
+    if isinstance(key, UUID):
+        append_byte(out, K_UUID)
+        identifier = key.bytes
+        return append_span(out, span_of(identifier))
+    try:
+        builtin = operator.index(key)  # such as NumPy's integers
+    except TypeError:
+        builtin = builtin_scalar(key)
+    if type(builtin) is type(key):
+        raise PairError(
+            f"{describe(key)} cannot be {'part of ' if depth else ''}a key: use None, a bool,"
+            " number, str, bytes, date, time, datetime, timedelta, UUID or a tuple of those"
+        )
+    return write_key(out, builtin, depth)
 
 
 cdef inline int write_string(Buffer* out, uint8_t kind, Span data, int depth) except -1:
@@ -154,6 +181,61 @@ cdef int write_real(Buffer* out, double real) except -1:
     store_word(room(out, 8), swap_bytes(~bits if real < 0 else bits))
     out.size += 8
     return False
+
+
+cdef int write_decimal(Buffer* out, object number) except -1:
+    """As the int or float that it equals. Or as the nearest one below, then its fraction's digits.
+
+    Whatever follows a number in a tuple is below K_DIGITS, so the order holds there too.
+    """
+    cdef double real
+    if not number.is_finite():
+        return write_real(out, float("nan" if number.is_nan() else number))
+    if abs(number.adjusted()) >= DECIMAL_DIGITS:
+        refuse_digits(number)
+    top, bottom = number.as_integer_ratio()
+    whole, rest = divmod(top, bottom)
+    if not rest:
+        return write_integer(out, whole)
+    if whole.bit_length() > 53:  # no float this large has a fraction
+        write_integer(out, whole)
+    else:
+        real = nearest = top / bottom
+        near_top, near_bottom = nearest.as_integer_ratio()
+        excess = near_top * bottom - top * near_bottom
+        write_real(out, nextafter(real, -INFINITY) if excess > 0 else real)
+        if not excess:
+            return 0
+    if bottom > FINEST:
+        refuse_digits(number)
+    places = bottom.bit_length()  # enough, since it is a product of twos and fives
+    digits = str(rest * 10 ** places // bottom).zfill(places).rstrip("0").encode()
+    append_byte(out, K_DIGITS)
+    append_span(out, span_of(digits))
+    return append_byte(out, K_END)
+
+
+cdef int refuse_digits(object number) except -1:
+    raise PairError(
+        f"the key {describe(number)} is over the limit of {DECIMAL_DIGITS} digits"
+        " on either side of the point: round it"
+    )
+
+
+cdef int write_time(Buffer* out, object key) except -1:
+    clock, nanos = split_nanoseconds(key)
+    length = timedelta(0, clock.second, clock.microsecond, 0, clock.minute, clock.hour)
+    offset = clock.utcoffset()
+    if offset is None:
+        return write_duration(out, K_NAIVE_TIME, length, nanos)
+    return write_duration(out, K_AWARE_TIME, length - offset, nanos)
+
+
+cdef int write_duration(Buffer* out, uint8_t kind, object length, int nanos) except -1:
+    cdef uint64_t micros = <uint64_t>timedelta_seconds(length) * 1000000
+    micros += timedelta_microseconds(length)
+    write_ordered(out, kind, <int64_t>timedelta_days(length) + (<int64_t>1 << 31), 4)
+    return write_ordered(out, 0, micros * 1000 + nanos, 6)
 
 
 cdef int write_moment(Buffer* out, object moment) except -1:

@@ -17,7 +17,7 @@ from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_FromDouble
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport floor, isfinite, isinf, isnan
+from libc.math cimport INFINITY, floor, isfinite, isinf, isnan, nextafter
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy, memmove, memset
@@ -45,10 +45,14 @@ import operator
 import pickle
 import reprlib
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
 
 from kreduce.cautions import warn
 from kreduce.core.errors import DamagedError, PairError
+from kreduce.core.foreign import builtin_scalar
+from kreduce.core.nanoseconds import split_nanoseconds
 
 import_datetime()
 
