@@ -1,9 +1,13 @@
 """Prints a job's output that lies in a local folder."""
 
-import json
 import shutil
 import sys
 from pathlib import Path
+from typing import BinaryIO
+
+from kreduce_cli.errors import CommandError
+
+_ROWS = 1024
 
 
 def print_parts(folder: Path) -> None:
@@ -13,14 +17,25 @@ def print_parts(folder: Path) -> None:
 
 def print_part(part: Path) -> None:
     """Parquet files cannot be joined end to end, so their rows are printed as JSON Lines."""
-    if part.suffix != ".parquet":
-        with part.open("rb") as file:
+    with part.open("rb") as file:
+        if part.suffix == ".parquet":
+            _print_parquet(file)
+        else:
             shutil.copyfileobj(file, sys.stdout.buffer)
-        return
-    import pyarrow.parquet
 
-    for batch in pyarrow.parquet.ParquetFile(part).iter_batches(batch_size=1024):
-        for row in batch.to_pylist():
-            sys.stdout.buffer.write(
-                json.dumps(row, default=str, ensure_ascii=False).encode() + b"\n"
-            )
+
+def _print_parquet(file: BinaryIO) -> None:
+    import msgspec
+
+    from kreduce.formats.json_text import as_json
+    from kreduce.formats.parquet_batches import BatchReader
+    from kreduce.formats.writing import table_rows
+    from kreduce.reasons import TaskError
+
+    try:
+        for batch in BatchReader(file):
+            for start in range(0, len(batch), _ROWS):
+                for row in table_rows(batch.slice(start, _ROWS)):
+                    sys.stdout.buffer.write(msgspec.json.format(as_json(row), indent=0) + b"\n")
+    except TaskError as error:
+        raise CommandError(f"{error.message}, or save the files with -o") from None

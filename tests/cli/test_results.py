@@ -144,6 +144,16 @@ def test_output_prints_parquet_as_json_lines(call, fake):
     assert call("output", "job").out == b'{"a": 1}\n{"a": 2}\n'
 
 
+def test_printed_parquet_has_the_values_that_jsonl_output_would(call, fake):
+    import pyarrow.parquet
+
+    fake.job()
+    folder = make_files(fake.volume / "out", {"_SUCCESS": b""})
+    table = pyarrow.table({"b": [b"\xff"], "t": pyarrow.array([1], pyarrow.time64("ns"))})
+    pyarrow.parquet.write_table(table, folder / "part-00000.parquet")
+    assert call("output", "job").out == b'{"b": "/w==", "t": "00:00:00.000000001"}\n'
+
+
 def test_a_saved_output_replaces_an_earlier_one_only_if_asked_and_whole(call, fake, here):
     fake.job()
     make_files(fake.volume / "out", OUTPUT)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kreduce.formats import parquet_part
 from kreduce.reasons import Reason
 from tests.jobs.tasks import Job, fails
 
@@ -153,6 +154,27 @@ def test_a_tuple_keeps_each_items_type_also_beside_a_none(tmp_path, pair):
         (["abc"], pa.list_(pa.string())),
         ([{"a": 1, "b": 2}], pa.struct([("a", pa.int64())])),
         ([NOON], pa.date32()),
+        ([1.5, False], None),
+        (["a", b"a"], None),
+        ([2**53 + 1, 0.5], None),
+        ([Decimal("NaN")], None),
+        ([Decimal("1e80")], None),
+        ([datetime.time(1, tzinfo=datetime.UTC)], None),
+        ([pd.Timestamp(1), datetime.datetime.max], None),
+        ([False], pa.float64()),
+        (["1"], pa.int64()),
+        ([1 / 3], pa.float32()),
+        ([1e300], pa.float32()),
+        ([2**24 + 1], pa.float32()),
+        ([0.125], pa.decimal128(5, 2)),
+        ([NOON.replace(microsecond=1)], pa.timestamp("ms")),
+        ([pd.Timestamp(1)], pa.timestamp("us")),
+        ([datetime.datetime.max], pa.timestamp("ns")),
+        ([NOON], pa.timestamp("us", "Europe/Paris")),
+        ([datetime.time(1, 0, 0, 1)], pa.time32("ms")),
+        ([datetime.timedelta(0, 1.5)], pa.duration("s")),
+        ([[1]], pa.list_(pa.int64(), 2)),
+        ([(1,)], pa.struct([("a", pa.int64()), ("b", pa.int64())])),
     ],
 )
 def test_no_value_is_altered_to_fit_its_column(tmp_path, values, kind):
@@ -175,3 +197,142 @@ def test_output_schema_is_kept_and_nothing_is_dropped_to_fit_it(tmp_path):
     for row, told in [({"n": 1.5}, "'n'"), ({"n": 1, "more": 2}, "'more'"), ({"note": ""}, "'n'")]:
         with fails(Reason.JOB_ERROR, told):
             write(tmp_path, [(None, row)], schema=schema, format="parquet", path="other")
+
+
+def column_of(folder, *parts, kind=None):
+    """Each part is a list of values, or an array that is yielded as a table."""
+    pairs = [
+        [(None, {"n": n}) for n in part] if type(part) is list else [(None, pa.table({"n": part}))]
+        for part in parts
+    ]
+    schema = None if kind is None else pa.schema([("n", kind)])
+    out = write(folder, *pairs, schema=schema, format="parquet")
+    return pa.concat_tables(map(pq.read_table, sorted(out.glob("part-*"))))["n"]
+
+
+@pytest.mark.parametrize(
+    ("array", "kind"),
+    [
+        (pa.array([1 / 3]), pa.float32()),
+        (pa.array([0.125]), pa.decimal128(5, 2)),
+        (pa.array([Decimal("111.5")]), pa.decimal128(38, 37)),
+        (pa.array(["1" * 50]), pa.decimal128(38, 0)),
+        (pa.array([Decimal("0.12345678901234567891")]), pa.float64()),
+        (pa.array([NOON]), pa.date32()),
+        (pa.array(["9999-12-31 00:00:00"]), pa.timestamp("ns")),
+        (pa.array([2]), pa.bool_()),
+        (pa.array([{"a": 1, "b": 2}]), pa.struct([("a", pa.int64())])),
+    ],
+)
+def test_no_value_of_a_table_is_altered_to_fit_its_column(tmp_path, array, kind):
+    with fails(Reason.JOB_ERROR, "the column 'n'"):
+        column_of(tmp_path, array, kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "expected"),
+    [
+        ([0.1, 2**24, np.float32(1 / 3)], pa.float32(), np.float32([0.1, 2**24, 1 / 3]).tolist()),
+        ([2**60, Decimal("0.1")], pa.float64(), [2**60, 0.1]),
+        ([2**64 - 1, 3.0], pa.uint64(), [2**64 - 1, 3]),
+        ([7, 0.1], pa.decimal128(5, 2), [7, Decimal("0.1")]),
+        ([43_200_000, NOON], pa.timestamp("ms"), [NOON.replace(1970, 1, 1), NOON]),
+        ([NOON], pa.timestamp("us", "UTC"), [NOON.replace(tzinfo=datetime.UTC)]),
+        ([{"a": 1}, [("b", 2)]], pa.map_(pa.string(), pa.int8()), [[("a", 1)], [("b", 2)]]),
+        ([("x",), [("a", "y")]], pa.struct([("a", pa.string_view())]), [{"a": "x"}, {"a": "y"}]),
+        ([None, np.ones(2), (1, 2)], pa.list_(pa.float32(), 2), [None, [1, 1], [1, 2]]),
+        (["a", None, b"a"], pa.dictionary(pa.int8(), pa.string()), ["a", None, "a"]),
+        ([None, {"a": 1}], pa.struct([pa.field("a", pa.int8(), False)]), [None, {"a": 1}]),
+        (pa.array(["007", None]), pa.int16(), [7, None]),
+        (pa.array(["0.1"]), pa.float32(), [np.float32(0.1)]),
+        (pa.array(["1.5"]), pa.decimal128(5, 2), [1.5]),
+        (pa.array(["2024-02-29"]), pa.date32(), [DAY]),
+        (pa.array([1]), pa.string(), ["1"]),
+    ],
+)
+def test_output_schema_takes_what_it_can_hold(tmp_path, values, kind, expected):
+    column = column_of(tmp_path, values, kind=kind)
+    assert (column.type, column.to_pylist()) == (kind, expected)
+
+
+@pytest.mark.parametrize(
+    ("parts", "kind"),
+    [
+        ([[Decimal("1.50")]], pa.decimal128(38, 2)),
+        ([[Decimal("123456.5")], [Decimal("0.25"), 1]], pa.decimal128(38, 2)),
+        ([[-1], [2**64]], pa.decimal128(38, 0)),
+        ([[np.float32(0.5), pd.NA], [pd.NaT]], pa.float32()),
+        ([[pd.Timestamp(1)], [NOON]], pa.timestamp("ns")),
+        ([[pd.Timestamp(0)], [datetime.datetime.max]], pa.timestamp("us")),
+        ([[pa.scalar(1, pa.int8())], pa.array([200], pa.uint8())], pa.int16()),
+        ([[{}], [{}]], pa.map_(pa.string(), pa.null())),
+        ([[{}], [{"a": 1}]], pa.struct([("a", pa.int64())])),
+        ([[{}], [{1: "a"}]], pa.map_(pa.int64(), pa.string())),
+        ([[(1, None)], [(None, "a")]], pa.struct([("_1", pa.int64()), ("_2", pa.string())])),
+        ([[(1, 0.5)], [(2**60 + 1, 0.5)]], pa.struct([("_1", pa.int64()), ("_2", pa.float64())])),
+        ([[(1, 0.5)], [tuple(range(5000))]], pa.list_(pa.float64())),
+        ([pa.array([], pa.float64()), ["a"]], pa.string()),
+    ],
+)
+def test_a_columns_type_follows_from_all_parts(tmp_path, parts, kind):
+    assert column_of(tmp_path, *parts).type == kind
+
+
+def test_a_table_is_written_as_it_was_when_yielded(tmp_path):
+    def pairs():
+        numbers = np.zeros(1)
+        for numbers[0] in range(3):
+            yield None, pa.table({"n": numbers})
+
+    assert pq.read_table(write(tmp_path, pairs(), format="parquet"))["n"].to_pylist() == [0, 1, 2]
+
+
+def test_tables_of_one_schema_are_encoded_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_part, "BatchReader", None)  # which any rewriting needs
+    table = pa.table({"n": np.arange(1 << 20)})
+    out = write(tmp_path, [(None, table)] * 5, [(None, table)], format="parquet")
+    assert pq.read_table(out).equals(pa.concat_tables([table] * 6))
+
+
+def test_rows_with_no_fields_are_kept(tmp_path):
+    out = write(tmp_path, [(None, {})] * 2, [(None, {"a": 1})], format="parquet")
+    assert in_duckdb(out, "parquet") == [{"a": None}, {"a": None}, {"a": 1}]
+
+
+@pytest.mark.parametrize(("wrap", "most"), [(lambda n: {"a": n}, 98), (lambda n: [n], 49)])
+def test_nesting_is_refused_exactly_where_no_reader_would_take_it(tmp_path, wrap, most):
+    def nested(depth):
+        return wrap(nested(depth - 1)) if depth else 1
+
+    assert column_of(tmp_path, [nested(most)]).to_pylist() == [nested(most)]
+    for depth in most + 1, 300:
+        with fails(Reason.JOB_ERROR, "nested deeper", "flatten"):
+            write(tmp_path, [("a", nested(depth))], format="parquet", path="other")
+
+
+@pytest.mark.parametrize("format", ["text", "jsonl"])
+def test_json_has_nulls_for_missing_values_and_every_digit_of_times(tmp_path, format):
+    row = {
+        "missing": [pd.NaT, pd.NA, np.datetime64("NaT", "s")],
+        "times": [pd.Timestamp(1), np.datetime64(1, "ns"), np.array([1], "M8[ns]")],
+    }
+    [part] = write(tmp_path, [(None, row)], format=format).glob("part-*")
+    moment = "1970-01-01T00:00:00.000000001"
+    assert json.loads(part.read_text()) == {
+        "missing": [None] * 3,
+        "times": [moment, moment, [moment]],
+    }
+
+
+@pytest.mark.parametrize(("format", "nan"), [("text", "NaN"), ("jsonl", "null")])
+def test_json_escapes_half_a_surrogate_pair(tmp_path, format, nan):
+    row = {"é\ud83d": ["\udc80", Decimal("1.50"), float("nan")], 1: DAY}
+    [part] = write(tmp_path, [(None, row)], format=format).glob("part-*")
+    assert part.read_text() == rf'{{"é\ud83d":["\udc80",1.50,{nan}],"1":"2024-02-29"}}' + "\n"
+
+
+@pytest.mark.parametrize("format", ["text", "parquet"])
+def test_half_a_surrogate_pair_is_refused_with_advice_that_works(tmp_path, format):
+    with fails(Reason.JOB_ERROR, "surrogate", '.encode(errors="replace").decode()'):
+        write(tmp_path, [("a", "cut \ud83d")], format=format)
+    write(tmp_path, [("a", "cut \ud83d".encode(errors="replace").decode())], format=format)

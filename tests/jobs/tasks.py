@@ -82,7 +82,8 @@ class Job:
         for index, pairs in enumerate(parts):
             name = AttemptId(index=index, attempt=attempt)
             with self.plan.write_part(name, program, self.workspace) as part:
-                part.add(pairs)
+                for pair in pairs:
+                    part.write(part.prepare(*pair))
         self.parts = len(parts)
         return self
 

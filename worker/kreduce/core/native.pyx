@@ -59,6 +59,7 @@ import_datetime()
 include "buffer.pxi"
 include "values.pxi"
 include "keys.pxi"
+include "copies.pxi"
 include "sinks.pxi"
 include "cursors.pxi"
 include "merge.pxi"

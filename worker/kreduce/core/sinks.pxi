@@ -218,36 +218,34 @@ cdef int append_decimal(Buffer* out, int64_t number) except -1:
 
 @cython.final
 cdef class CallSink(Sink):
-    """Hands each pair to `write(key, value)`, and those of an attempt once it has succeeded."""
+    """Calls `write(prepare(key, value))`. In an attempt, `write` waits until that has succeeded.
 
-    cdef object write
-    cdef BlockSink held
-    cdef list blocks
+    So what `prepare` returns must not change with the pair's objects.
+    """
 
-    def __init__(self, write):
-        self.write = write
-        self.blocks = []
-        self.held = BlockSink(self.blocks.append)
+    cdef object prepare, write
+    cdef list held
+
+    def __init__(self, prepare, write):
+        self.prepare, self.write = prepare, write
+        self.held = []
 
     cdef int put(self, object key, object value) except -1:
-        if self.holding:
-            return self.held.put(key, value)
-        self.write(key, value)
+        self.held.append(self.prepare(key, value))
         return 0
 
     cdef int settle(self) except -1:
-        if self.held.out.size >= BLOCK:
-            self.flush()
+        self.flush()
         return 0
 
     cdef int mark(self) except -1:
-        return self.held.mark()
+        return 0  # nothing is held between attempts
 
     cdef int rewind(self) except -1:
-        return self.held.rewind()
+        self.held.clear()
+        return 0
 
     cpdef flush(self):
-        self.held.flush()
-        while self.blocks:
-            for key, value in Pairs(Merge([[self.blocks.pop()]])):
-                self.write(key, value)
+        held, self.held = self.held, []
+        for item in held:
+            self.write(item)

@@ -89,32 +89,27 @@ class Attempt:
     def _part(self) -> Iterator[Sink]:
         folder = self.plan.staging.output
 
-        def write_lines(lines: bytes) -> None:
-            with storage_errors(folder):
-                part.write(lines)
-            self.pulse.advance()
-
-        def write_pair(key: Any, value: Any) -> None:
-            try:
-                part.add(((key, value),))
+        def write(prepared: Any) -> None:
+            try:  # far cheaper than `with storage_errors`, for each pair
+                part.write(prepared)
             except OSError as error:
                 raise storage_error(error, folder) from error
 
-        sink: TextSink | CallSink
-        if self.plan.header.output_format == "text":
-            sink = TextSink(write_lines, _render(self.settings.spec.output.separator), _render)
-        else:
-            sink = CallSink(write_pair)
+        def write_lines(lines: bytes) -> None:
+            write(lines)
+            self.pulse.advance()
+
         with (
             storage_errors(folder),
             self.plan.write_part(self.task.id, self.program, self._workspace) as part,
         ):
+            sink: TextSink | CallSink
+            if self.plan.header.output_format == "text":
+                sink = TextSink(write_lines, as_text(self.settings.spec.output.separator), as_text)
+            else:
+                sink = CallSink(part.prepare, write)
             yield sink
             sink.flush()
-
-
-def _render(field: Any) -> bytes:
-    return as_text(field).encode(errors="surrogateescape")
 
 
 def _create(path: str) -> AbstractContextManager[BinaryIO]:

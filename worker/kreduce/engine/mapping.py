@@ -37,9 +37,20 @@ def read_piece(attempt: Attempt, piece: Piece, skipper: Skipper | None) -> Itera
             if batch is None:
                 return
             attempt.pulse.advance()
+            if _is_needless(attempt, batch):
+                continue
             if skipper:
                 skipper.count(len(batch.values))
             yield batch
+
+
+def _is_needless(attempt: Attempt, batch: Batch) -> bool:
+    """A mapper may not expect a batch with no rows. It gets one only to pass on its columns."""
+    header = attempt.plan.header
+    if header.input_format != "batches" or any(map(len, batch.values)):
+        return False
+    infers_schema = header.output_format == "parquet" and attempt.program.output_schema is None
+    return not (infers_schema and attempt.task.final)
 
 
 def map_batches(

@@ -30,7 +30,7 @@ _Item = TypeVar("_Item")
 def run_sample(attempt: Attempt) -> None:
     task = attempt.task
     sample = _Sample(max(2, min(_MAX_KEYS, attempt.memory() // (_KEY_PREFIX + 64))))
-    sink = CallSink(sample.add)
+    sink = CallSink(lambda key, _: encode_key(key)[:_KEY_PREFIX], sample.add)
     if task.HasField("source"):
         _sample_step_before(attempt, sink)
     else:
@@ -61,9 +61,9 @@ class _Sample:
         self._every = 1
         self._seen = 0
 
-    def add(self, key: Any, _value: Any) -> None:
+    def add(self, key: bytes) -> None:
         if self._seen % self._every == 0:
-            self.keys.append(encode_key(key)[:_KEY_PREFIX])
+            self.keys.append(key)
             if len(self.keys) > self._most:
                 del self.keys[1::2]
                 self._every *= 2

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from kreduce.formats import json_lines, parquet
+from kreduce.formats.columns.rows import RowCopier, arrays_of
 from kreduce.formats.csv_dialect import lines_of
 from kreduce.formats.csv_rows import Table
 from kreduce.formats.hive import add_to_rows
@@ -40,7 +41,7 @@ def _json_batches(source: Source) -> Iterator[Batch]:
     for rows in json_lines.read_rows(source, BLOCK_SIZE):
         # JSON rows may differ, and those that lack a column get the folder's, as they do as dicts.
         own = [c for c in source.folder_columns if any(c.name in row for row in rows.values)]
-        yield _as_batch(add_to_rows(own, rows))
+        yield from _as_batches(source, add_to_rows(own, rows))
 
 
 def _csv_batches(source: Source) -> Iterator[Batch]:
@@ -50,7 +51,7 @@ def _csv_batches(source: Source) -> Iterator[Batch]:
         if (batch := _plain_csv(block, table)) is not None:
             yield Batch(source.name, [batch], partial(table.text.place, before))
         elif (rows := table.parse(before, block)).values:
-            yield _as_batch(rows)
+            yield from _as_batches(source, rows)
 
 
 def _plain_csv(block: str, file: Table) -> Any:
@@ -91,9 +92,30 @@ def _has_blank_row(table: Any) -> bool:
     return True
 
 
-def _as_batch(rows: Batch) -> Batch:
+def _as_batches(source: Source, rows: Batch) -> Iterator[Batch]:
+    """Several, if the rows have so many different fields that one batch would be mostly nulls."""
+    check, kept = RowCopier().copy, []
+    for index, row in enumerate(rows.values):
+        try:
+            check(row)
+            kept.append(index)
+        except (UnicodeEncodeError, RecursionError) as error:
+            fault = "too deep nesting" if type(error) is RecursionError else "half a surrogate pair"
+            problem = (
+                f"no table can hold this row, which has {fault}: "
+                "use the format rows, or allow such rows with maxBadRecords"
+            )
+            source.skip(bad_input(rows.place(index), problem), ascii(row))
+    done = 0
     try:
-        return rows._replace(values=[pa.RecordBatch.from_struct_array(pa.array(rows.values))])
-    except (ValueError, TypeError, OverflowError) as error:
+        for array, _ in arrays_of([rows.values[index] for index in kept]) if kept else ():
+            batch = pa.RecordBatch.from_struct_array(array)
+            yield Batch(rows.key, [batch], partial(_place_from, rows, kept[done]))
+            done += len(batch)
+    except ValueError as error:
         problem = f"the rows from here on make no table ({error}): use the format rows"
-        raise bad_input(rows.place(0), problem) from None
+        raise bad_input(rows.place(kept[done]), problem) from None
+
+
+def _place_from(rows: Batch, first: int, _: int) -> str:
+    return rows.place(first)

@@ -1,67 +1,93 @@
 """Reads Parquet files, as rows or as batches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from kreduce.formats import int96
+from kreduce.formats.columns.to_python import rows_of
+from kreduce.formats.parquet_batches import BatchReader
 from kreduce.formats.source import Batch, Source, bad_input
-from kreduce.formats.text import BLOCK_SIZE
 
-_ROWS_AS_DICTS = 1024
-_MOST_ROWS = 65_536
+_CELLS = 32_768  # that are Python's objects at once
+_LEAST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
-    for before, batch in _parquet(source):
-        for start in range(0, len(batch), _ROWS_AS_DICTS):
-            place = partial(_row, source.name, before + start)
+    for before, batch, coarse in _parquet(source):
+        step = max(_LEAST_ROWS, min(_CELLS // max(1, batch.num_columns), _MOST_ROWS))
+        for start in range(0, len(batch), step):
+            indexes: Sequence[int] = range(start, min(start + step, len(batch)))
             try:
-                rows = batch.slice(start, _ROWS_AS_DICTS).to_pylist()
-            except (ValueError, OverflowError) as error:
-                problem = f"a value has no form in Python ({error}): use the format batches"
-                raise bad_input(place(0), problem) from None
-            yield Batch(source.name, rows, place)
+                rows = _rows(batch, coarse, start, step)
+            except (ValueError, OverflowError):
+                rows, indexes = _one_by_one(source, before, batch, coarse, indexes)
+            if rows:
+                yield Batch(source.name, rows, partial(_place, source.name, before, indexes))
 
 
 def read_batches(source: Source) -> Iterator[Batch]:
-    for before, batch in _parquet(source):
-        yield Batch(source.name, [batch], partial(_row, source.name, before))
+    """A file with no rows is one empty batch, which has its columns."""
+    for before, batch, coarse in _parquet(source):
+        place = partial(_place, source.name, before, [0])
+        exact = batch if coarse is None else int96.exact_batch(batch, coarse, place(0))
+        yield Batch(source.name, [exact], place)
 
 
-def _parquet(source: Source) -> Iterator[tuple[int, Any]]:
-    """The batches of the piece's row groups, each with the number of rows before it."""
-    import pyarrow.parquet as pq
+def _rows(batch: Any, coarse: Any, start: int, length: int) -> list[dict[str, Any]]:
+    rows = rows_of(part := batch.slice(start, length))
+    if coarse is not None:
+        int96.mend_rows(rows, part, coarse.slice(start, length))
+    return rows
 
+
+def _one_by_one(
+    source: Source, before: int, batch: Any, coarse: Any, indexes: Sequence[int]
+) -> tuple[list[dict[str, Any]], list[int]]:
+    rows, kept = [], []
+    for index in indexes:
+        try:
+            rows += _rows(batch, coarse, index, 1)
+            kept.append(index)
+        except (ValueError, OverflowError) as error:
+            problem = (
+                f"a value has no form in Python ({error}): "
+                "use the format batches, or allow such rows with maxBadRecords"
+            )
+            source.skip(bad_input(_place(source.name, before, [index], 0), problem), "")
+    return rows, kept
+
+
+def _parquet(source: Source) -> Iterator[tuple[int, Any, Any]]:
+    """For the piece's row groups: the number of rows before a batch, then `with_int96`'s two."""
     piece = source.piece
     if not piece.size:
         return
     try:
-        file = pq.ParquetFile(
-            source.file, buffer_size=256 << 10, pre_buffer=False, page_checksum_verification=True
-        )
-        if len(set(names := file.schema_arrow.names)) < len(names):
+        reader = BatchReader(source.file)
+        if len(set(names := reader.schema.names)) < len(names):
             raise bad_input(source.name, "two columns have one name: rename one")
-        rows = 0
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            before, rows = rows, rows + group.num_rows
+        rows, total = 0, sum(reader.group_sizes)
+        if not total and piece.start == 0:
+            yield 0, pa.RecordBatch.from_pylist([], reader.schema), None
+        for number, size in enumerate(reader.group_sizes):
+            before, rows = rows, rows + size
             # A group lies where its first row would, were rows of one size: planning reads nothing.
-            position = piece.size * before // max(1, file.metadata.num_rows)
-            if group.num_rows and piece.start <= position < piece.end:
-                fit = group.num_rows * 4 * BLOCK_SIZE // max(1, group.total_byte_size)
-                size = max(1, min(fit, _MOST_ROWS))
-                for batch in file.iter_batches(size, [number], use_threads=False):
-                    yield before, batch
+            if size and piece.start <= piece.size * before // total < piece.end:
+                for batch, coarse in reader.with_int96(number):
+                    yield before, batch, coarse
                     before += len(batch)
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         cause = str(error).partition("\n")[0]
-        problem = f"not a whole Parquet file ({cause}): replace it or leave it out"
+        problem = (
+            f"not a whole Parquet file, or an invalid one ({cause}): replace it or leave it out"
+        )
         raise bad_input(source.name, problem) from None
 
 
-def _row(name: str, before: int, index: int) -> str:
-    return f"{name}, row {before + index + 1}"
+def _place(name: str, before: int, indexes: Sequence[int], at: int) -> str:
+    return f"{name}, row {before + indexes[at] + 1}"

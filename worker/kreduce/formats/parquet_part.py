@@ -1,28 +1,37 @@
-"""Pairs become a Parquet file, and the parts of one output get one schema.
+"""Pairs become a Parquet file, and the commit gives all parts of an output one schema.
 
-A file has one schema, but a column's type may show only in its last row. So rows wait in a local
-file until the part ends.
+A file has one schema, but a column's type may show only in its last row. So unless the schema is
+declared, row groups go to a local file, and to a new one whenever a type widens. At the end a
+single file is copied as it is, and several are rewritten as one.
 """
 
-import pickle
+import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from itertools import chain
-from numbers import Number
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kreduce.formats.writing import is_table
+from kreduce.formats.columns.conform import conform
+from kreduce.formats.columns.from_python import check_names
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.nesting import count_fields
+from kreduce.formats.columns.rows import RowCopier, arrays_of
+from kreduce.formats.columns.types import draft_of, plain_layout, unify
+from kreduce.formats.pair_rows import PairRows, is_table
+from kreduce.formats.parquet_batches import BatchReader
+from kreduce.formats.parquet_schema import TOO_DEEP, PartSchema, TooDeepError, unify_parts
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import Compression
 
-_ROWS = 1 << 20  # bytes of pickled rows that become a table at once
+_ROWS = 4 << 20  # about the memory of the rows that become columns at once
+_COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20
-_CONVERSION_ERRORS = (ValueError, TypeError, OverflowError, NotImplementedError)
+_ARRAY = 512  # what an array takes beside its values
+_FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
 
 
 class ParquetPart:
@@ -31,189 +40,227 @@ class ParquetPart:
     ) -> None:
         self._file = file
         self._compression = compression
-        self._given = schema
-        self._schema = pa.schema([]) if schema is None else schema
-        self._rows: list[bytes] = []
-        self._size = 0
-        self._tables = 0
-        self._spool = tempfile.SpooledTemporaryFile(4 << 20, dir=workspace)  # noqa: SIM115
+        self._declared_schema = schema
+        self._declared = None if schema is None else pa.struct(schema)
+        self._workspace = workspace
+        self._pair_rows = PairRows()
+        self._copier = RowCopier()
+        self._rows: list[dict[Any, Any]] = []
+        self._group = _RowGroup()
+        self._draft: Any = None  # of all rows so far
+        self._draft_if_empty = pa.struct([])
+        self._writer: _Writer | None = None
+        self._local_folder = ""
+        self._local_files: list[str] = []
+        self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._spool.close()
+        with self._cleanup, suppress(OSError, ValueError):  # after an error, which comes first
+            if self._writer:
+                self._writer.close()
 
-    def add(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        for key, value in pairs:
-            if key is None and is_table(value):
-                self._convert_rows()
-                self._keep(pa.table(value))
-                continue
-            row = value if key is None and isinstance(value, dict) else {"key": key, "value": value}
-            self._rows.append(pickle.dumps(row))  # a copy, of a known size
-            self._size += len(self._rows[-1])
-            if self._size > _ROWS:
-                self._convert_rows()
+    def prepare(self, key: Any, value: Any) -> Any:
+        """A copy of the pair's row, or a list of arrays with a copy of its table."""
+        if key is None and not isinstance(value, dict) and is_table(value):
+            with _explained():
+                return self._copy_table(value)
+        try:
+            return self._copier.copy(self._pair_rows.row_of(key, value))
+        except UnicodeEncodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end]
+            problem = f"the string {near!a:.80} has half a surrogate pair, and is no UTF-8"
+            way_out = (
+                'mend it with .encode(errors="replace").decode(), write jsonl, or in a job of one '
+                "mapper allow such records with maxBadRecords"
+            )
+        except RecursionError:
+            problem, way_out = TOO_DEEP, _FLATTEN
+        except (TypeError, ValueError, OverflowError) as error:
+            problem, way_out = str(error), "yield strings, numbers, lists and dicts"
+        raise TaskError(Reason.JOB_ERROR, f"cannot write Parquet ({problem}): {way_out}")
 
-    def write(self, lines: bytes) -> None:
-        raise TypeError("a Parquet part takes pairs, not lines")
+    def write(self, prepared: Any) -> None:
+        if type(prepared) is dict:
+            self._rows.append(prepared)
+            size = self._copier.size
+            if size > _ROWS and size > min(_COLUMN * len(prepared), 8 * _ROWS):
+                self._convert_rows()
+            return
+        self._convert_rows()
+        with _explained():
+            for array in prepared:
+                self._keep(array, draft_of(array) if self._declared is None else self._declared)
 
     def finish(self) -> None:
+        self._pair_rows.finish()
         self._convert_rows()
-        self._spool.seek(0)
-        tables = (pa.ipc.open_stream(self._spool).read_all() for _ in range(self._tables))
-        _write(self._file, tables, self._schema, self._compression)
+        with _explained():
+            schema = self._schema()
+            self._write_group(is_last=True).close(schema.footer())
+            if len(self._local_files) == 1:
+                with open(self._local_files[0], "rb") as local:
+                    shutil.copyfileobj(local, self._file, 1 << 20)
+            elif self._local_files:
+                _rewrite(_opened(self._local_files), self._file, schema, self._compression)
+
+    def _copy_table(self, table: Any) -> list[Any]:
+        """Job code may go on to change the NumPy array that a column was made from."""
+        if len(set(table.schema.names)) < table.num_columns:
+            raise MisfitError("two columns have one name")
+        kind = self._declared
+        if kind is None:
+            kind = pa.struct([(field.name, plain_layout(field.type)) for field in table.schema])
+        else:
+            check_names(table.schema.names, kind)
+        batches = table.to_batches() if isinstance(table, pa.Table) else [table]
+        arrays = [conform(batch.to_struct_array(), kind) for batch in batches if len(batch)]
+        return [pa.concat_arrays([array]) for array in arrays] or [pa.nulls(0, kind)]
 
     def _convert_rows(self) -> None:
-        rows = [pickle.loads(row) for row in self._rows]
-        self._rows, self._size = [], 0
-        if not rows:
+        rows, self._rows, self._copier.size = self._rows, [], 0
+        if rows:
+            with _explained():
+                for array, draft in arrays_of(rows, self._declared):
+                    self._keep(array, draft)
+
+    def _keep(self, array: Any, draft: Any) -> None:
+        if not len(array):
+            self._draft_if_empty = self._draft_if_empty or draft
             return
-        columns = {}
-        for name in dict.fromkeys(name for row in rows for name in row):
-            declared = self._given is not None and name in self._given.names
-            with _naming(f"the column {name!r}"):
-                values = [row.get(name) for row in rows]
-                columns[str(name)] = _column(
-                    values, self._given.field(name).type if declared else None
-                )
-        self._keep(pa.table(columns))
+        self._draft = draft if self._draft is None else unify(self._draft, draft)
+        if self._group.add(array):
+            self._write_group(is_last=False)
 
-    def _keep(self, table: Any) -> None:
-        if self._given is None:
-            fields = [(field.name, _plain(field.type)) for field in table.schema]
-            self._schema = _unify([self._schema, pa.schema(fields)])
-        elif extra := [name for name in table.column_names if name not in self._given.names]:
-            raise TaskError(Reason.JOB_ERROR, f"the column {extra[0]!r} is not in output_schema")
-        with pa.ipc.new_stream(self._spool, table.schema) as writer:
-            writer.write_table(table)
-        self._tables += 1
+    def _schema(self) -> PartSchema:
+        if self._declared is not None:
+            return PartSchema(self._declared, self._declared)
+        return PartSchema.for_draft(self._draft_if_empty if self._draft is None else self._draft)
+
+    def _write_group(self, is_last: bool) -> "_Writer":
+        kind = self._schema().stored
+        if self._writer is None or self._writer.kind != kind:
+            is_final = self._declared is not None or (is_last and self._writer is None)
+            if self._writer:
+                self._writer.close()
+            target = self._file if is_final else self._new_local_file()
+            self._writer = _Writer(
+                target, self._declared_schema or pa.schema(list(kind)), self._compression
+            )
+        self._writer.write(self._group)
+        return self._writer
+
+    def _new_local_file(self) -> str:
+        if not self._local_folder:
+            os.makedirs(self._workspace, exist_ok=True)
+            folder = tempfile.TemporaryDirectory(dir=self._workspace)
+            self._local_folder = self._cleanup.enter_context(folder)
+        self._local_files.append(f"{self._local_folder}/{len(self._local_files)}")
+        return self._local_files[-1]
 
 
-def schema_of(file: BinaryIO) -> Any:
+class _RowGroup:
+    def __init__(self) -> None:
+        self._arrays: list[Any] = []
+        self._size = 0
+
+    def add(self, array: Any) -> bool:
+        """Returns whether the group is full."""
+        self._arrays.append(array)
+        columns = count_fields(array.type)
+        self._size += array.nbytes + _ARRAY * columns
+        # The footer, which stays in memory, takes some KiB for each column of each group.
+        return bool(self._size > min(max(_ROW_GROUP, columns << 14), 2 * _ROW_GROUP))
+
+    def take(self) -> list[Any]:
+        arrays, self._arrays, self._size = self._arrays, [], 0
+        return arrays
+
+
+class _Writer:
+    def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
+        self.kind = pa.struct(schema)
+        self._writer = pq.ParquetWriter(target, schema, compression=compression or "snappy")
+
+    def write(self, group: _RowGroup) -> None:
+        arrays = [conform(array, self.kind) for array in group.take()]
+        if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
+            self._writer.write_table(pa.Table.from_batches(batches))
+
+    def close(self, footer: dict[bytes, bytes] | None = None) -> None:
+        if footer:
+            self._writer.add_key_value_metadata(footer)
+        self._writer.close()
+
+
+def schema_of(file: BinaryIO) -> PartSchema | None:
     """None if the file is damaged."""
     try:
-        return pq.read_schema(file)
+        return PartSchema.of_file(pq.ParquetFile(file))
     except (pa.ArrowInvalid, OSError) as error:
         if getattr(error, "errno", None):
             raise
         return None
 
 
-def common_schema(schemas: Iterable[Any]) -> Any:
-    distinct = list(dict.fromkeys(schemas))
-    if len(distinct) == 1 and distinct[0].names:
-        return distinct[0]
-    schema = _unify(distinct)
-    return schema if schema.names else pa.schema([("key", pa.string()), ("value", pa.string())])
+def common_schema(schemas: Iterable[Any]) -> PartSchema:
+    """Takes that of every part, in their order, also those that are equal."""
+    with _explained():
+        return unify_parts(schemas)
 
 
 def rewrite(
     old: BinaryIO,
     new: BinaryIO,
-    schema: Any,
+    schema: PartSchema,
     compression: Compression | None,
     advance: Callable[[], None],
 ) -> None:
-    def tables() -> Iterator[Any]:
-        file = pq.ParquetFile(old, pre_buffer=False)
-        for number in range(file.num_row_groups):
-            advance()
-            yield file.read_row_group(number, use_threads=False)
-
-    _write(new, tables(), schema, compression)
+    with _explained():
+        _rewrite([old], new, schema, compression, advance)
 
 
-def _write(file: BinaryIO, tables: Iterable[Any], schema: Any, compression: str | None) -> None:
-    with (
-        _naming("the rows"),
-        pq.ParquetWriter(file, schema, compression=compression or "snappy") as writer,
-    ):
-        group, size = [], 0
-        for table in tables:
-            group.append(_conform(table, schema))
-            size += group[-1].nbytes
-            if size > _ROW_GROUP:
-                writer.write_table(pa.concat_tables(group))
-                group, size = [], 0
-        if group:
-            writer.write_table(pa.concat_tables(group))
-
-
-def _conform(table: Any, schema: Any) -> Any:
-    columns = []
-    for field in schema:
-        with _naming(f"the column {field.name!r}"):
-            if field.name in table.column_names:
-                columns.append(table[field.name].cast(field.type))
-            else:
-                columns.append(pa.nulls(len(table), field.type))
-    return pa.Table.from_arrays(columns, schema=schema)
-
-
-def _column(values: list[Any], kind: Any) -> Any:
+def _rewrite(
+    files: Iterable[BinaryIO],
+    new: BinaryIO,
+    schema: PartSchema,
+    compression: Compression | None,
+    advance: Callable[[], None] = lambda: None,
+) -> None:
+    writer, group = _Writer(new, pa.schema(list(schema.stored)), compression), _RowGroup()
     try:
-        column = pa.array(values, kind)
-        _check_fit(values, column.type)
-        return column
-    except _CONVERSION_ERRORS:
-        if kind is not None or not all(isinstance(value, tuple | None) for value in values):
-            raise
-    # A list holds one type, so a tuple such as ("a", 1) becomes a struct.
-    structs = [v if v is None else {f"_{at}": x for at, x in enumerate(v, 1)} for v in values]
-    return _column(structs, None)
+        for file in files:
+            for batch in BatchReader(file):
+                advance()
+                if group.add(batch.to_struct_array()):
+                    writer.write(group)
+        writer.write(group)
+    finally:
+        writer.close(schema.footer())
 
 
-def _check_fit(values: list[Any], kind: Any) -> None:
-    """In silence, pyarrow would cut 1.5 to 1, drop a field, or take 5 beside a date for a date."""
-    examples = {type(value): value for value in values if value is not None}
-    if pa.types.is_struct(kind):
-        rows = [value for value in values if isinstance(value, dict)]
-        for name in {name for row in rows for name in row}:
-            if name not in kind.names:
-                raise ValueError(f"the field {name!r} is not in {kind}")
-            _check_fit([row.get(name) for row in rows], kind.field(name).type)
-    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        if str in examples:
-            raise TypeError(f"{examples[str]!r:.40} is not a list")
-        lists = (value for value in values if isinstance(value, list | tuple | set))
-        _check_fit(list(chain.from_iterable(lists)), kind.value_type)
-    elif pa.types.is_integer(kind):
-        if examples.keys() - {int}:
-            for value in values:
-                if isinstance(value, Number) and value % 1:  # type: ignore[operator]
-                    raise ValueError(f"{value} is not a whole number")
-    elif pa.types.is_date(kind) and datetime in examples:
-        raise TypeError(f"{examples[datetime]} is not a date")
-    elif pa.types.is_timestamp(kind) and _mixes_zones(values):
-        raise TypeError("some datetimes have a time zone, and some have none")
-    elif len(examples) > 1 and not pa.types.is_nested(kind):
-        schemas = [pa.schema([("value", pa.infer_type([value]))]) for value in examples.values()]
-        pa.unify_schemas(schemas, promote_options="permissive")
-
-
-def _mixes_zones(values: list[Any]) -> bool:
-    return len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1
-
-
-def _plain(kind: Any) -> Any:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def _unify(schemas: list[Any]) -> Any:
-    with _naming("the rows"):
-        return pa.unify_schemas(schemas, promote_options="permissive")
+def _opened(paths: list[str]) -> Iterator[BinaryIO]:
+    for path in paths:
+        with open(path, "rb") as file:
+            yield file
 
 
 @contextmanager
-def _naming(what: str) -> Iterator[None]:
+def _explained() -> Iterator[None]:
     try:
         yield
-    except _CONVERSION_ERRORS as error:
-        cause = str(error).partition("\n")[0]
+    except (MisfitError, pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        misfit = error if isinstance(error, MisfitError) else MisfitError(str(error))
+        way_out = (
+            "give each column values of one type, round or convert them in the job, "
+            "or declare types that hold them in output_schema"
+        )
+        problem = str(misfit).partition("\n")[0]
         raise TaskError(
             Reason.JOB_ERROR,
-            f"cannot write {what} as Parquet ({cause}): "
-            "give each column values of one type, or declare the types in output_schema",
+            f"cannot write Parquet ({problem}): "
+            f"{_FLATTEN if isinstance(error, TooDeepError) else way_out}",
+            place=misfit.column,  # not the current record, which only filled the row group
         ) from None

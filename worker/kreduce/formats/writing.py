@@ -1,14 +1,13 @@
 """Pairs become a part of the output, as text, JSON Lines or Parquet."""
 
-import json
-import sys
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, Protocol
 
-import msgspec
-
 from kreduce.formats.compression import EXTENSIONS, compressed
+from kreduce.formats.json_text import as_json
+from kreduce.formats.pair_rows import PairRows, is_table
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import Compression, Output, OutputFormat
 from kreduce.storage import storage_at
@@ -17,11 +16,11 @@ _BUFFER = 256 << 10
 
 
 class Part(Protocol):
-    def add(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        """Writes pairs. Each is copied before the next is asked for."""
+    def prepare(self, key: Any, value: Any) -> Any:
+        """Checks a pair, and makes a copy of it for `write`. The part stays as it is."""
 
-    def write(self, lines: bytes) -> None:
-        """Writes lines that are already in the part's format."""
+    def write(self, prepared: Any) -> None:
+        """A part of lines also takes any bytes that are whole lines."""
 
     def finish(self) -> None: ...
 
@@ -48,92 +47,75 @@ def write_part(
         else:
             if output.compression:
                 file = stack.enter_context(compressed(file, output.compression))
-            part = _Lines(file, _json_lines if format == "jsonl" else _text_line(output.separator))
+            part = _JsonLines(file) if format == "jsonl" else _Text(file, output.separator)
         yield part
         part.finish()
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any) -> bytes:
     """A key or value in text output: a `str` as it is, anything else as JSON."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    if type(value) is float:
-        return json.dumps(value)
-    text = _as_json(value).decode()
-    if "null" in text:  # perhaps for NaN or infinity, which text keeps
-        plain = msgspec.to_builtins(value, enc_hook=_simplify)
-        kept = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
-        if kept.count("null") < text.count("null"):
-            return kept
-    return text
-
-
-def is_table(value: Any) -> bool:
-    pyarrow = sys.modules.get("pyarrow")
-    return pyarrow is not None and isinstance(value, pyarrow.RecordBatch | pyarrow.Table)
-
-
-def _simplify(value: Any) -> Any:
-    if value is None or isinstance(value, bool):  # as a dict's key
-        return json.dumps(value)
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
-    if hasattr(value, "isoformat"):  # pandas' timestamps
-        return value.isoformat()
-    for plain in (str, int, float):
-        if isinstance(value, plain):
-            return plain(value)
-    raise TypeError(f"{type(value).__name__} has no form in JSON")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_simplify, decimal_format="number").encode
-
-
-def _as_json(value: Any) -> bytes:
+    if type(value) is float and math.isfinite(value):
+        return repr(value).encode()
+    if not isinstance(value, str):
+        return as_json(value, keep_nan=True)
     try:
-        return _encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
+        return str.encode(value, errors="surrogateescape")
+    except UnicodeEncodeError:
         raise TaskError(
             Reason.JOB_ERROR,
-            f"cannot write {value!r:.80} to the output ({error}): "
-            "yield strings, numbers, lists and dicts from the last step",
+            f"cannot write {value!a:.80} as text, since half a surrogate pair is no UTF-8: "
+            'mend it with .encode(errors="replace").decode(), or write jsonl',
         ) from None
 
 
-def _text_line(separator: str) -> Callable[[Any, Any], bytes]:
-    def line(key: Any, value: Any) -> bytes:
-        text = separator.join([as_text(half) for half in (key, value) if half is not None])
-        return f"{text}\n".encode(errors="surrogateescape")
-
-    return line
-
-
-def _json_lines(key: Any, value: Any) -> bytes:
-    if key is None:
-        if isinstance(value, dict):
-            return _as_json(value) + b"\n"
-        if is_table(value):
-            return b"".join([_as_json(row) + b"\n" for row in value.to_pylist()])
-    return _as_json({"key": key, "value": value}) + b"\n"
-
-
 class _Lines:
-    def __init__(self, file: BinaryIO, line: Callable[[Any, Any], bytes]) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._line = line
         self._buffer = bytearray()
 
-    def add(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        buffer, line = self._buffer, self._line
-        for key, value in pairs:
-            buffer += line(key, value)
-            if len(buffer) > _BUFFER:
-                self.finish()
-
     def write(self, lines: bytes) -> None:
-        self.finish()
-        self._file.write(lines)
+        self._buffer += lines
+        if len(self._buffer) > _BUFFER:
+            self._flush()
 
     def finish(self) -> None:
+        self._flush()
+
+    def _flush(self) -> None:
         self._file.write(self._buffer)
         self._buffer.clear()
+
+
+class _Text(_Lines):
+    def __init__(self, file: BinaryIO, separator: str) -> None:
+        super().__init__(file)
+        self._separator = as_text(separator)
+
+    def prepare(self, key: Any, value: Any) -> bytes:
+        halves = [as_text(half) for half in (key, value) if half is not None]
+        return self._separator.join(halves) + b"\n"
+
+
+class _JsonLines(_Lines):
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._pair_rows = PairRows()
+
+    def prepare(self, key: Any, value: Any) -> bytes:
+        if key is None and not isinstance(value, dict) and is_table(value):
+            return b"".join([as_json(row) + b"\n" for row in table_rows(value)])
+        return as_json(self._pair_rows.row_of(key, value)) + b"\n"
+
+    def finish(self) -> None:
+        self._pair_rows.finish()
+        super().finish()
+
+
+def table_rows(table: Any) -> list[dict[str, Any]]:
+    from kreduce.formats.columns.to_python import rows_of
+
+    try:
+        return rows_of(table)
+    except (ValueError, OverflowError) as error:
+        message = f"cannot write a table as JSON ({error}): cast that column to a string"
+        raise TaskError(Reason.JOB_ERROR, message) from None

@@ -1,0 +1,79 @@
+"""Values as JSON."""
+
+import json
+import math
+import reprlib
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from kreduce.core.foreign import builtin_scalar, list_of
+from kreduce.reasons import Reason, TaskError
+
+
+def as_json(value: Any, keep_nan: bool = False) -> bytes:
+    """NaN and infinity are null, unless `keep_nan` asks for Python's `NaN` and `Infinity`."""
+    try:
+        try:
+            text = _encode(value)
+        except UnicodeEncodeError:
+            return _by_hand(_builtins(value), keep_nan)
+        if keep_nan and b"null" in text and _has_nan(builtins := _builtins(value)):
+            return _by_hand(builtins, keep_nan)
+        return text
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise TaskError(
+            Reason.JOB_ERROR,
+            f"cannot write {reprlib.repr(value):.80} to the output ({error}): "
+            "yield strings, numbers, lists and dicts from the last step",
+        ) from None
+
+
+def _simplify(value: Any) -> Any:
+    if value is None or isinstance(value, bool):  # as a dict's key
+        return json.dumps(value)
+    if type(builtin := builtin_scalar(value)) is not type(value):
+        return builtin
+    if hasattr(value, "tolist"):
+        return list_of(value)
+    if hasattr(value, "isoformat"):  # times with nanoseconds
+        return value.isoformat()
+    for plain in (str, int, float):
+        if isinstance(value, plain):
+            return plain(value)
+    raise TypeError(f"{type(value).__name__} has no form in JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_simplify, decimal_format="number").encode
+_encode_finite = json.JSONEncoder(allow_nan=False, skipkeys=True, default=str).encode
+
+
+def _builtins(value: Any) -> Any:
+    return msgspec.to_builtins(value, enc_hook=_simplify, builtin_types=[Decimal])
+
+
+def _has_nan(builtins: Any) -> bool:
+    try:
+        _encode_finite(builtins)
+    except ValueError:
+        return True
+    return False
+
+
+def _by_hand(value: Any, keep_nan: bool) -> bytes:
+    """For what msgspec cannot write: NaN, and half a surrogate pair, which JSON can escape."""
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+    if isinstance(value, float) and keep_nan and not math.isfinite(value):
+        return json.dumps(value).encode()
+    if isinstance(value, list | tuple):
+        return b"[%b]" % b",".join([_by_hand(item, keep_nan) for item in value])
+    if not isinstance(value, dict):
+        return _encode(value)
+    names = (key if isinstance(key, str) else _by_hand(key, True).decode() for key in value)
+    members = (
+        b"%b:%b" % (_by_hand(name, keep_nan), _by_hand(item, keep_nan))
+        for name, item in zip(names, value.values(), strict=True)
+    )
+    return b"{%b}" % b",".join(members)
