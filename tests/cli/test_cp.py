@@ -97,11 +97,17 @@ def test_a_broken_copy_leaves_the_old_file_and_no_marker(
     call, fake, here, direction, fault, message
 ):
     fake.job()
-    setattr(fake, direction, fault)
     ends = [(here, "out"), (fake.volume, "kreduce-data:out")]
     (source, source_name), (target, target_name) = ends if direction == "upward" else ends[::-1]
     make_files(source, {"out/_SUCCESS": b"", "out/a": b"small", "out/large": LARGE})
     make_files(target, {"out/large": b"old"})
+
+    def in_the_large_file(passed, data):
+        if passed > 1 << 19:  # a helper that is cut off drops what it has not yet written
+            wait_for((target / "out/a").exists)
+        return fault(passed, data)
+
+    setattr(fake, direction, in_the_large_file)
 
     assert message in call("cp", source_name, target_name, status=1).err
 
