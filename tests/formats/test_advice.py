@@ -19,7 +19,7 @@ ROWS = [{"id": "1", "said": "café"}, {"id": "2", "said": "no"}]
 CSV = "id,said\n1,café\n2,no\n"
 ADVICE = {
     "encoding": (r"\(--encoding\) to (utf-[-\w]+)|encoding, such as (\w+)", str),
-    "delimiter": (r"\(--delimiter ('.+?')\)", ast.literal_eval),
+    "delimiter": (r"\(--delimiter \$?('.+?')\)", ast.literal_eval),
     "skipRows": (r"\(--skip-rows (\d+)\)", int),
     "quoting": (r"\(--quoting\) to (\w+)", str),
     "format": (r"\(--input-format\) to (\w+)|use the format (rows)", str),
@@ -69,6 +69,7 @@ def test_advice_on_wide_encodings(tmp_path, given, mark, saved):
         ("t.csv", CSV.encode("utf-8-sig"), {"encoding": "cp1252"}),
         ("t.csv", CSV.replace(",", ";"), {}),
         ("t.csv", CSV.replace(",", "\t"), {}),
+        ("t.csv", CSV.replace(",", "\x01"), {}),
         ("t.tsv", CSV, {}),
         ("t.csv", CSV.replace(",", "|").partition("\n")[2], {"header": ["id", "said"]}),
         ("t.csv", "sep=;\n" + CSV.replace(",", ";"), {}),
@@ -87,6 +88,12 @@ def test_advice_on_wide_encodings(tmp_path, given, mark, saved):
 )
 def test_advice_on_tables(tmp_path, name, content, options):
     assert follow_advice(tmp_path, content, name, **{"format": "rows", **options}) == ROWS
+
+
+@pytest.mark.parametrize("title", ["Umsatz\n", "Umsatz\nMai\n\n"])
+def test_advice_on_a_title_above_decimal_commas(tmp_path, title):
+    rows = follow_advice(tmp_path, title + "Ort;Preis\nUlm;2,5\nHof;3,5\n", "t.csv", format="rows")
+    assert rows == [{"Ort": "Ulm", "Preis": "2,5"}, {"Ort": "Hof", "Preis": "3,5"}]
 
 
 @pytest.mark.parametrize("format", ["rows", "batches"])

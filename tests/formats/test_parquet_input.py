@@ -40,6 +40,22 @@ def test_int96_rows_have_both_far_dates_and_nanoseconds(tmp_path):
         Job(tmp_path, "t.parquet", format="batches").values()
 
 
+def test_rows_do_not_advise_batches_that_would_fail_too(tmp_path):
+    file = tmp_path / "t.parquet"
+    int96_file(file, pa.table({"at": [MAY, END]}))
+    # For the year 290,000, Spark's arithmetic overflows, and both halves are negative.
+    old = struct.pack("<qi", 0, END.toordinal() + 1721425)
+    new = struct.pack("<qi", -32_509_551_616_000, -105_862_232)
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with fails(Reason.BAD_INPUT, "format rows"):
+        Job(tmp_path, "t.parquet", format="batches").values()
+    job = Job(tmp_path, "t.parquet", format="rows")
+    with fails(Reason.BAD_INPUT, "row 2", "maxBadRecords") as caught:
+        job.values()
+    assert "batches" not in caught.value.message
+    assert with_skipping(job) == ([{"at": MAY}], [("t.parquet, row 2", "")])
+
+
 def test_int96_batches_have_microseconds_only_where_they_must(tmp_path):
     (tmp_path / "in").mkdir()
     for name, day in {"a": MAY, "b": END}.items():

@@ -14,7 +14,7 @@ from kreduce.formats.csv_dialect import Blocks, Dialect, OpenQuoteError, lines_o
 from kreduce.formats.source import Source, bad_input
 from kreduce.formats.text import MARK, Text, count_line_ends
 
-_DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas"}
+_DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", "\x01": "Hive's Ctrl-A"}
 _ROWS_TO_LOOK_AT = 24
 _BLOCK_SIZE = 4096
 _MOST_BLOCKS = 16  # to look at below the header
@@ -43,6 +43,10 @@ class _Row(NamedTuple):
         while names and not names[-1]:
             names.pop()
         return names
+
+    @property
+    def unquoted(self) -> str:
+        return "".join(self.text.split('"')[::2])
 
 
 def read_header(source: Source) -> Header:
@@ -173,10 +177,11 @@ class _Top:
     def _check_delimiter(self, row: _Row) -> None:
         own, likeliest = self.dialect.delimiter, self._likeliest_delimiter(row)
         if likeliest != own and not self._source.options.delimiter:
+            typed = r"$'\x01'" if likeliest == "\x01" else repr(likeliest)  # as a shell takes it
             raise self._bad(
                 row,
                 f"the cells seem to be separated by {_DELIMITERS[likeliest]}, not "
-                f"{_DELIMITERS[own]}: set input.delimiter (--delimiter {likeliest!r}) or, if "
+                f"{_DELIMITERS[own]}: set input.delimiter (--delimiter {typed}) or, if "
                 f"those are a part of the text, --delimiter {own!r}",
             )
 
@@ -185,10 +190,15 @@ class _Top:
         for delimiter, count in Counter(likeliest).most_common(1):
             if count * 2 > len(rows):
                 self._check_delimiter(rows[likeliest.index(delimiter)])
+        # With decimal commas, as in `1;2,5`, only the header shows the delimiter plainly.
+        for at, header in enumerate(rows[:-1]):
+            if len(header.cells) > 1:
+                return
+            if len({row.unquoted.count(likeliest[at]) for row in rows[at:]}) == 1:
+                self._check_delimiter(header)
 
     def _likeliest_delimiter(self, row: _Row) -> str:
-        unquoted = "".join(row.text.split('"')[::2])
-        return max((self.dialect.delimiter, *_DELIMITERS), key=unquoted.count)
+        return max((self.dialect.delimiter, *_DELIMITERS), key=row.unquoted.count)
 
     def _check_for_title(self, first: _Row, others: list[_Row]) -> None:
         """Below a title every row would be a bad record, and skipping those would leave nothing."""

@@ -26,8 +26,11 @@ def exact_batch(batch: Any, in_microseconds: Any, place: str) -> Any:
             continue
         at, far = batch.schema.get_field_index(field.name), "dates outside the years 1677 to 2262"
         if not _is_whole(batch.column(at), coarse):
-            problem = f"the column {field.name!r} has both nanoseconds and {far}"
-            raise bad_input(place, f"{problem}, which no Arrow type can hold: use the format rows")
+            raise bad_input(
+                place,
+                f"the column {field.name!r} has {far}, and also nanoseconds or a date too far for "
+                "microseconds, so no Arrow type can hold it: use the format rows",
+            )
         warn(
             "int96",
             f"the column {field.name!r} is in microseconds in the batches that have {far}, and "
@@ -35,6 +38,11 @@ def exact_batch(batch: Any, in_microseconds: Any, place: str) -> Any:
         )
         batch = batch.set_column(at, field, coarse)
     return batch
+
+
+def has_exact_batch(batch: Any, in_microseconds: Any) -> bool:
+    columns = zip(in_microseconds.schema.names, in_microseconds.columns, strict=True)
+    return all(_is_whole(batch[name], coarse) for name, coarse in columns if _has_far_dates(coarse))
 
 
 def mend_rows(rows: list[dict[str, Any]], batch: Any, in_microseconds: Any) -> None:

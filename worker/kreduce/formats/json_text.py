@@ -3,13 +3,23 @@
 import json
 import math
 import reprlib
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from kreduce.core.foreign import builtin_scalar, list_of
+from kreduce.core.nanoseconds import NanoTimedelta, split_nanoseconds, with_nanoseconds
+from kreduce.formats.frames import warn_of_lost_labels
+from kreduce.formats.pair_rows import advice_on_tables
 from kreduce.reasons import Reason, TaskError
+
+
+class _NoFormError(TypeError):
+    def __init__(self, value: Any) -> None:
+        super().__init__(f"{type(value).__name__} has no form in JSON")
+        self.value = value
 
 
 def as_json(value: Any, keep_nan: bool = False) -> bytes:
@@ -23,11 +33,12 @@ def as_json(value: Any, keep_nan: bool = False) -> bytes:
             return _by_hand(builtins, keep_nan)
         return text
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise TaskError(
-            Reason.JOB_ERROR,
-            f"cannot write {reprlib.repr(value):.80} to the output ({error}): "
-            "yield strings, numbers, lists and dicts from the last step",
-        ) from None
+        way_out = "yield strings, numbers, lists and dicts from the last step"
+        if isinstance(error, _NoFormError):
+            way_out = advice_on_tables(error.value) or way_out
+        shown = " ".join(reprlib.repr(value).split())
+        message = f"cannot write {shown:.80} to the output ({error}): {way_out}"
+        raise TaskError(Reason.JOB_ERROR, message) from None
 
 
 def _simplify(value: Any) -> Any:
@@ -36,13 +47,17 @@ def _simplify(value: Any) -> Any:
     if type(builtin := builtin_scalar(value)) is not type(value):
         return builtin
     if hasattr(value, "tolist"):
+        warn_of_lost_labels(value)
         return list_of(value)
+    if isinstance(value, timedelta) and not isinstance(value, NanoTimedelta):
+        # pandas' own form of minus one second, P-1DT23H59M59S, is not ISO 8601.
+        return with_nanoseconds(*split_nanoseconds(value))
     if hasattr(value, "isoformat"):  # times with nanoseconds
         return value.isoformat()
     for plain in (str, int, float):
         if isinstance(value, plain):
             return plain(value)
-    raise TypeError(f"{type(value).__name__} has no form in JSON")
+    raise _NoFormError(value)
 
 
 _encode = msgspec.json.Encoder(enc_hook=_simplify, decimal_format="number").encode

@@ -4,11 +4,27 @@ import sys
 from typing import Any
 
 from kreduce.cautions import warn
+from kreduce.formats.frames import is_frame, warn_of_lost_index
 
 
 def is_table(value: Any) -> bool:
     pyarrow = sys.modules.get("pyarrow")
     return pyarrow is not None and isinstance(value, pyarrow.RecordBatch | pyarrow.Table)
+
+
+def is_many_rows(key: Any, value: Any) -> bool:
+    if key is not None or isinstance(value, dict) or not is_table(value):
+        return False
+    warn_of_lost_index(value.schema, "a table of the output", "from_pandas")
+    return True
+
+
+def advice_on_tables(value: Any) -> str | None:
+    """For a value that could not be written as one cell or line."""
+    formats = "write jsonl or parquet (--output-format)"
+    if is_frame(value):
+        return f"for a frame's rows, yield None, pyarrow.Table.from_pandas(frame), and {formats}"
+    return f"for a table's rows, yield None, table, and {formats}" if is_table(value) else None
 
 
 class PairRows:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from kreduce.formats import int96
 from kreduce.formats.columns.to_python import rows_of
+from kreduce.formats.frames import warn_of_lost_index
 from kreduce.formats.parquet_batches import BatchReader
 from kreduce.formats.source import Batch, Source, bad_input
 
@@ -47,15 +48,15 @@ def _one_by_one(
     source: Source, before: int, batch: Any, coarse: Any, indexes: Sequence[int]
 ) -> tuple[list[dict[str, Any]], list[int]]:
     rows, kept = [], []
+    way_out = "allow such rows with maxBadRecords"
+    if coarse is None or int96.has_exact_batch(batch, coarse):
+        way_out = f"use the format batches, or {way_out}"
     for index in indexes:
         try:
             rows += _rows(batch, coarse, index, 1)
             kept.append(index)
         except (ValueError, OverflowError) as error:
-            problem = (
-                f"a value has no form in Python ({error}): "
-                "use the format batches, or allow such rows with maxBadRecords"
-            )
+            problem = f"a value has no form in Python ({error}): {way_out}"
             source.skip(bad_input(_place(source.name, before, [index], 0), problem), "")
     return rows, kept
 
@@ -69,6 +70,7 @@ def _parquet(source: Source) -> Iterator[tuple[int, Any, Any]]:
         reader = BatchReader(source.file)
         if len(set(names := reader.schema.names)) < len(names):
             raise bad_input(source.name, "two columns have one name: rename one")
+        warn_of_lost_index(reader.schema, source.name, "to_parquet")
         rows, total = 0, sum(reader.group_sizes)
         if not total and piece.start == 0:
             yield 0, pa.RecordBatch.from_pylist([], reader.schema), None

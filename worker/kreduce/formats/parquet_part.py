@@ -6,7 +6,9 @@ single file is copied as it is, and several are rewritten as one.
 """
 
 import os
+import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +23,7 @@ from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.nesting import count_fields
 from kreduce.formats.columns.rows import RowCopier, arrays_of
 from kreduce.formats.columns.types import draft_of, plain_layout, unify
-from kreduce.formats.pair_rows import PairRows, is_table
+from kreduce.formats.pair_rows import PairRows, advice_on_tables, is_many_rows
 from kreduce.formats.parquet_batches import BatchReader
 from kreduce.formats.parquet_schema import TOO_DEEP, PartSchema, TooDeepError, unify_parts
 from kreduce.reasons import Reason, TaskError
@@ -64,7 +66,7 @@ class ParquetPart:
 
     def prepare(self, key: Any, value: Any) -> Any:
         """A copy of the pair's row, or a list of arrays with a copy of its table."""
-        if key is None and not isinstance(value, dict) and is_table(value):
+        if is_many_rows(key, value):
             with _explained():
                 return self._copy_table(value)
         try:
@@ -79,7 +81,8 @@ class ParquetPart:
         except RecursionError:
             problem, way_out = TOO_DEEP, _FLATTEN
         except (TypeError, ValueError, OverflowError) as error:
-            problem, way_out = str(error), "yield strings, numbers, lists and dicts"
+            problem = " ".join(str(error).split())
+            way_out = advice_on_tables(value) or "yield strings, numbers, lists and dicts"
         raise TaskError(Reason.JOB_ERROR, f"cannot write Parquet ({problem}): {way_out}")
 
     def write(self, prepared: Any) -> None:
@@ -258,6 +261,8 @@ def _explained() -> Iterator[None]:
             "or declare types that hold them in output_schema"
         )
         problem = str(misfit).partition("\n")[0]
+        if "pandas" in sys.modules and re.search(r"\b(double|nan)\b", problem):
+            way_out += "; if pandas gave NaN for a missing value, yield None in its place"
         raise TaskError(
             Reason.JOB_ERROR,
             f"cannot write Parquet ({problem}): "

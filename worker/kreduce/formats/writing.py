@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Protocol
 
 from kreduce.formats.compression import EXTENSIONS, compressed
 from kreduce.formats.json_text import as_json
-from kreduce.formats.pair_rows import PairRows, is_table
+from kreduce.formats.pair_rows import PairRows, is_many_rows
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import Compression, Output, OutputFormat
 from kreduce.storage import storage_at
@@ -102,7 +102,7 @@ class _JsonLines(_Lines):
         self._pair_rows = PairRows()
 
     def prepare(self, key: Any, value: Any) -> bytes:
-        if key is None and not isinstance(value, dict) and is_table(value):
+        if is_many_rows(key, value):
             return b"".join([as_json(row) + b"\n" for row in table_rows(value)])
         return as_json(self._pair_rows.row_of(key, value)) + b"\n"
 

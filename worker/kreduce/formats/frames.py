@@ -1,0 +1,43 @@
+"""What pandas keeps in an index, where a table's columns and a list's items do not show it."""
+
+import json
+import sys
+from contextlib import suppress
+from typing import Any
+
+from kreduce.cautions import warn
+
+
+def is_frame(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+def warn_of_lost_index(schema: Any, owner: str, conversion: str) -> None:
+    """pandas stores an index of evenly spaced integers, as ids often are, as a note on the schema.
+
+    No column is made from the note, since it stays as it is when the rows are sorted or filtered.
+    """
+    with suppress(KeyError, TypeError, ValueError):  # no note, or not one that pandas wrote
+        for index in json.loads(schema.metadata[b"pandas"])["index_columns"]:
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names):
+                warn(
+                    "pandas-index",
+                    f"{owner} has no column {index['name']!r:.60}, since pandas keeps an index of "
+                    "evenly spaced integers only as a note: "
+                    f"call reset_index() before {conversion}",
+                )
+
+
+def warn_of_lost_labels(value: Any) -> None:
+    """For a value that is about to become a list."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(value, pandas.Series)):
+        return
+    # The rows of a group keep their numbers in the frame, which nobody misses.
+    if value.index.name is not None or value.index.dtype.kind != "i":
+        warn(
+            "pandas-series",
+            "a pandas Series is written as a list, without its labels: "
+            "yield its to_dict() to keep them, or its tolist()",
+        )
