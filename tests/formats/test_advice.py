@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.reasons import Reason, TaskError
-from tests.formats.files import as_rows, job_on, with_skipping
+from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping
 from tests.jobs.tasks import fails
 
 ROWS = [{"id": "1", "said": "café"}, {"id": "2", "said": "no"}]
@@ -119,6 +119,22 @@ def test_advice_on_a_title_above_decimal_commas(tmp_path, title):
 )
 def test_advice_on_quotes_and_titles(tmp_path, format, name, content, said):
     assert [row["said"] for row in follow_advice(tmp_path, content, name, format=format)] == said
+
+
+def test_advice_on_replacing_a_header_of_two_lines(tmp_path):
+    files = {"t.csv": '"Amount\n(EUR)",x,x\n1,2,3\n'}
+    with fails(Reason.BAD_INPUT, "--header", "--skip-rows 2"):
+        read_with_warnings(tmp_path, files, format="csv")
+    options = {"format": "csv", "header": ["a", "b", "c"]}
+    assert "--skip-rows 2" in read_with_warnings(tmp_path, files, skipRows=1, **options)[1]
+    rows, warnings = read_with_warnings(tmp_path, files, skipRows=2, **options)
+    assert (rows, warnings) == ([{"a": "1", "b": "2", "c": "3"}], "")
+
+
+def test_inches_below_a_replaced_header_are_data(tmp_path):
+    files = {"t.csv": '"size","n"\n5",1\n'}
+    found = read_with_warnings(tmp_path, files, format="csv", header=["a", "b"], skipRows=1)
+    assert found == ([{"a": '5"', "b": "1"}], "")
 
 
 def test_a_title_with_commas_is_refused_even_with_skipping(tmp_path):

@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import combinations, islice
 from typing import NamedTuple
 
+from msgspec import structs
+
 from kreduce.cautions import warn
 from kreduce.formats.compression import extension_of
 from kreduce.formats.csv_dialect import Blocks, Dialect, OpenQuoteError, lines_of
@@ -45,6 +47,10 @@ class _Row(NamedTuple):
         return names
 
     @property
+    def last_line(self) -> int:
+        return self.lines_before + count_line_ends(self.text.rstrip("\r\n")) + 1
+
+    @property
     def unquoted(self) -> str:
         return "".join(self.text.split('"')[::2])
 
@@ -65,8 +71,7 @@ def read_header(source: Source) -> Header:
         top = _Top(source, top.dialect._replace(spaced=True))
     top.check_first_row()
     first = top.rows[0]
-    lines = first.lines_before + count_line_ends(first.text.rstrip("\r\n")) + 1
-    return Header(first.names, top.dialect, lines)
+    return Header(first.names, top.dialect, first.last_line)
 
 
 def below(lines: int, blocks: Blocks) -> Blocks:
@@ -143,6 +148,19 @@ class _Top:
                     f"{self._place(first)} repeats input.header, and is read as a row of data: "
                     "if every file has a header row, leave input.header (--header) out",
                 )
+            if self._source.options.skip_rows and first.text.count('"') % 2:
+                self._check_for_cut_header(first, len(names))
+
+    def _check_for_cut_header(self, first: _Row, width: int) -> None:
+        """`skipRows` counts lines, and a header that is to be replaced may have several."""
+        options = structs.replace(self._source.options, skip_rows=None)
+        for row in _Top(replace(self._source, options=options), self.dialect).rows:
+            if row.lines_before < first.lines_before < row.last_line and len(row.cells) == width:
+                warn(
+                    "csv-header-as-row",
+                    f"{self._place(first)} is read as a row of data, but seems to end a quoted "
+                    f"cell of the line above: if that is the header, {_skip(row.last_line)}",
+                )
 
     def check_first_row(self) -> None:
         first, *others = self.rows
@@ -164,8 +182,7 @@ class _Top:
             raise self._bad(
                 first,
                 f"{uses} columns are called {name!r:.60}, and each needs a name of its own: "
-                f"{_NAME_THE_COLUMNS} and, unless this line is data, "
-                + _skip(first.lines_before + 1),
+                f"{_NAME_THE_COLUMNS} and, unless this line is data, " + _skip(first.last_line),
             )
         if value := _data_in(first.names, others[0].cells if others else first.cells):
             warn(
