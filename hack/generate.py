@@ -10,7 +10,7 @@ import yaml
 
 from kreduce import spec
 from kreduce_operator.kube import names
-from kreduce_operator.kube.status import Standing
+from kreduce_operator.kube.status import ClusterFacts
 from kreduce_operator.progress import Progress
 
 Schema = dict[str, Any]
@@ -91,7 +91,8 @@ def spec_schema() -> Schema:
         {
             "rule": f"[{given}].exists_one(given, given)",
             "message": f"give exactly one of {', '.join(programs[:-1])} and {programs[-1]}",
-        }
+        },
+        {"rule": "has(self.input) || has(self.inputs)", "message": "give input, or inputs"},
     ]
     # On the spec, since a rule on a field is skipped when the field is added or removed.
     rules += [
@@ -111,7 +112,7 @@ def spec_schema() -> Schema:
 
 def status_schema() -> Schema:
     fields = model_schema(Progress, without="checkpoint")["properties"]
-    fields |= model_schema(Standing)["properties"]
+    fields |= model_schema(ClusterFacts)["properties"]
     about = "What the operator resumes from. Not for clients."
     fields["checkpoint"] = {"description": about, "type": "string"}
     fields["counters"]["x-kubernetes-map-type"] = "atomic"  # or managedFields lists every name

@@ -17,11 +17,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_the_stubs_are_those_of_the_protocol(tmp_path):
     folder = Path("worker/kreduce/protocol")
     (tmp_path / folder).mkdir(parents=True)
-    shutil.copy(ROOT / folder / "coordinator.proto", tmp_path / folder)
+    for proto in (ROOT / folder).glob("*.proto"):
+        shutil.copy(proto, tmp_path / folder)
     make = ["make", "-f", ROOT / "Makefile", "protocol", f"BIN={Path(sys.executable).parent}"]
     subprocess.run(make, cwd=tmp_path, check=True, capture_output=True)
     made = sorted((tmp_path / folder).glob("*_pb2*"))
-    assert len(made) == 4
+    assert len(made) == 6
     for path in made:
         assert path.read_text() == (ROOT / folder / path.name).read_text(), "run `make protocol`"
 

@@ -39,6 +39,6 @@ def job_name(text: str) -> str:
 
 
 def task_name(text: str) -> str:
-    if not re.fullmatch(r"([a-z]+(-[0-9.]+)?(/[0-9]{1,9})?)?", text):
+    if not re.fullmatch(r"([a-z]+(-[-@\w]+(\.[0-9]+)?)?(/[0-9]{1,9})?)?", text):
         raise argparse.ArgumentTypeError(f"{text!r} is neither a stage, map-1, nor a task, map-1/3")
     return text

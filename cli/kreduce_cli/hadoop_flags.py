@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from kreduce.engine.globs import split_at_commas
+from kreduce.plan.globs import split_at_commas
 from kreduce.reasons import TaskError
 from kreduce.streaming import jobconf
 from kreduce_cli.errors import UsageError

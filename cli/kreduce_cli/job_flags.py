@@ -7,12 +7,12 @@ import re
 import tokenize
 from collections.abc import Mapping
 from types import NoneType
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from kreduce.quantity import parse_size
-from kreduce.spec import Compression, InputFormat, OutputFormat, Quoting, Spec
+from kreduce.spec import NAME_PATTERN, Compression, InputFormat, OutputFormat, Quoting, Spec
 from kreduce_cli.errors import UsageError
 
 Fields = dict[str, Any]
@@ -58,6 +58,15 @@ def _names(text: str) -> list[str]:
 def add_job_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="a .py file, an app, a module or a manifest")
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
+    parser.add_argument(
+        "--input",
+        dest="named_inputs",
+        metavar="NAME=PATH",
+        type=assignment,
+        action="append",
+        default=[],
+        help="a file, folder or glob for the job's Input(NAME)",
+    )
     parser.epilog = "An mrjob job's own options go last, after --."
     parser.set_defaults(job_args=[])
     add_field_flags(parser)
@@ -109,11 +118,16 @@ def read_job_flags(args: argparse.Namespace) -> JobRequest:
         fields = {"app": args.job}
     if args.inputs:
         set_field(fields, "input.paths", args.inputs)
+    for name in dict(args.named_inputs):
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise UsageError(f"--input {name}: an input's name has letters, digits, - and _")
+        paths = [os.path.expanduser(path) for each, path in args.named_inputs if each == name]
+        set_field(fields, f"inputs.{name}.paths", paths)
     if args.job_args:
         fields["args"] = args.job_args
     apply_field_flags(args, fields)
-    if "input" not in fields:
-        raise UsageError("no input: name files, folders or globs after the job")
+    if not (fields.get("input") or fields.get("inputs")):
+        raise UsageError("no input: name files, folders or globs after the job, or with --input")
     request = JobRequest(fields, script, _name_files(args.file))
     # A manifest names its files itself. Other jobs are loaded here only if they may be an MRJob.
     if re.search(r"(^|from |import )mrjob\b", fields["code"] if script else args.job):
@@ -126,11 +140,20 @@ def read_job_flags(args: argparse.Namespace) -> JobRequest:
 def apply_field_flags(args: argparse.Namespace, fields: Fields) -> None:
     for name, value in vars(args).items():
         if name.startswith("spec.") and value is not None:
-            set_field(fields, name.removeprefix("spec."), value)
+            for path in _meant_by(name.removeprefix("spec."), fields):
+                set_field(fields, path, value)
     for name, value in args.param:
         set_field(fields, f"params.{name}", value)
     for path, text in args.set:
         set_field(fields, path, text if _locate(path)[1] else _parse_value(text))
+
+
+def _meant_by(path: str, fields: Fields) -> list[str]:
+    """A flag such as --encoding holds for every input. For one alone there is --set."""
+    group, _, name = path.partition(".")
+    if group != "input" or not isinstance(named := fields.get("inputs"), dict):
+        return [path]
+    return [path] * ("input" in fields) + [f"inputs.{each}.{name}" for each in named]
 
 
 def set_field(fields: Fields, path: str, value: object) -> None:
@@ -149,6 +172,9 @@ def _locate(path: str) -> tuple[list[str], bool]:
     for depth, name in enumerate(names):
         if kind == dict[str, str]:
             return [*names[:depth], ".".join(names[depth:])], True
+        if get_origin(kind) is dict:
+            kind = get_args(kind)[1]
+            continue
         if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
             return names, False
         declared = dict(zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True))

@@ -11,13 +11,13 @@ from kreduce.quantity import show_size
 from kreduce.ranges import from_ranges
 from kreduce_cli.errors import UsageError, printable
 from kreduce_operator.kube.names import Manifest
-from kreduce_operator.progress import Progress, Skew
-from kreduce_operator.scheduler.checkpoint import Checkpoint, Past
+from kreduce_operator.progress import Progress, Skew, StepStatus
+from kreduce_operator.scheduler.checkpoint import Checkpoint
 
 
 def read_progress(job: Manifest) -> Progress:
     """Without the checkpoint, which is the operator's own and may be of a later format."""
-    blank = Checkpoint(format=0, epoch=0, stages=[], past=Past())
+    blank = Checkpoint(format=0, epoch=0)
     fields = {"phase": "Pending"} | job.get("status", {}) | {"checkpoint": blank}
     return msgspec.convert(fields, Progress)
 
@@ -26,7 +26,7 @@ def check_task(job: Manifest, task: str) -> None:
     """Refuses a stage or task that the job does not have, as far as the status tells."""
     stage, _, index = task.partition("/")
     totals = {each.name: each.total for each in read_progress(job).stages}
-    unlisted = re.fullmatch(r"|plan|commit|clean|sample-\d+|\w+-\d+\.\d+", stage)
+    unlisted = re.fullmatch(r"|plan|commit|clean|(sample|until)-.*|.*\.\d+", stage)
     if totals and not unlisted and int(index or 0) >= totals.get(stage, 0):
         have = ", ".join(f"{name} (tasks 0 to {total - 1})" for name, total in totals.items())
         raise UsageError(f"the job has no {task}: its stages are {have}")
@@ -36,7 +36,7 @@ def summary(job: Manifest) -> Manifest:
     """What --json prints."""
     names = {key: job["metadata"][key] for key in ("name", "namespace", "uid", "creationTimestamp")}
     empty: Manifest = {"phase": "Pending", "message": "", "counters": {}}
-    empty |= {"stages": [], "failures": [], "warnings": []}
+    empty |= {"stages": [], "failures": [], "warnings": [], "steps": []}
     fields: Manifest = names | {"output": job["spec"]["output"]["path"]} | empty
     fields |= job.get("status", {})
     fields.pop("checkpoint", None)
@@ -61,8 +61,10 @@ def describe(job: Manifest) -> str:
         (each.name, f"{sum(1 for _ in from_ranges(each.completed))}/{each.total}", each.running)
         for each in progress.stages
     ]
+    steps = [_step(each) for each in progress.steps]
     sections = [
         _table((), [(name, value) for name, value in facts.items() if value]),
+        _table(("STEP", "STATE", "READS", "WRITES"), steps if len(steps) > 1 else []),
         _table(("STAGE", "DONE", "RUNNING"), stages),
         _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT"), [_skew(each) for each in progress.skew]),
         _table(("COUNTER", "VALUE"), sorted(progress.counters.items())),
@@ -78,6 +80,12 @@ def describe_all(jobs: list[Manifest]) -> str:
         for job, now in zip(jobs, map(read_progress, jobs), strict=True)
     ]
     return printable(_table(("NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"), rows))
+
+
+def _step(step: StepStatus) -> tuple[str, str, str, str]:
+    state = f"{step.state}, round {step.round}" if step.round else step.state
+    reads = [*step.sources, *(f"{name} (side)" for name in step.side)]
+    return step.name, state, ", ".join(reads), ", ".join(name or "output" for name in step.outputs)
 
 
 def _skew(skew: Skew) -> tuple[str, str, str]:

@@ -4,7 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from os.path import dirname, isfile
 
-from kreduce.engine.loading import load_module
+from kreduce.program.loading import load_module
 from kreduce.reasons import TaskError
 from kreduce.streaming.jobconf import spec_fields
 from kreduce_cli.errors import UsageError

@@ -1,5 +1,6 @@
 """Prints a job's output that lies in a local folder."""
 
+import posixpath
 import shutil
 import sys
 from pathlib import Path
@@ -10,8 +11,22 @@ from kreduce_cli.errors import CommandError
 _ROWS = 1024
 
 
+class Headings:
+    """Names each folder of an output that has several, as `head` names files."""
+
+    def __init__(self) -> None:
+        self._folder = ""
+
+    def before(self, part: str) -> None:
+        if (folder := posixpath.dirname(part)) != self._folder:
+            self._folder = folder
+            sys.stdout.buffer.write(f"==> {folder} <==\n".encode(errors="surrogateescape"))
+
+
 def print_parts(folder: Path) -> None:
-    for part in sorted(folder.glob("part-*")):
+    headings = Headings()
+    for part in sorted(filter(Path.is_file, folder.rglob("part-*"))):
+        headings.before(str(part.relative_to(folder)))
         print_part(part)
 
 

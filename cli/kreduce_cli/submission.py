@@ -138,7 +138,7 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
     if status["phase"] == "Succeeded":
         return f"done; read the result with: kreduce output {name}"
     if any(each["reason"] == Reason.INPUT_NOT_FOUND for each in status.get("conditions", [])):
-        missing = (path for path in spec.input.paths if f"input {path} " in status["message"])
+        missing = (path for path in spec.input_paths if f"input {path} " in status["message"])
         if path := next(filter(glob.glob, missing), None):
             top = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/")
             inside = os.path.basename(top) if top.startswith(("/", "..")) else top

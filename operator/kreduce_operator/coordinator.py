@@ -7,7 +7,6 @@ is set, and then calls `saved()`.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -16,11 +15,14 @@ from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.reasons import Reason
 from kreduce.settings import JobSettings
 from kreduce.spec import Spec
+from kreduce.stages import CLEAN
 from kreduce_operator import messages
+from kreduce_operator.dispatch import Dispatcher, Poll
 from kreduce_operator.progress import FailureStatus, Progress, summarise
-from kreduce_operator.scheduler.attempt import Attempt, Ending, Failure
+from kreduce_operator.scheduler.attempt import Ending, Failure
 from kreduce_operator.scheduler.checkpoint import Verdict
 from kreduce_operator.scheduler.scheduler import SUSPECT_AFTER_DISRUPTIONS, Scheduler, describe
+from kreduce_operator.scheduler.time_limits import Situation
 from kreduce_operator.timeline import KEPT_STAGES, Timeline
 
 TICK_SECONDS = 0.1
@@ -42,24 +44,22 @@ class Coordinator:
         self.changed = asyncio.Event()
         self.changed.set()
         self.urgent = asyncio.Event()  # set while `must_save` holds
-        self.silent: set[str] = set()  # workers for the platform to replace, and then report ended
-        self.workers: set[str] = set()  # those that have joined, and are not known to be gone
         self.timeline = Timeline()
         self._served = 0.0
         self._last_tick = time.monotonic()
         self.scheduler = Scheduler(settings.spec, saved.checkpoint if saved else None, self.now)
+        self._dispatcher = Dispatcher(self.scheduler)
+        self.workers, self.silent = self._dispatcher.workers, self._dispatcher.silent
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
         self._skew = saved.skew if saved else []
         self._last_failure: Ending | None = None
         self.stall: tuple[Reason, str] | None = None  # why the job, with workers, does not advance
-        self._version = 0
-        self._template = (0, pb.Task())
-        self._waiting: dict[asyncio.Future[Attempt | None], str] = {}
+        self._seen = (0, 0, 0)
         self._clock = asyncio.create_task(self._keep_time())
 
     def close(self) -> None:
         self._clock.cancel()
-        self._dismiss(list(self._waiting))
+        self._dispatcher.dismiss()
 
     # For the platform
 
@@ -79,10 +79,19 @@ class Coordinator:
 
     @property
     def wanted_workers(self) -> int:
-        scheduler, route = self.scheduler, self.scheduler.pipeline.route
+        scheduler = self.scheduler
         if scheduler.suspended or scheduler.cleaned:
             return 0
-        return min(scheduler.spec.workers, route.widest) if route and not self.verdict else 1
+        widest = max(max(node.tasks, node.first_tasks) for node in scheduler.history.graph.nodes)
+        return 1 if self.verdict else min(scheduler.spec.workers, widest)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.scheduler.is_planned
+
+    @property
+    def busy_workers(self) -> set[str]:
+        return {attempt.worker for attempt in self.scheduler.stage.attempts()}
 
     def progress(self) -> Snapshot:
         self.changed.clear()
@@ -100,6 +109,13 @@ class Coordinator:
         self.scheduler.configure(spec, self.now)
         self._settle()
 
+    def check_time(self, situation: Situation) -> None:
+        """Fails the job if it is past its deadline, or has been held up for too long."""
+        self.scheduler.check_time(
+            situation._replace(why=messages.one_line(situation.why)), self.now
+        )
+        self._settle()
+
     def abort(self, reason: str, message: str) -> None:
         """Fails the job. A deadline or an interruption is ignored during commit."""
         self.scheduler.abort(reason, messages.one_line(message), self.now)
@@ -111,46 +127,28 @@ class Coordinator:
 
     def worker_ended(self, worker: str, reason: Reason, message: str, place: str = "") -> None:
         """WorkerLost is a disruption. Any other reason is a death that a task may have caused."""
-        self.silent.discard(worker)
-        self.workers.discard(worker)
-        self._dismiss([future for future, name in self._waiting.items() if name == worker])
         why = Failure(reason, messages.one_line(message), messages.one_line(place))
-        self.scheduler.worker_ended(worker, why, self.now)
+        self._dispatcher.worker_ended(worker, why, self.now)
         self._settle()
 
     # For workers
 
     def heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatReply:
-        running = {
-            messages.read_id(each.id): (each.progress, messages.one_line(each.place))
-            for each in request.running
-        }
-        self._hear(request.worker, request.reports)
-        unwanted = self.scheduler.heartbeat(request.worker, running, self.now)
+        reply = self._dispatcher.heartbeat(request, self.now)
         self._settle()
-        return pb.HeartbeatReply(cancel=map(messages.write_id, unwanted), over=self.finished)
+        return reply
 
     async def poll(self, request: pb.PollRequest) -> pb.PollReply:
-        worker, scheduler = request.worker, self.scheduler
-        self._hear(worker, request.reports)
-        attempt = scheduler.assign(worker, self.now)
-        self._settle()
-        if not (attempt or self.finished or self._clock.cancelling()):
-            future = asyncio.get_running_loop().create_future()
-            self._waiting[future] = worker
-            try:
-                await asyncio.wait([future], timeout=POLL_SECONDS)
-            finally:
-                self._waiting.pop(future, None)
-            attempt = future.result() if future.done() else None
-        if attempt and scheduler.stage.find(attempt.id):
-            reply = pb.PollReply(task=self._task(attempt, request.processes))
-            # Its pace says nothing of another stage.
-            if request.reports and request.reports[-1].id.stage == attempt.id.stage:
-                more = scheduler.assign_more(worker, request.room - 1, self.now)
-                reply.more.extend(messages.write_id(each.id) for each in more)
-            return reply
-        return pb.PollReply(over=self.finished)
+        reply: asyncio.Future[pb.PollReply] = asyncio.get_running_loop().create_future()
+        poll = Poll(request, reply.set_result)
+        try:
+            self._dispatcher.poll(poll, self.now)
+            self._settle()
+            if not (reply.done() or self._clock.cancelling()):
+                await asyncio.wait([reply], timeout=POLL_SECONDS)
+        finally:
+            self._dispatcher.withdraw(poll)
+        return reply.result() if reply.done() else pb.PollReply()
 
     # Inside
 
@@ -163,68 +161,29 @@ class Coordinator:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             self._served, self._last_tick = self.now, time.monotonic()
-            if silent := self.scheduler.tick(self.now):
-                self.silent.update(silent)
-                self.workers.difference_update(silent)
-                self._dismiss([future for future, name in self._waiting.items() if name in silent])
-                self.changed.set()
+            self._dispatcher.tick(self.now)
             if (stall := self._find_stall()) != self.stall:
                 self.stall = stall
                 self.changed.set()
             self._settle()
 
-    def _hear(self, worker: str, reports: Iterable[pb.Report]) -> None:
-        if worker not in self.workers:
-            self.workers.add(worker)
-            self.scheduler.roster.hear(worker, self.now)
-            self.changed.set()
-        for report in reports:
-            id, outcome = messages.read_id(report.id), messages.read_outcome(report)
-            self.scheduler.report(worker, id, outcome, self.now)
-
     def _settle(self) -> None:
         """After any event: gives tasks to those who wait, and notes what has ended."""
         scheduler = self.scheduler
-        if self.finished:
-            self._dismiss(list(self._waiting))
-        for future, worker in list(self._waiting.items()) if scheduler.may_assign else ():
-            if attempt := scheduler.assign(worker, self.now):
-                del self._waiting[future]
-                future.set_result(attempt)
+        self._dispatcher.offer(self.now)
         for ending in scheduler.endings:
             self.timeline.add(ending)
             # A failed clean-up must not crowd out the cause of the verdict.
-            if (
-                isinstance(failure := ending.outcome, Failure)
-                and ending.attempt.id.stage != "clean"
-            ):
+            if isinstance(failure := ending.outcome, Failure) and ending.attempt.id.stage != CLEAN:
                 self._note(ending, failure)
         scheduler.endings.clear()
         if scheduler.must_save:
             self.urgent.set()
         else:
             self.urgent.clear()
-        if scheduler.version != self._version:
-            self._version = scheduler.version
+        if (seen := (scheduler.version, len(self.workers), len(self.silent))) != self._seen:
+            self._seen = seen
             self.changed.set()
-
-    def _dismiss(self, futures: list[asyncio.Future[Attempt | None]]) -> None:
-        for future in futures:
-            del self._waiting[future]
-            future.set_result(None)
-
-    def _task(self, attempt: Attempt, processes: int) -> pb.Task:
-        scheduler = self.scheduler
-        if self._template[0] != scheduler.gate:
-            self._template = scheduler.gate, messages.stage_template(scheduler)
-        task = pb.Task(
-            id=messages.write_id(attempt.id),
-            alone=attempt.alone,
-            capacity=min(scheduler.spec.workers * max(processes, 1), 2**31),
-            free=scheduler.pipeline.past.last_stages if attempt.id.task == 0 else (),
-        )
-        task.MergeFrom(self._template[1])
-        return task
 
     def _note(self, ending: Ending, failure: Failure) -> None:
         id = ending.attempt.id

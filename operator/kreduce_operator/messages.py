@@ -1,15 +1,16 @@
 """Between the scheduler's records and the protocol's messages."""
 
 import re
-from itertools import islice
+from itertools import islice, pairwise
+
+import msgspec
 
 from kreduce.protocol import EMPTY, pack_counters, unpack_counters
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.ranges import from_ranges, group_ranges
-from kreduce.spec import MAX_COUNTER_NAME, MAX_REDUCERS, MAX_STEPS, MAX_TASKS
+from kreduce.spec import MAX_COUNTER_NAME, MAX_TASKS
+from kreduce.stages import MAX_GRAPH_BYTES, MAX_STAGES, PLAN, Round, StageGraph
 from kreduce_operator.scheduler.attempt import AttemptId, Failure, Success
-from kreduce_operator.scheduler.checkpoint import add_counters
-from kreduce_operator.scheduler.route import Kind, Route, Step
 from kreduce_operator.scheduler.scheduler import Scheduler
 from kreduce_operator.scheduler.stage import Stage
 
@@ -52,19 +53,35 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
     return Success(
         counters=counters,
         empty=result.empty,
-        route=_read_plan(result.plan) if report.id.stage == Kind.PLAN else None,
-        converged=result.holds,
+        graph=_read_graph(result.graph) if report.id.stage == PLAN else None,
+        ends_loop=result.ends_loop,
         bytes_read=min(result.bytes_read, 2**62),
         warnings={one_line(kind): one_line(line) for kind, line in sorted(result.warnings.items())},
     )
 
 
-def _read_plan(plan: pb.Plan) -> Route:
-    steps = tuple(Step(s.partitions, s.samples, s.rounds, s.until) for s in plan.steps)
-    _require(0 < plan.splits <= MAX_TASKS and 0 < len(steps) <= MAX_STEPS + 1, "plan")
-    _require(all(s.partitions <= MAX_REDUCERS and s.until <= s.rounds for s in steps), "plan")
-    _require(not steps[-1].rounds, "plan")
-    return Route(plan.splits, steps)
+def _read_graph(data: bytes) -> StageGraph:
+    _require(len(data) <= MAX_GRAPH_BYTES, "plan")
+    try:
+        graph = msgspec.json.decode(data, type=StageGraph)
+    except msgspec.DecodeError as error:
+        raise BadMessageError("malformed plan") from error
+    nodes, loops = graph.nodes, graph.loops
+    _require(1 < len(nodes) <= MAX_STAGES and nodes[0] == StageGraph().nodes[0], "plan")
+    _require(len({node.name for node in nodes}) == len(nodes), "plan")
+    _require(all(0 < loop.first <= loop.last < len(nodes) - 1 for loop in loops), "loop")
+    _require(all(loop.at_most > 0 for loop in loops), "loop")
+    _require(all(one.last < other.first for one, other in pairwise(loops)), "loop")
+    for index, node in enumerate(nodes):
+        _require(re.fullmatch(r"[-@\w]{1,100}", node.name), "stage name")
+        _require(0 < node.tasks <= MAX_TASKS and 0 <= node.first_tasks <= MAX_TASKS, "stage")
+        loop = graph.loop_of(index)
+        for edge in node.reads:
+            previous = loop.stages if loop else ()
+            _require(
+                edge.stage in (previous if edge.round is Round.PREVIOUS else range(index)), "edge"
+            )
+    return graph
 
 
 def _read_failure(failure: pb.Failure) -> Failure:
@@ -88,26 +105,16 @@ def _read_failure(failure: pb.Failure) -> Failure:
 
 def stage_template(scheduler: Scheduler) -> pb.Task:
     """What all tasks of the present stage have in common."""
-    pipeline, stage = scheduler.pipeline, scheduler.stage
-    route, position = pipeline.route, stage.position
-    task = pb.Task(kind=getattr(pb.Task, position.kind.name), step=position.step)
-    if not route or position.kind is Kind.CLEAN:
-        return task
-    task.plan.CopyFrom(_winners(pipeline.stages[0]))
-    task.counters.CopyFrom(pack_counters(pipeline.given_counters()))
-    finished = add_counters(pipeline.past.counters, *(s.counters for s in pipeline.stages[:-1]))
-    task.totals.CopyFrom(pack_counters(finished))
-    if source := pipeline.source(stage):
-        task.source.CopyFrom(_winners(source))
-    if position.kind is Kind.COMMIT:
-        first, tasks = pipeline.first_map()
-        task.first_map.CopyFrom(pb.Winners(stage=first.name, total=route.splits, tasks=tasks))
-        return task
-    task.partitions = route.steps[position.step - 1].partitions
-    task.final = route.is_final(position)
-    if (before := pipeline.stages[-2]).position.kind is Kind.SAMPLE:
-        task.sample.CopyFrom(_winners(before))
-    return task
+    history = scheduler.history
+    if scheduler.verdict:
+        return pb.Task()
+    counted = (s for s in history.stages.values() if s.complete and s is not history.current)
+    return pb.Task(
+        reads=map(_winners, history.reads()),
+        counters={stage.name: pack_counters(stage.counters) for stage in counted},
+        totals=pack_counters(history.finished_counters),
+        released_tasks={n.name: n.tasks for n in history.graph.nodes if history.graph.released},
+    )
 
 
 def _winners(stage: Stage) -> pb.Winners:

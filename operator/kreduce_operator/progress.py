@@ -1,15 +1,15 @@
 """The scheduler's state as people read it: the fields of a MapReduceJob's status."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from kreduce.ranges import to_ranges
 from kreduce.spec import doc
+from kreduce.stages import Loop, run_name
 from kreduce_operator.scheduler.checkpoint import Checkpoint, Counters
-from kreduce_operator.scheduler.pipeline import Pipeline
-from kreduce_operator.scheduler.route import Kind, Position
+from kreduce_operator.scheduler.history import History, Run
 from kreduce_operator.scheduler.scheduler import Scheduler
 
 Phase = Literal["Pending", "Mapping", "Reducing", "Suspended", "Succeeded", "Failed"]
@@ -20,6 +20,18 @@ class StageStatus(Struct, omit_defaults=True):
     total: Annotated[int, doc("The number of tasks.")]
     completed: Annotated[str, doc("The completed tasks, as ranges: 0-4,6.")] = ""
     running: Annotated[str, doc("The tasks in progress. The rest are idle.")] = ""
+    step: Annotated[str, doc("The step that it belongs to.")] = ""
+
+
+class StepStatus(Struct, omit_defaults=True):
+    name: Annotated[str, doc("Its `name`, or that of its variable, or its number.")]
+    state: Annotated[Literal["Waiting", "Running", "Done", "Failed"], doc("How far it is.")]
+    sources: Annotated[list[str], doc("What it reads: STEP, STEP[TAG] or input NAME.")] = []
+    side: Annotated[list[str], doc("What it has as side data.")] = []
+    outputs: Annotated[
+        list[str], doc("The outputs that it writes. An empty name is the only one.")
+    ] = []
+    round: Annotated[int, doc("For a Repeat: the round that it is in, or ended with.")] = 0
 
 
 class FailureStatus(Struct, omit_defaults=True):
@@ -47,6 +59,7 @@ class Progress(Struct, kw_only=True):
     maps: Annotated[str, doc("Completed and total map tasks, for display.")] = ""
     reduces: Annotated[str, doc("Completed and total reduce tasks, for display.")] = ""
     stages: Annotated[list[StageStatus], doc("The map and reduce stages.")] = []
+    steps: Annotated[list[StepStatus], doc("The job's graph.")] = []
     failures: Annotated[list[FailureStatus], doc("The last few failed attempts.")] = []
     warnings: Annotated[list[str], doc("Things that are allowed, and probably not meant.")] = []
     counters: Annotated[Counters, doc("The sums of kreduce.count over completed tasks.")] = {}
@@ -57,31 +70,29 @@ class Progress(Struct, kw_only=True):
 def summarise(
     scheduler: Scheduler, failures: Sequence[FailureStatus], skew: list[Skew], message: str
 ) -> Progress:
-    pipeline = scheduler.pipeline
-    ahead = _ahead(pipeline)
-    live = [stage for stage in pipeline.stages if stage.position.makes_pairs]
-    tallies = [(position, total, total) for position, total in pipeline.past.totals]
-    tallies += [(stage.position, len(stage.winners), stage.total) for stage in live]
-    tallies += [(position, 0, total) for position, total in ahead]
+    history = scheduler.history
+    stages = list(_stages(history))
 
-    def tally(kind: Kind) -> str:
-        rows = [(done, total) for position, done, total in tallies if position.kind is kind]
-        return f"{sum(row[0] for row in rows)}/{sum(row[1] for row in rows)}" if tallies else ""
+    def tally(kind: str) -> str:
+        done = total = 0
+        for index, node in enumerate(history.graph.nodes):
+            if node.name.startswith(f"{kind}-"):
+                stage = history.stages.get(Run(index, round := history.round_of(index)))
+                earlier = _tasks_before(history, index, round)
+                done += earlier + (stage.done if stage else 0)
+                total += earlier + node.tasks_in(round)
+        return f"{done}/{total}" if stages else ""
 
-    stages = _behind(pipeline)
-    stages += [
-        StageStatus(s.name, s.total, to_ranges(s.winners), to_ranges(s.running)) for s in live
-    ]
-    stages += [StageStatus(position.name, total) for position, total in ahead]
     return Progress(
         phase=_phase(scheduler),
         message=message,
-        maps=tally(Kind.MAP),
-        reduces=tally(Kind.REDUCE),
+        maps=tally("map"),
+        reduces=tally("reduce"),
         stages=stages,
+        steps=list(_steps(scheduler)),
         failures=list(failures),
         warnings=list(scheduler.warnings.values()),
-        counters=pipeline.counters(),
+        counters=history.counters(),
         skew=skew,
         checkpoint=scheduler.checkpoint(),
     )
@@ -92,30 +103,67 @@ def _phase(scheduler: Scheduler) -> Phase:
         return "Succeeded" if scheduler.verdict.succeeded else "Failed"
     if scheduler.suspended:
         return "Suspended"
-    kinds = [stage.position.kind for stage in scheduler.pipeline.stages]
-    work = [kind for kind in kinds if kind in (Kind.SAMPLE, Kind.MAP, Kind.REDUCE)]
-    if not work:
+    history = scheduler.history
+    if not scheduler.is_planned:
         return "Pending"
-    return "Reducing" if work[-1] is Kind.REDUCE else "Mapping"
+    so_far = history.graph.nodes[: history.graph.nodes.index(history.current.node) + 1]
+    kinds = (node.name.partition("-")[0] for node in reversed(so_far))
+    last = next((kind for kind in kinds if kind in ("sample", "map", "reduce")), "map")
+    return "Reducing" if last == "reduce" else "Mapping"
 
 
-def _behind(pipeline: Pipeline) -> list[StageStatus]:
-    totals: dict[str, int] = {}
-    for position, total in pipeline.past.totals:
-        name = f"rounds-{position.step}" if position.round else position.name
-        totals[name] = totals.get(name, 0) + total
-    return [
-        StageStatus(name, total, f"0-{total - 1}" if total > 1 else "0")
-        for name, total in totals.items()
-    ]
+def _tasks_before(history: History, index: int, round: int) -> int:
+    """Of a stage, in the rounds before this one."""
+    node = history.graph.nodes[index]
+    return node.tasks_in(1) + node.tasks * (round - 2) if round > 1 else 0
 
 
-def _ahead(pipeline: Pipeline) -> list[tuple[Position, int]]:
-    """The stages that are sure to come: each Repeat is taken to end with its present round."""
-    route, position = pipeline.route, pipeline.stages[-1].position
-    ahead = []
-    while route and position.kind is not Kind.COMMIT:
-        position = route.after(position, converged=True)
-        if position.makes_pairs:
-            ahead.append((position, route.total(position)))
-    return ahead
+def _stages(history: History) -> Iterator[StageStatus]:
+    """Those that have run or are sure to. A loop's old rounds stand as one."""
+    for index in range(len(history.graph.nodes)):
+        if not (loop := history.graph.loop_of(index)):
+            yield from _stage(history, Run(index))
+        elif index == loop.first:
+            yield from _rounds(history, loop)
+
+
+def _rounds(history: History, loop: Loop) -> Iterator[StageStatus]:
+    nodes, latest = history.graph.nodes, history.round_of(loop.first)
+    shown = [index for index in loop.stages if nodes[index].moves_data]
+    if old := sum(_tasks_before(history, index, latest - 1) for index in shown):
+        name = "rounds-" + nodes[shown[0]].name.partition("-")[2].partition("@")[0]
+        yield StageStatus(name, old, _all(old), step=nodes[loop.first].step)
+    for round in range(max(1, latest - 1), latest + 1):
+        for index in shown:
+            yield from _stage(history, Run(index, round), is_over=round < latest)
+
+
+def _stage(history: History, run: Run, is_over: bool = False) -> Iterator[StageStatus]:
+    node, stage = history.graph.nodes[run.node], history.stages.get(run)
+    if node.moves_data:
+        total = node.tasks_in(run.round)
+        status = StageStatus(run_name(node.name, run.round), total, step=node.step)
+        if is_over or (stage and stage.complete):
+            status.completed = _all(total)
+        elif stage:
+            status.completed, status.running = to_ranges(stage.winners), to_ranges(stage.running)
+        yield status
+
+
+def _all(total: int) -> str:
+    return f"0-{total - 1}" if total > 1 else "0"
+
+
+def _steps(scheduler: Scheduler) -> Iterator[StepStatus]:
+    history = scheduler.history
+    nodes = history.graph.nodes
+    unfinished = {nodes[run.node].step for run in history.to_come()}
+    begun = {stage.node.step: stage.round for stage in history.stages.values()}
+    for step in history.graph.steps:
+        status = StepStatus(step.name, "Done", [*step.sources], [*step.side], [*step.outputs])
+        status.round = begun.get(step.name, 0)
+        if step.name in unfinished:
+            status.state = "Waiting"
+            if step.name == history.current.node.step:
+                status.state = "Failed" if scheduler.verdict else "Running"
+        yield status

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import math
 import os
 import random
 import subprocess
@@ -178,3 +179,40 @@ def test_dedupe_agrees_with_comparing_all_pairs():
     longest = [min(g, key=lambda n: (-len(texts[n]), n)) for g in nx.connected_components(alike)]
     assert sorted(json.loads(line)["id"] for line in run("dedupe")) == sorted(longest)
     assert len(longest) == 31
+
+
+def test_tfidf_agrees_with_pandas(books):
+    write("books/c.txt", ["only here only", "the"])
+    found = pd.DataFrame(map(json.loads, run("tfidf", "--param", "top=1000")))
+
+    rows = [
+        (str(path), word)
+        for path in Path("books").iterdir()
+        for word in "".join(c if c.isalpha() else " " for c in path.read_text().lower()).split()
+    ]
+    counts = pd.DataFrame(rows, columns=["file", "word"]).value_counts()
+    share = counts / counts.groupby("file").transform("sum")
+    expected = share * (3 / counts.groupby("word").transform("size")).map(math.log)
+    assert found.set_index(["file", "word"]).weight.to_dict() == pytest.approx(expected.to_dict())
+    assert found[found.file == "books/c.txt"].word.tolist() == ["only", "here", "the"]
+
+
+def test_clean_keeps_one_of_each_good_text_and_says_why_it_rejects_the_others():
+    chance, texts = random.Random(1), []
+    for _ in range(20):
+        words = [f"word{chance.randrange(500)}" for _ in range(300)]
+        texts += [(None, " ".join(words)), ("exact copy", " ".join(words))]
+        texts += [("near copy", " ".join(words[2:]).upper()), (None, " ".join(words[:60]))]
+    texts += [("short", "too short"), ("no text", None), ("symbols", "1 + 1 " * 99)]
+    texts += [("repetitive", "the same line again\n" * 99)]
+    documents = [{"id": n, "text": text} for n, (_, text) in enumerate(texts)]
+    write("documents/a.jsonl", map(json.dumps, documents))
+    run("clean", "--split-size", "40Ki", "--set", "storage={keep: true, scratch: scratch}")
+
+    lines = [*output_lines(Path("out/kept")), *output_lines(Path("out/rejected"))]
+    found = sorted(map(json.loads, lines), key=lambda document: document["id"])
+    assert [document.pop("reject_reason", None) for document in found] == [why for why, _ in texts]
+    assert found == documents
+    shuffled = [path.read_bytes() for path in Path().glob("scratch/*/*-copies/*")]
+    assert shuffled
+    assert not any(b"word" in data for data in shuffled)

@@ -1,19 +1,21 @@
-"""Takes a job through its stages in this process, as the scheduler would with no faults."""
+"""Runs a job in this process, one task at a time. The first failure is raised."""
 
 import textwrap
 import uuid
-from collections import Counter
-from itertools import count
+from collections import Counter, defaultdict
 
 import msgspec
 
-from kreduce.engine.runner import TaskRunner
-from kreduce.protocol import EMPTY, pack_counters, unpack_counters
-from kreduce.protocol.coordinator_pb2 import AttemptId, Task, Winners
+from kreduce.front_ends import read_program
+from kreduce.protocol.coordinator_pb2 import PollRequest, Report
 from kreduce.pulse import Pulse
-from kreduce.ranges import group_ranges
+from kreduce.reasons import FilesLostError
 from kreduce.settings import JobSettings
 from kreduce.spec import Spec
+from kreduce.tasks.runner import TaskRunner
+from kreduce.worker.child import pack_failure
+from kreduce_operator.dispatch import Dispatcher, Poll
+from kreduce_operator.scheduler.scheduler import Scheduler
 
 
 class Job:
@@ -24,8 +26,11 @@ class Job:
             "code": textwrap.dedent(code),
             "input": {"paths": ["in"], **(input or {})},
             "output": {"path": "out", **(output or {})},
+            "workers": 2,
             **fields,
         }
+        if input is None and "inputs" in fields:
+            del spec["input"]
         self.settings = JobSettings(
             uid=uuid.uuid4().hex,
             spec=msgspec.convert(spec, Spec),
@@ -37,71 +42,42 @@ class Job:
         self.workspace = folder / "workspace"
         self.pulse = Pulse()
         self.pulse.extend_lease(float("inf"))
-        self.runner = TaskRunner(self.settings, self.pulse, memory, str(self.workspace))
-        self.counters = Counter()
-        self.results = {}
+        self.runner = TaskRunner(
+            self.settings, self.pulse, memory, str(self.workspace), read_program
+        )
+        self.scheduler = Scheduler(self.settings.spec, None, 0)
+        self.results = defaultdict(list)
         self.after = lambda stage: None
-        self._attempts = count()
-        self._plan = None
 
-    def stage(self, name, kind, total=1, **fields):
-        totals = pack_counters({k: v for k, v in self.counters.items() if k.startswith("kreduce.")})
-        attempt, labels = f"1.{next(self._attempts)}", {}
-        results = self.results[name] = []
-        for index in range(total):
-            id = AttemptId(stage=name, index=index, attempt=attempt)
-            task = Task(id=id, kind=kind, plan=self._plan, totals=totals, capacity=2, **fields)
-            results.append(self.runner.run(task))
-            labels[index] = EMPTY if results[-1].empty else attempt
-        self.counters.update(self._counted(name))
-        self.after(name)
-        return Winners(stage=name, total=total, tasks=group_ranges(labels))
+    @property
+    def counters(self):
+        return Counter(self.scheduler.history.counters())
 
-    def run(self):
-        self._plan = self.stage("plan", Task.PLAN)
-        plan = self.results["plan"][0].plan
-        source = first_map = None
-        before = Counter()
-        for number, step in enumerate(plan.steps, 1):
-            for round in range(1, max(1, step.rounds) + 1):
-                name = f"{number}.{round}" if step.rounds else str(number)
-                last = number == len(plan.steps)
-                shared = {"step": number, "partitions": step.partitions}
-                shared["counters"] = pack_counters(before)
-                sample = None
-                if step.samples:
-                    sample = self.stage(f"sample-{name}", Task.SAMPLE, source=source, **shared)
-                source = self.stage(
-                    f"map-{name}",
-                    Task.MAP,
-                    source.total if source else plan.splits,
-                    source=source,
-                    sample=sample,
-                    final=last and not step.partitions,
-                    **shared,
-                )
-                first_map = first_map or source
-                before = self._counted(f"map-{name}")
-                if step.partitions:
-                    stage, total = f"reduce-{name}", step.partitions
-                    source = self.stage(
-                        stage, Task.REDUCE, total, source=source, final=last, **shared
-                    )
-                    before.update(self._counted(stage))
-                if step.until:
-                    counters = pack_counters(before)
-                    self.stage(f"until-{name}", Task.UNTIL, step=number, counters=counters)
-                    if self.results[f"until-{name}"][0].holds:
-                        break
-        self.stage("commit", Task.COMMIT, source=source, first_map=first_map)
-        self.stage("clean", Task.CLEAN)
+    def run(self, remake_lost_files=False):
+        scheduler, dispatcher, reports = self.scheduler, Dispatcher(self.scheduler), []
+        while not scheduler.finished:
+            replies, stage = [], scheduler.stage
+            request = PollRequest(worker="w", processes=1, room=1, reports=reports)
+            dispatcher.poll(Poll(request, replies.append), 0)
+            while not replies:
+                assert scheduler.must_save, "the scheduler has no task to give"
+                scheduler.saved(scheduler.version)
+                dispatcher.offer(0)
+            if scheduler.stage is not stage:
+                self.after(stage.name)
+            if (task := replies[0].task).HasField("id"):
+                reports = [self._run_task(task, remake_lost_files)]
+        assert scheduler.verdict.succeeded, scheduler.verdict.message
         return self
 
-    def _counted(self, stage):
-        counted = Counter()
-        for result in self.results[stage]:
-            counted.update(unpack_counters(result.counters))
-        return counted
+    def _run_task(self, task, remake_lost_files):
+        try:
+            self.results[task.id.stage].append(result := self.runner.run(task))
+        except FilesLostError as error:
+            if not remake_lost_files:
+                raise
+            return Report(id=task.id, failure=pack_failure(error, task))
+        return Report(id=task.id, result=result)
 
 
 def write_input(folder, *files):

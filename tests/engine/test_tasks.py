@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.program.model import Input, Output, Program, Source, Step
 from kreduce.shuffle.file import read_pairs
 from tests.command import output_lines
 from tests.engine.driver import Job, write_input
@@ -93,18 +93,14 @@ def test_a_round_sees_the_counters_of_the_one_before(tmp_path):
 
 
 @pytest.mark.parametrize("memory", [20_000, 1 << 30])
-def test_adapters_get_all_groups_of_a_task(tmp_path, memory, monkeypatch):
-    from kreduce.engine import program
-
+def test_front_ends_get_all_groups_of_a_task(tmp_path, memory, monkeypatch):
     def sum_all(groups):
         yield from reversed([(word.lower(), sum(counts)) for word, counts in groups])
 
-    step = program.Step(
-        mapper=lambda _, line: [(word, 1) for word in line.split()],
-        combine_task=sum_all,
-        reduce_task=sum_all,
-    )
-    monkeypatch.setattr("kreduce.engine.loading.program_of", lambda _: program.Program((step,)))
+    mappers = [lambda _, line: [(word, 1) for word in line.split()]]
+    step = Step("1", [Source(Input())], mappers, combine_task=sum_all, reduce_task=sum_all)
+    program = Program([step], [Output(Source(step))])
+    monkeypatch.setattr("kreduce.front_ends.program_of", lambda _: program)
     write_input(tmp_path, ["a B A c"] * 300)
     job = Job(tmp_path, WORDS, memory=memory, reducers=1).run()
     assert output_lines(job.output) == ["c\t300", "b\t300", "a\t600"]
@@ -130,16 +126,11 @@ def test_a_kept_file_can_be_read_back(tmp_path):
 @pytest.mark.parametrize("keep", [False, True])
 def test_stages_that_nothing_needs_are_removed_unless_kept(tmp_path, keep):
     write_input(tmp_path, ["a"])
-    job, seen = Job(tmp_path, WORDS, storage={"keep": keep}), []
-
-    def after(stage):
-        if stage == "reduce-1":
-            job.stage("until-1", Task.UNTIL, step=1, free=["map-1"])
-            seen.append((job.scratch / "map-1").exists())
-
-    job.after = after
+    code = "import kreduce\nsteps = [kreduce.Step()] * 3 + [kreduce.Step(), kreduce.Step()]"
+    job, seen = Job(tmp_path, code, storage={"keep": keep}), {}
+    job.after = lambda stage: seen.update({stage: (job.scratch / "map-1").exists()})
     job.run()
-    assert seen == [keep]
+    assert (seen["map-3"], seen["map-4"]) == (True, keep)
 
 
 def test_progress_grows_with_each_record_and_key(tmp_path):

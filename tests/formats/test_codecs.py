@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.engine.program import Program
 from kreduce.formats import decompression
 from kreduce.reasons import Reason
 from tests.command import kreduce, write_job
@@ -74,7 +73,7 @@ def test_what_hadoop_itself_wrote_is_read(tmp_path, name, written, empty):
 @pytest.mark.parametrize("name", PACK)
 def test_files_that_were_joined_are_read_whole_by_one_task(tmp_path, name):
     job = job_on(tmp_path, PACK[name](TEXT) * 2, name, splitSize=1000)
-    assert (job.summary.splits, job.values()) == (1, LINES * 2)
+    assert (job.input.splits, job.values()) == (1, LINES * 2)
 
 
 @pytest.mark.parametrize("name", PACK)
@@ -111,7 +110,7 @@ def test_a_long_zstd_window_is_read_until_it_outgrows_the_memory(tmp_path, monke
     monkeypatch.setattr(decompression, "_ORDINARY_ZSTD_WINDOW", 1000)
 
     def read(memory):
-        batches = job.plan.read(job.plan.split(0), Program(()), memory=memory)
+        batches = job.read(job.splits()[0], memory=memory)
         return [line for batch in batches for line in batch.values]
 
     assert read(memory=100 << 20) == LINES
@@ -167,7 +166,7 @@ UNREADABLE = [
 def test_what_cannot_be_read_is_named_by_every_task(tmp_path, name, content, told, options):
     with fails(Reason.BAD_INPUT, name, told) as caught:
         job = job_on(tmp_path, content, name, splitSize=1000, **options)
-        list(job.plan.read(job.splits()[-1], Program(()), lambda *_: None))
+        list(job.read(job.splits()[-1], lambda *_: None))
     assert "encoding" not in caught.value.message
 
 

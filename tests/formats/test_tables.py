@@ -35,7 +35,7 @@ def test_csv_gives_each_row_once_at_every_split_size(tmp_path_factory, format, r
 def test_a_large_csv_is_cut_between_rows_whatever_its_quotes(tmp_path, format, size):
     content = "n,size,note\n" + "".join(f'{n},5" disk,"x\n1,2,3\n""y"""\n' for n in range(40_000))
     job = job_on(tmp_path, content, "t.csv", format=format, splitSize=size)
-    assert job.summary.splits == (12 if size == "100Ki" else 1)
+    assert job.input.splits == (12 if size == "100Ki" else 1)
     expected = [{"n": str(n), "size": '5" disk', "note": 'x\n1,2,3\n"y"'} for n in range(40_000)]
     assert as_rows(job.values()) == expected
     assert format == "batches" or job.places()[-1] == "t.csv, line 119999"
@@ -133,7 +133,7 @@ def test_parquet_is_split_by_row_group(tmp_path, format, size):
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "t.parquet", row_group_size=1400)
     job = Job(tmp_path, "t.parquet", format=format, splitSize=size)
     assert as_rows(job.values()) == rows
-    assert (job.summary.splits > 2) == (size < 10**6)
+    assert (job.input.splits > 2) == (size < 10**6)
     assert job.places()[-1] == f"t.parquet, row {3000 if format == 'rows' else 2801}"
 
 

@@ -124,7 +124,7 @@ def test_an_empty_file_has_no_lines_or_rows(tmp_path, format, records):
 @pytest.mark.parametrize("ending", PACK)
 def test_compressed_files_are_read_with_all_their_members(tmp_path, ending):
     job = job_on(tmp_path, PACK[ending](CLEAN.encode()) * 2, f"a.{ending}", splitSize=5)
-    assert job.summary.splits == 1
+    assert job.input.splits == 1
     assert job.values() == CLEAN.splitlines() * 2
 
 

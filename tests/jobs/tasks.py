@@ -8,17 +8,19 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 
-from kreduce.engine.commit import commit
-from kreduce.engine.loading import Loader
-from kreduce.engine.plan import make_plan
-from kreduce.engine.plan_file import open_plan
-from kreduce.engine.program import Program
 from kreduce.formats.source import refuse
+from kreduce.formats.writing import write_part
+from kreduce.front_ends import read_program
+from kreduce.plan.file import open_plan
+from kreduce.plan.planner import make_plan
+from kreduce.program.loading import Loader
+from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import AttemptId, Task, Winners
 from kreduce.pulse import Pulse
 from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
 from kreduce.spec import Spec
+from kreduce.tasks.commit import commit
 
 _WORKSPACE = tempfile.TemporaryDirectory()
 PLAN = Winners(stage="plan", total=1, tasks={"p": "0"})
@@ -57,19 +59,25 @@ class Job:
             files=files,
         )
         task = Task(id=AttemptId(stage="plan", attempt="p"), capacity=capacity)
-        self.summary = make_plan(self.settings, task, living_pulse(), self.loader())
-        self.plan = open_plan(self.settings, PLAN)
+        self.graph = make_plan(self.settings, task, living_pulse(), self.loader())
+        self.plan = open_plan(self.settings, Task(reads=[PLAN]))
+        [self.input] = self.plan.header.inputs
         self.parts = 0
 
     def loader(self, workspace=None):
-        return Loader(self.settings, str(workspace or _WORKSPACE.name), living_pulse())
+        return Loader(
+            self.settings, str(workspace or _WORKSPACE.name), living_pulse(), read_program
+        )
 
     def splits(self):
-        return [self.plan.split(index) for index in range(self.summary.splits)]
+        return [self.plan.split(self.input, index) for index in range(self.input.splits)]
+
+    def read(self, split, skip=refuse, memory=1 << 30):
+        return self.plan.reader(self.input, memory).read(split, skip, None)
 
     def batches(self, skip=refuse):
         for split in self.splits():
-            yield from self.plan.read(split, Program(()), skip)
+            yield from self.read(split, skip)
 
     def values(self, skip=refuse):
         return [value for batch in self.batches(skip) for value in batch.values]
@@ -77,17 +85,21 @@ class Job:
     def places(self, skip=refuse):
         return [b.place(at) for b in self.batches(skip) for at in range(len(b.values))]
 
+    def staged_path(self, stage, index=0, attempt="a"):
+        return f"{self.plan.staging.path}/{self.plan.staged_name(stage, file_name(index, attempt))}"
+
     def stage(self, *parts, schema=None, attempt="a"):
-        program = Program((), output_schema=schema)
+        [output], separator = self.plan.header.outputs, self.settings.spec.output.separator
+        options = output.format, output.compression, separator, schema, self.workspace
         for index, pairs in enumerate(parts):
-            name = AttemptId(index=index, attempt=attempt)
-            with self.plan.write_part(name, program, self.workspace) as part:
+            with write_part(self.staged_path("reduce-1", index, attempt), *options) as part:
                 for pair in pairs:
                     part.write(part.prepare(*pair))
         self.parts = len(parts)
         return self
 
     def commit(self, attempt="c", pulse=None):
-        winners = Winners(stage="map-1", total=self.parts, tasks={"a": f"0-{self.parts - 1}"})
-        task = Task(id=AttemptId(attempt=attempt), plan=PLAN, source=winners, first_map=winners)
+        tasks = {"a": f"0-{self.parts - 1}"}
+        reads = [Winners(stage=s, total=self.parts, tasks=tasks) for s in ("reduce-1", "map-1")]
+        task = Task(id=AttemptId(attempt=attempt), reads=[PLAN, *reads])
         commit(self.settings, task, pulse or living_pulse())

@@ -189,7 +189,7 @@ def test_a_full_disk_is_reported_as_such():
         import glob, os
 
         def mapper(path, line):
-            [part] = glob.glob("out/_kreduce-*/0*")
+            [part] = glob.glob("out/_kreduce-*/map-1-0*")
             for link in glob.glob("/proc/self/fd/*"):
                 if os.path.realpath(link) == os.path.realpath(part):
                     os.dup2(os.open("/dev/full", os.O_WRONLY), int(os.path.basename(link)))

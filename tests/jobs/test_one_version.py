@@ -90,3 +90,48 @@ def test_a_module_that_the_job_writes_for_itself_is_no_change():
     write = 'import sys, tempfile; sys.path.append(d := tempfile.mkdtemp(dir=".")); '
     write += 'pathlib.Path(d, "helper.py").write_text("VERSION = 1"); import helper'
     assert run(change="pass", inside=write).stdout == "first\t1\nsecond\t1\n"
+
+
+@pytest.mark.parametrize(
+    ("inside", "change"),
+    [
+        ('import sys; sys.path.insert(0, "lib"); import helper', EDIT.format("lib/helper.py")),
+        ('helper = importlib.import_module("lib.help" + "er")', 'os.rename("2", "lib/helper.py")'),
+    ],
+    ids=["in a folder that the job adds", "by an older file"],
+)
+def test_a_module_that_may_have_been_replaced_gets_a_warning(inside, change):
+    os.mkdir("lib")
+    Path("lib/helper.py").write_text("VERSION = 1")
+    Path("2").write_text("VERSION = 22")
+    assert "helper.py was replaced while the job ran" in run(change=change, inside=inside).stderr
+
+
+def test_a_package_that_is_upgraded_under_a_living_process_fails_the_job(monkeypatch):
+    os.makedirs("site-packages/helper-1.0.dist-info")
+    Path("site-packages/helper-1.0.dist-info/RECORD").write_text("helper.py,,\nlate.py,,")
+    for name in ("helper", "late"):
+        Path(f"site-packages/{name}.py").write_text("VERSION = 1")
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site-packages"))
+    info = "site-packages/helper-%s.dist-info"
+    inside = f"line == 'first' and os.rename('{info % 1.0}', '{info % 2.0}'); import late"
+    os.mkdir("changed")  # so that the process lives on
+    done = run(change="pass", top="import helper", inside=inside, status=1)
+    assert "from helper 1.0 to 2.0" in done.stderr
+
+
+def test_an_edited_streaming_script_that_is_not_shipped_fails_the_job():
+    script = Path("mapper.sh").absolute()
+    script.write_text(f"cat; sed -i s/cat/tac/ {script}")
+    for name in ("first", "second"):
+        Path(name).write_text(name)
+    flags = ["-input", "first", "-input", "second", "--workers", 1, "--split-size", 9]
+    done = kreduce("streaming", *flags, "-mapper", f"sh {script}", status=1)
+    assert "mapper.sh changed while the job ran" in done.stderr
+
+
+def test_an_import_finder_of_an_old_library_does_no_harm():
+    Path("helper.py").write_text("VERSION = 1")
+    finder = 'type("Old", (), {"find_module": lambda *_: None})()'
+    top = f"import sys, helper; sys.meta_path.append({finder}); importlib.util.find_spec('absent')"
+    assert run(change="pass", top=top).stdout == "first\t1\nsecond\t1\n"

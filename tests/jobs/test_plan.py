@@ -91,14 +91,14 @@ def test_a_path_that_matches_nothing_fails_before_anything_is_made(tmp_path, pat
 def test_defaults_give_even_waves(tmp_path, files, size, capacity, tasks, reducers):
     make(tmp_path / "in", *map(str, range(files)), size=size)
     job = Job(tmp_path, "in", capacity=capacity)
-    assert (job.summary.splits, job.summary.steps[0].partitions) == (tasks, reducers)
+    assert (job.input.splits, job.graph.nodes[2].tasks) == (tasks, reducers)
     assert sum(sizes(job)) == files * size
     assert max(sizes(job)) < 1.02 * files * size / tasks
 
 
 def test_ten_terabytes_make_under_20000_tasks(tmp_path):
     make(tmp_path / "in", *map(str, range(1000)), size=10 << 30)
-    assert 4000 < Job(tmp_path, "in", capacity=4000).summary.splits < 20_000
+    assert 4000 < Job(tmp_path, "in", capacity=4000).input.splits < 20_000
 
 
 def test_a_split_size_is_obeyed(tmp_path):
@@ -106,7 +106,7 @@ def test_a_split_size_is_obeyed(tmp_path):
     make(tmp_path, "in/c", size=250)
     make(tmp_path, "in/e", "in/f", size=0)
     assert sizes(Job(tmp_path, "in", splitSize=100)) == [80, 100, 100, 90]
-    assert Job(tmp_path, "in", splitSize=1, format="files").summary.splits == 6
+    assert Job(tmp_path, "in", splitSize=1, format="files").input.splits == 6
 
 
 def test_too_many_tasks_are_refused(tmp_path):

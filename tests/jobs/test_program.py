@@ -80,7 +80,7 @@ def test_an_unknown_app_lists_the_bundled_ones():
 def test_importing_the_job_api_imports_nothing_else():
     code = "import sys; a = set(sys.modules); import kreduce; print(*set(sys.modules) - a)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(loaded) <= {"kreduce", "__future__"}
+    assert set(loaded) <= {"kreduce", "kreduce.graph", "kreduce.task_state", "__future__"}
 
 
 def counting(*calls):

@@ -6,12 +6,12 @@ from kreduce.reasons import Reason
 from kreduce_operator.kube import status
 from kreduce_operator.kube.diagnosis import Cause
 from kreduce_operator.progress import Progress
-from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, Verdict
+from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
 
 
 def step(old, phase, stall=None, verdict=None, format=FORMAT):
-    past = Past(counters={"whole": 2.0, "huge": 1e20})
-    checkpoint = Checkpoint(format=format, epoch=1, stages=[], past=past, verdict=verdict)
+    plan = SavedStage(counters={"whole": 2.0, "huge": 1e20})
+    checkpoint = Checkpoint(format=format, epoch=1, stages=[plan], verdict=verdict)
     progress = Progress(phase=phase, checkpoint=checkpoint)
     new = status.compose(
         {"status": old}, progress, stall=stall, workers=1, holds_output=True, kept={}
@@ -45,7 +45,7 @@ def test_a_pass_with_no_news_composes_the_same_status():
 
 
 def test_a_checkpoint_comes_back_exactly_unless_a_later_kreduce_wrote_it():
-    counters = status.read_progress({"status": step({}, "Mapping")}).checkpoint.past.counters
+    counters = status.read_progress({"status": step({}, "Mapping")}).checkpoint.stages[0].counters
     assert repr(counters) == "{'whole': 2.0, 'huge': 1e+20}"
     with pytest.raises(ValueError, match="format"):
         status.read_progress({"status": step({}, "Mapping", format=FORMAT + 1)})

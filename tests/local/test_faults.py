@@ -170,7 +170,7 @@ def test_workers_come_and_go_and_a_woken_zombie_is_not_counted(home):
 
 def test_a_run_that_nobody_joins_fails_at_the_start_timeout(home):
     flags = ["--workers", 0, "--listen", "127.0.0.1:0", "--set", "startTimeoutSeconds=1"]
-    assert "no worker for 1 s" in kreduce("run", "wordcount", "in", *flags, status=1).stderr
+    assert "no worker started in 1 s" in kreduce("run", "wordcount", "in", *flags, status=1).stderr
 
 
 def test_requirements_that_cannot_be_installed_fail_the_job_with_pips_reason(home):

@@ -21,6 +21,7 @@ from kreduce_operator.scheduler import stage
 from kreduce_operator.scheduler.attempt import Success
 from kreduce_operator.timeline import KEPT_ATTEMPTS
 from tests.page.conftest import CLOSING_MARKUP
+from tests.scheduler.chains import Step, chain
 
 
 class Operator:
@@ -55,8 +56,8 @@ class Operator:
         self.coordinator = Coordinator(JobSettings(uid="u", spec=spec, root="/", scratch_root="/"))
         self._stack.callback(self.coordinator.close)
         self.save()
-        plan = pb.Plan(splits=splits, steps=[pb.Plan.Step(partitions=1)])
-        await self.end("planner", await self.take("planner"), result=pb.Result(plan=plan))
+        graph = msgspec.json.encode(chain(splits, Step(partitions=1)))
+        await self.end("planner", await self.take("planner"), result=pb.Result(graph=graph))
 
     async def take(self, worker):
         """The scheduler is called directly, because a poll would wait for a next task."""

@@ -13,7 +13,7 @@ def simulate(seed, trace=None):
     except Exception as error:
         error.add_note(f"replay with: python -m tests.scheduler.simulate --seed {seed}")
         raise
-    return world
+    return world.status.checkpoint
 
 
 if __name__ == "__main__":
@@ -22,7 +22,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, help="replay this one, step by step")
     args = parser.parse_args()
     if args.seed is not None:
-        print(simulate(args.seed, print).status.verdict)
+        print(simulate(args.seed, print).verdict)
     else:
-        verdicts = Counter(simulate(seed).status.verdict.reason for seed in range(args.runs))
+        verdicts = Counter(simulate(seed).verdict.reason for seed in range(args.runs))
         print(f"{args.runs} runs, every check held: {dict(verdicts.most_common())}")

@@ -11,8 +11,8 @@ from kreduce.spec import MAX_TASKS, Input, Output, Spec
 from kreduce_operator.messages import stage_template
 from kreduce_operator.progress import summarise
 from kreduce_operator.scheduler.attempt import Failure, Success
-from kreduce_operator.scheduler.route import Route, Step
 from kreduce_operator.scheduler.scheduler import Scheduler
+from tests.scheduler.chains import Step, chain
 
 BUG = Failure(Reason.JOB_ERROR, "ValueError: no", place="a.txt:3")
 EVICTED = Failure(Reason.WORKER_LOST, "evicted")
@@ -24,7 +24,7 @@ class Story:
         self.now = 0.0
         self.spec = Spec(app="x", input=Input(paths=["in"]), output=Output(path="out"), **spec)
         self.scheduler = Scheduler(self.spec, None, self.now)
-        self.finish(self.take(), route=Route(splits, steps or (Step(partitions=2),)))
+        self.finish(self.take(), graph=chain(splits, *steps or [Step(partitions=2)]))
 
     def take(self, worker="a"):
         for _ in range(2):  # that a commit begins is saved first
@@ -57,7 +57,7 @@ class Story:
         self.scheduler = Scheduler(self.spec, self.scheduler.checkpoint(), self.now)
 
     def lose(self, reader, stage, task):
-        lost = {task: self.scheduler.pipeline.named(stage).winners[task]}
+        lost = {task: self.scheduler.history.named(stage).winners[task]}
         self.fail(reader, Failure(Reason.FILE_LOST, "gone", lost_stage=stage, lost=lost))
 
     @property
@@ -187,7 +187,7 @@ def test_scattered_tasks_without_output_keep_the_status_small_and_survive_a_rest
     assert len(msgspec.json.encode(story.status)) < 8000
     story.restart()
     assert (
-        winning_files(stage_template(story.scheduler).source).keys() == set(range(20_000)) - empty
+        winning_files(stage_template(story.scheduler).reads[1]).keys() == set(range(20_000)) - empty
     )
 
 
@@ -223,12 +223,13 @@ def test_a_lost_file_is_made_again_and_what_read_it_is_dropped():
     assert story.status.counters == {"maps": 2}
 
 
-def test_a_lost_file_whose_input_was_freed_fails_the_job():
+def test_a_lost_file_whose_input_was_deleted_is_made_again_from_the_start():
     story = Story(steps=(Step(1), Step(1), Step(1)))
     story.run_until("map-3")
     story.lose(story.take(), "reduce-2", 0)
     story.lose(story.take(), "map-2", 0)
-    assert "the input of map-2 has been freed" in story.scheduler.verdict.message
+    assert story.take().id.stage == "map-1"
+    assert set(story.stages.values()) == {""}
 
 
 def test_suspend_keeps_finished_tasks_and_waits_for_a_commit():
@@ -287,7 +288,8 @@ def test_each_round_sees_the_counters_of_the_one_before_and_old_rounds_collapse(
     story = Story(splits=1, steps=(Step(2, rounds=50), Step()))
     story.run_until("map-1.40", counters={"n": 1})
     story.restart()
-    assert stage_template(story.scheduler).counters.ints == {"n": 4}
+    counters = stage_template(story.scheduler).counters
+    assert [counters[stage].ints for stage in ("map-1.39", "reduce-1.39")] == [{"n": 2}] * 2
     assert list(story.stages) == [
         "rounds-1", "map-1.39", "reduce-1.39", "map-1.40", "reduce-1.40", "map-2",
     ]  # fmt: skip
@@ -296,7 +298,7 @@ def test_each_round_sees_the_counters_of_the_one_before_and_old_rounds_collapse(
 
 def test_a_repeat_whose_until_never_holds_fails():
     story = Story(steps=(Step(1, rounds=3, until=True), Step()))
-    story.run_until("clean", converged=False)
+    story.run_until("clean", ends_loop=False)
     assert story.scheduler.verdict.reason == Reason.NOT_CONVERGED
 
 

@@ -1,4 +1,5 @@
-"""A seeded world for the real scheduler: workers, a network, storage and a status, all unreliable.
+"""A seeded world for the real scheduler, dispatcher and fence: workers, a network, storage and a
+status, all unreliable.
 
 Job code is random here: each attempt's file is unlike any other, and remembers what it read.
 """
@@ -8,20 +9,26 @@ import itertools
 import random
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
-from kreduce.ranges import ungroup_ranges
+from kreduce.protocol import coordinator_pb2 as pb
+from kreduce.protocol import pack_counters
+from kreduce.ranges import group_ranges, ungroup_ranges
 from kreduce.reasons import Reason
 from kreduce.spec import Input, Output, Spec
-from kreduce_operator.messages import stage_template
-from kreduce_operator.scheduler.attempt import AttemptId, Failure, Success
+from kreduce_operator.dispatch import Dispatcher, Poll
+from kreduce_operator.kube import checkpoint_text
+from kreduce_operator.kube.fence import Fence, Stamp
+from kreduce_operator.messages import read_id, write_id
+from kreduce_operator.scheduler.attempt import AttemptId, Failure
 from kreduce_operator.scheduler.checkpoint import Checkpoint
-from kreduce_operator.scheduler.route import Route, Step
 from kreduce_operator.scheduler.scheduler import Scheduler
+from tests.scheduler.graphs import random_graph
 from tests.scheduler.invariants import Invariants
 
-LONGEST_JOB_SECONDS = 5000
+LONGEST_JOB_SECONDS = 20_000
 BEAT_SECONDS = 3
 
 
@@ -38,20 +45,29 @@ class Worker:
 @dataclass(eq=False)
 class Slot:
     id: AttemptId | None = None
-    outcome: Success | Failure | None = None
+    report: pb.Report | None = None
     progress: int = 0
     hung: bool = False
     call: int = 0  # replies to earlier calls are ignored, as gRPC does
 
 
+class Status(NamedTuple):
+    stamp: Stamp
+    checkpoint: Checkpoint | None
+
+
 @dataclass(eq=False)
 class Operator:
-    scheduler: Scheduler
-    last_seen: Checkpoint | None
-    waiting: list = field(default_factory=list)
+    dispatcher: Dispatcher
+    fence: Fence
+    seen: Status  # a write succeeds only if this is still the status
+    polls: dict = field(default_factory=dict)
     saving: bool = False
     saved_version: int = 0
-    inputs: tuple = (0, None)
+
+    @property
+    def scheduler(self):
+        return self.dispatcher.scheduler
 
 
 class World:
@@ -66,14 +82,15 @@ class World:
             max_attempts=rng.choice([1, 2, 4]),
             task_timeout_seconds=40,
         )
-        self.route = self.random_route()
+        self.graph = random_graph(rng)
         self.unreliable = rng.choice([0, 0.03, 0.15])  # the share of messages and writes that fail
-        self.buggy = rng.choice([0, 0, 0.03, 0.2])  # the share of attempts that fail by themselves
-        self.files = {}  # attempt -> (the attempts whose files it read, its counters)
+        self.buggy = rng.choice([0, 0, 0.02, 0.1])  # the share of attempts that fail by themselves
+        self.files = {}  # attempt -> (the attempts that it was told of, its counters, those it saw)
         self.lost = set()
         self.missed = False  # whether a reader came upon a lost file
+        self.storage_away_until = 0.0
         self.own_failures = Counter()
-        self.status = None
+        self.status = Status(Stamp(0, None), None)
         self.check = Invariants(self)
         self.operators, self.workers = [], []
         self.names = (f"w{n}" for n in itertools.count())
@@ -82,21 +99,13 @@ class World:
             self.start_worker()
         faults = [self.crash_operator] * 3 + [self.lose_file] * 3 + [self.start_twin]
         faults += [self.evict_worker, self.kill_worker, self.cut_worker, self.break_worker]
-        faults += [self.suspend, self.storm]
+        faults += [self.suspend, self.storm, self.lose_old_files, self.take_storage_away]
         for _ in range(rng.randint(0, 8)):
-            self.later(rng.uniform(0, 40), rng.choice(faults))
+            self.later(rng.uniform(0, 6 * len(self.graph.nodes)), rng.choice(faults))
         self.later(1, self.tick)
 
-    def random_route(self):
-        rng, steps = self.random, []
-        for last in [False] * rng.choice([0, 0, 0, 1, 2]) + [True]:
-            partitions, rounds = rng.choice([0, 1, 2, 3]), 0 if last else rng.choice([0, 0, 3])
-            samples, until = partitions > 1 and rng.random() < 0.2, rounds and rng.random() < 0.5
-            steps.append(Step(partitions, samples, rounds, bool(until)))
-        return Route(rng.randint(1, 5), tuple(steps))
-
     def run(self):
-        while not (self.status and self.status.cleaned):
+        while not (self.status.checkpoint and self.status.checkpoint.cleaned):
             self.now, _, action, arguments = heapq.heappop(self.events)
             assert self.now < LONGEST_JOB_SECONDS, "the job ends"
             if self.trace:
@@ -104,7 +113,7 @@ class World:
             action(*arguments)
             for operator in self.operators:
                 self.settle(operator)
-        self.check.verdict(self.status)
+        self.check.verdict(self.status.checkpoint)
 
     def later(self, delay, action, *arguments):
         heapq.heappush(self.events, (self.now + delay, next(self.order), action, arguments))
@@ -123,43 +132,31 @@ class World:
     # The operator
 
     def start_operator(self):
-        saved = self.status and msgspec.json.decode(
-            msgspec.json.encode(self.status), type=Checkpoint
-        )
-        self.operators.append(Operator(Scheduler(self.spec, saved, self.now), self.status))
-        self.check.resumption(self.operators[-1].scheduler, self.status)
+        stamp = self.status.stamp
+        saved = stamp.checkpoint and checkpoint_text.decode(stamp.checkpoint)
+        scheduler = Scheduler(self.spec, saved, self.now)
+        self.operators.append(Operator(Dispatcher(scheduler), Fence(stamp), self.status))
+        self.check.resumption(scheduler, self.status.checkpoint)
 
     def tick(self):
         for operator in self.operators:
-            for name in operator.scheduler.tick(self.now):
+            operator.dispatcher.tick(self.now)
+            for name in sorted(operator.dispatcher.silent):
                 worker = next((w for w in self.workers if w.name == name), None)
                 if worker and self.chance(0.4):  # or it lives on, as a zombie that comes back
                     self.replace(worker, Reason.WORKER_LOST, delay=self.random.uniform(0, 20))
+            operator.dispatcher.silent.clear()
         self.later(1, self.tick)
 
     def settle(self, operator):
         scheduler = operator.scheduler
-        for waiter in list(operator.waiting) if scheduler.may_assign else ():
-            worker, slot, call = waiter
-            if attempt := scheduler.assign(worker.name, self.now):
-                operator.waiting.remove(waiter)
-                if operator.inputs[0] != scheduler.gate:
-                    operator.inputs = scheduler.gate, self.inputs(scheduler)
-                self.check.assignment(scheduler, attempt, operator.inputs[1], operator.last_seen)
-                self.send(worker, self.begin, slot, call, attempt.id, operator.inputs[1])
+        operator.dispatcher.offer(self.now)
+        scheduler.endings.clear()
         self.check.state(scheduler)
         if not operator.saving and operator.saved_version < scheduler.version:
             operator.saving = True
             slow = self.random.uniform(0, 30) if self.chance(self.unreliable) else 0.05
             self.later(slow if scheduler.must_save else slow + 2, self.save, operator)
-
-    def inputs(self, scheduler):
-        task = stage_template(scheduler)
-        return frozenset(
-            AttemptId(winners.stage, index, name)
-            for winners in (task.plan, task.source, task.sample)
-            for index, name in ungroup_ranges(winners.tasks).items()
-        )
 
     def save(self, operator):
         scheduler = operator.scheduler
@@ -169,41 +166,48 @@ class World:
         operator.saving = False
         if operator not in self.operators or self.chance(self.unreliable):
             return
-        if self.status is not operator.last_seen:
-            self.operators.remove(operator)  # the fence: another has written since
-            if not self.operators:
-                self.start_operator()
+        if self.status is not operator.seen:  # a conflict, after which it reads the status again
+            operator.seen = self.status
+            if not operator.fence.holds(self.status.stamp):
+                self.operators.remove(operator)
+                if not (operator.fence.claimed and self.operators):
+                    self.start_operator()
             return
-        self.status = operator.last_seen = checkpoint
+        self.status = Status(
+            Stamp(checkpoint.epoch, checkpoint_text.encode(checkpoint)), checkpoint
+        )
+        self.check.write(operator.scheduler, checkpoint)
         if not self.chance(self.unreliable):  # or the write landed, and nobody knows
-            operator.saved_version = version
+            operator.seen, operator.saved_version = self.status, version
+            operator.fence.claim(checkpoint.epoch)
             operator.scheduler.saved(version)
 
-    def hear_poll(self, worker, slot, call, id, outcome):
-        if self.operators:
-            operator = self.random.choice(self.operators)
-            if outcome:
-                operator.scheduler.report(worker.name, id, outcome, self.now)
-            operator.waiting = [waiter for waiter in operator.waiting if waiter[1] is not slot]
-            operator.waiting.append((worker, slot, call))
+    def hear_poll(self, worker, slot, call, request):
+        if not self.operators:
+            return
+        operator = self.random.choice(self.operators)
 
-    def hear_hand_back(self, worker, id):
-        if self.operators:
-            self.random.choice(self.operators).scheduler.report(worker.name, id, None, self.now)
+        def answer(reply):
+            if reply.HasField("task"):
+                self.check.assignment(operator.scheduler, reply.task, operator.seen.checkpoint)
+                self.send(worker, self.begin, slot, call, reply.task)
 
-    def hear_heartbeat(self, worker, running):
+        operator.dispatcher.withdraw(operator.polls.get(slot))
+        operator.polls[slot] = Poll(request, answer)
+        operator.dispatcher.poll(operator.polls[slot], self.now)
+
+    def hear_heartbeat(self, worker, request):
         if self.operators:
-            scheduler = self.random.choice(self.operators).scheduler
-            if unwanted := scheduler.heartbeat(worker.name, running, self.now):
-                self.send(worker, self.cancel, unwanted)
+            reply = self.random.choice(self.operators).dispatcher.heartbeat(request, self.now)
+            if reply.cancel:
+                self.send(worker, self.cancel, list(map(read_id, reply.cancel)))
 
     def hear_death(self, name, reason):
         for operator in self.operators:
             for attempt in operator.scheduler.stage.attempts():
                 if attempt.worker == name and attempt.alone and reason != Reason.WORKER_LOST:
                     self.own_failures[attempt.id[:2]] += 1
-            operator.waiting = [waiter for waiter in operator.waiting if waiter[0].name != name]
-            operator.scheduler.worker_ended(name, Failure(reason, "gone"), self.now)
+            operator.dispatcher.worker_ended(name, Failure(reason, "gone"), self.now)
 
     # Workers
 
@@ -218,52 +222,70 @@ class World:
     def poll(self, worker, slot, call):
         if worker.alive and slot.call == call:
             slot.call += 1
-            self.send(worker, self.hear_poll, slot, slot.call, slot.id, slot.outcome)
+            request = pb.PollRequest(worker=worker.name, reports=filter(None, [slot.report]))
+            self.send(worker, self.hear_poll, slot, slot.call, request)
             self.later(8, self.poll, worker, slot, slot.call)
 
-    def begin(self, worker, slot, call, id, inputs):
-        if worker.alive and slot.call == call and self.chance(0.02):
-            self.send(worker, self.hear_hand_back, id)
-            self.poll(worker, slot, call)
-        elif worker.alive and slot.call == call:
-            slot.call += 1
-            slot.id, slot.outcome, slot.hung = id, None, self.chance(self.buggy / 4)
-            if slot.hung:
-                self.own_failures[id[:2]] += 1
-            else:
-                seconds = self.random.uniform(0.1, 3) * worker.slowness
-                self.later(seconds, self.finish, worker, slot, id, inputs)
-
-    def finish(self, worker, slot, id, inputs):
-        if not worker.alive or slot.id != id:
+    def begin(self, worker, slot, call, task):
+        if not (worker.alive and slot.call == call):
             return
+        if self.chance(0.02):
+            handed_back = pb.HeartbeatRequest(worker=worker.name, reports=[pb.Report(id=task.id)])
+            self.send(worker, self.hear_heartbeat, handed_back)
+            self.poll(worker, slot, call)
+            return
+        slot.call += 1
+        slot.id, slot.report, slot.hung = read_id(task.id), None, self.chance(self.buggy / 4)
+        if slot.hung:
+            self.own_failures[slot.id[:2]] += 1
+        else:
+            seconds = self.random.uniform(0.1, 3) * worker.slowness
+            self.later(seconds, self.finish, worker, slot, task)
+
+    def finish(self, worker, slot, task):
+        if worker.alive and slot.id == read_id(task.id):
+            slot.report = pb.Report(id=task.id, **self.outcome(worker, slot.id, task))
+            self.poll(worker, slot, slot.call)
+
+    def outcome(self, worker, id, task):
+        inputs = frozenset(
+            AttemptId(winners.stage, index, name)
+            for winners in task.reads
+            for index, name in ungroup_ranges(winners.tasks).items()
+        )
+        if self.storage_away_until > self.now:
+            return {"failure": pb.Failure(reason=Reason.STORAGE_AWAY)}
         if missing := sorted(inputs & self.lost):
             self.missed = True
             lost = {each.task: each.name for each in missing if each.stage == missing[0].stage}
-            slot.outcome = Failure(Reason.FILE_LOST, "gone", lost_stage=missing[0].stage, lost=lost)
-        elif self.chance(self.buggy) or worker.broken_until > self.now:
+            winners = pb.Winners(stage=missing[0].stage, tasks=group_ranges(lost))
+            return {"failure": pb.Failure(reason=Reason.FILE_LOST, message="gone", lost=winners)}
+        if self.chance(self.buggy) or worker.broken_until > self.now:
             self.own_failures[id[:2]] += 1
-            slot.outcome = Failure(Reason.JOB_ERROR, "a bug")
-        else:
-            works = id.stage.startswith(("map", "reduce")) and self.chance(0.8)
-            counters = {"n": self.random.getrandbits(32)} if works else {}
-            self.files[id] = inputs, counters
-            slot.outcome = Success(counters, route=self.route, converged=self.chance(0.6))
-        self.poll(worker, slot, slot.call)
+            return {"failure": pb.Failure(reason=Reason.JOB_ERROR, message="a bug")}
+        works = id.stage.startswith(("map", "reduce")) and self.chance(0.8)
+        counters = {"n": self.random.getrandbits(32)} if works else {}
+        self.files[id] = inputs, counters, {name: c.ints["n"] for name, c in task.counters.items()}
+        result = pb.Result(counters=pack_counters(counters))
+        result.ends_loop = id.stage.startswith("until") and self.chance(0.5)
+        result.graph = msgspec.json.encode(self.graph) if id.stage == "plan" else b""
+        return {"result": result}
 
     def beat(self, worker):
         if worker.alive:
+            request = pb.HeartbeatRequest(worker=worker.name)
             for slot in worker.slots:
                 slot.progress += not slot.hung
-            running = {slot.id: (slot.progress, "") for slot in worker.slots if slot.id}
-            self.send(worker, self.hear_heartbeat, running)
+                if slot.id:
+                    request.running.add(id=write_id(slot.id), progress=slot.progress)
+            self.send(worker, self.hear_heartbeat, request)
             self.later(BEAT_SECONDS, self.beat, worker)
 
     def cancel(self, worker, unwanted):
         for slot in worker.slots:
             if slot.id in unwanted:
-                was_working = not slot.outcome
-                slot.id, slot.outcome, slot.hung = None, None, False
+                was_working = not slot.report
+                slot.id, slot.report, slot.hung = None, None, False
                 if was_working:
                     self.poll(worker, slot, slot.call)
 
@@ -305,8 +327,19 @@ class World:
             self.random.choice(self.workers).broken_until = self.now + self.random.uniform(1, 30)
 
     def lose_file(self):
-        if self.files:
-            self.lost.add(self.random.choice(list(self.files)[-6:]))
+        """Mostly one that is about to be read."""
+        stages = self.operators[0].scheduler.history.reads() if self.operators else []
+        read = [
+            AttemptId(stage.name, *each) for stage in stages[1:] for each in stage.winners.items()
+        ]
+        if files := read if read and self.chance(0.7) else list(self.files)[-6:]:
+            self.lost.add(self.random.choice(files))
+
+    def lose_old_files(self):
+        self.lost.update(id for id in self.files if id.stage != "plan" and self.chance(0.3))
+
+    def take_storage_away(self):
+        self.storage_away_until = self.now + self.random.uniform(1, 90)
 
     def storm(self):
         """A worker is cut off for so long that it misses a rollback and a restart."""

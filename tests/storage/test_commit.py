@@ -7,6 +7,7 @@ import errno
 import itertools
 import os
 import random
+import shutil
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,9 +17,9 @@ import pytest
 
 from kreduce.output.commit import finish_by_hand
 from kreduce.output.staging import clean
-from kreduce.protocol.coordinator_pb2 import AttemptId
 from kreduce.reasons import Reason, TaskError
 from kreduce.storage import disk, storage_at, threads
+from kreduce.tasks.bad_records import SKIPPED_SUFFIX
 from tests.jobs.tasks import Job, fails
 
 # The same names with the same sizes, and a file that the next job writes just as the old one did.
@@ -93,7 +94,7 @@ class Scene:
             write(f"{self.out}/{name}", text.encode(), parents=True)
         job = self.job(overwrite, **output)
         for attempt, text in {"a": b"0\n", "loser": b"1\n"}.items():
-            write(job.plan.skipped_path(AttemptId(attempt=attempt)), text)
+            write(job.staged_path("map-1", 0, attempt) + SKIPPED_SUFFIX, text)
         return job.stage([("loser", 0)], attempt="loser").stage(*PARTS)
 
     def stop(self, job, when, how=Killed):
@@ -207,6 +208,50 @@ def test_a_commit_that_is_frozen_at_any_call_leaves_the_next_job_alone(scene, re
     assert step > 30
 
 
+def test_a_commit_that_is_frozen_at_any_change_leaves_its_half_done_retry_alone(scene):
+    def is_half_done(changes):
+        return changes and scene.content().get("part-00000") == NEW["part-00000"]
+
+    for step in itertools.count():
+        job, is_due, retries = scene.ready(), at_call(step), []
+
+        def freeze(changes, job=job, is_due=is_due, retries=retries):
+            if changes and is_due(changes):
+                retries.append(scene.stop(job, is_half_done))
+
+        with scene.hooked(freeze), suppress(TaskError, OSError):
+            job.commit("zombie")
+        job.commit()
+        scene.assert_complete(NEW)
+        if not retries:
+            break
+    assert step > 10
+
+
+def test_a_job_that_is_killed_as_it_takes_over_half_a_commit_leaves_one_to_finish(on_disk):
+    seen = []
+    for step in itertools.count():
+        first = on_disk.ready()
+        on_disk.stop(first, lambda _: on_disk.content().get("part-00000") == NEW["part-00000"])
+        second = on_disk.job().stage(*NEXT_PARTS)
+        if not on_disk.stop(second, at_call(step)):
+            break
+        for job in (first, second):
+            clean(job.settings.scratch)
+        finish_by_hand(on_disk.out)
+        seen.append(on_disk.content())
+    assert [each for each, _ in itertools.groupby(seen)] == [
+        files | {"_SUCCESS": ""} for files in (NEW, NEXT)
+    ]
+
+
+def test_a_copy_of_a_half_committed_folder_can_be_finished(on_disk):
+    assert on_disk.stop(on_disk.ready(), lambda _: "_SUCCESS" not in on_disk.content())
+    on_disk.out = shutil.copytree(on_disk.out, f"{on_disk.out}-copy", copy_function=shutil.copy)
+    assert finish_by_hand(on_disk.out)
+    on_disk.assert_complete(NEW)
+
+
 def test_a_parquet_commit_killed_at_any_call_still_gives_one_schema(on_disk):
     on_disk.check = lambda: None
     for step in itertools.count():
@@ -262,17 +307,17 @@ def test_a_lost_part_is_not_taken_for_the_old_one_of_its_name_and_size(on_disk):
     for step in itertools.count():
         job = on_disk.ready()
         on_disk.stop(job, at_call(step))
-        if not (part := Path(job.plan.staging.path, "00000-a")).exists():
+        if not (part := Path(job.staged_path("reduce-1"))).exists():
             break
         part.unlink()
         with fails(Reason.FILE_LOST, "part-00000") as lost:
             job.commit()
         blamed.add((lost.value.stage, *lost.value.indexes))
         on_disk.check()
-        if lost.value.stage == "map-1":
+        if lost.value.stage == "reduce-1":
             job.stage(*PARTS).commit()
             on_disk.assert_complete(NEW)
-    assert blamed == {("map-1", 0), ("plan", 0)}
+    assert blamed == {("reduce-1", 0), ("plan", 0)}
 
 
 def test_of_two_jobs_with_one_output_the_second_never_mixes_with_the_first(scene):

@@ -23,8 +23,9 @@ def job(tmp_path):
     Path("out").mkdir()
     for index in range(3):
         Path(f"out/part-0000{index}").write_text("x\t0\n")
-    job = Job(tmp_path, output={"overwrite": True}).stage([("a", 1)], [("b", 1)])
-    job.plan.header.fenced = False
+    job = Job(tmp_path, output={"overwrite": True})
+    job.plan.header.is_released = True
+    job.stage([("a", 1)], [("b", 1)])
     Path(job.plan.staging.fence).unlink()
     return job
 

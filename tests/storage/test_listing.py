@@ -2,7 +2,7 @@
 
 import pytest
 
-from kreduce.engine.listing import list_input
+from kreduce.plan.listing import list_input
 from kreduce.reasons import Reason
 from kreduce.storage import s3, storage_at
 from tests.command import kreduce

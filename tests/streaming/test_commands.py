@@ -222,6 +222,6 @@ def test_other_jobs_import_none_of_this(tmp_path):
     (tmp_path / "in").write_text("a\n")
     traced = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     imports = kreduce("run", "wordcount", "in", env=traced).stderr
-    assert "kreduce.engine.program" in imports
+    assert "kreduce.program.model" in imports
     assert "kreduce.streaming" not in imports
     assert "mrjob" not in imports

@@ -44,7 +44,7 @@ LEFT_OUT = {
 # mrjob itself needs these stand-ins from Python 3.12 on.
 RUN_MRJOB = """
 import runpy, sys
-from kreduce.streaming.mrjob_imports import supply_removed_modules
+from kreduce.program.mrjob_imports import supply_removed_modules
 supply_removed_modules()
 runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """

@@ -1,5 +1,6 @@
 """The spec of a MapReduceJob. The CRD and the reference page are generated from this model."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -12,6 +13,7 @@ MAX_REDUCERS = 10_000
 MAX_STEPS = 100
 MAX_COUNTERS = 256
 MAX_COUNTER_NAME = 128
+NAME_PATTERN = "[A-Za-z0-9_][-A-Za-z0-9_]{0,62}"  # of an input
 DEFAULT_CLAIM = "kreduce-data"
 
 InputFormat = Literal[
@@ -123,7 +125,12 @@ class Spec(Model, kw_only=True):
         Streaming | None, doc("Hadoop Streaming commands, in place of app or code.")
     ] = None
     args: Annotated[list[str], doc("The options of an mrjob job, as given after --.")] = []
-    input: Annotated[Input, doc("What the job reads.")]
+    input: Annotated[Input | None, doc("What the job reads: a graph's Input().")] = None
+    inputs: Annotated[
+        dict[str, Input],
+        Meta(max_length=MAX_STEPS),
+        doc("What each Input(NAME) of a graph reads, by NAME. Each has the fields of input."),
+    ] = {}
     output: Annotated[Output, doc("What the job writes.")]
     storage: Annotated[Storage, doc("Where files lie.")] = field(default_factory=Storage)
     params: Annotated[dict[str, str], doc("Strings for kreduce.params.")] = {}
@@ -176,3 +183,16 @@ class Spec(Model, kw_only=True):
     def __post_init__(self) -> None:
         if [self.app, self.code, self.streaming].count(None) != 2:
             raise ValueError("give exactly one of app, code and streaming")
+        if not self.all_inputs:
+            raise ValueError("give input, or inputs")
+        if bad := [name for name in self.inputs if not re.fullmatch(NAME_PATTERN, name)]:
+            raise ValueError(f"an input's name has letters, digits, - and _, unlike {bad[0]!r}")
+
+    @property
+    def all_inputs(self) -> dict[str, Input]:
+        """`input` has the name ""."""
+        return ({"": self.input} if self.input else {}) | self.inputs
+
+    @property
+    def input_paths(self) -> list[str]:
+        return [path for each in self.all_inputs.values() for path in each.paths]

@@ -4,27 +4,39 @@ import importlib
 import os
 import pickle
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import kreduce
-from kreduce.core import encode_key
-from kreduce.engine.loading import load_module
-from kreduce.engine.program import Function, Step, program_of
-from kreduce.engine.until import holds
+from kreduce import task_state
+from kreduce.core import UnreadTagError, encode_key
+from kreduce.graph import Tagged
+from kreduce.program.from_module import program_of
+from kreduce.program.job_errors import job_error
+from kreduce.program.loading import load_module
+from kreduce.program.model import Function, Input, Program, Source, Step, invalid_job
+from kreduce.program.side_values import as_dict, as_table
+from kreduce.program.until import holds
 from kreduce.reasons import Reason, TaskError
 
-__all__ = ["Output", "run"]
+__all__ = ["Output", "Outputs", "run"]
 
 _Pair = tuple[Any, Any]
 
 
 class Output(list[_Pair]):
-    """The last step's pairs, in the order of a job with one reducer."""
+    """An output's pairs, in the order of a job with one reducer."""
+
+    counters: dict[str, float]
+    """The totals of all steps."""
+
+
+class Outputs(dict[str, Output]):
+    """Each named output, by its name."""
 
     counters: dict[str, float]
     """The totals of all steps."""
@@ -32,40 +44,35 @@ class Output(list[_Pair]):
 
 def run(
     job: ModuleType | str | os.PathLike[str],
-    records: Iterable[Any],
+    records: Iterable[Any] | Mapping[str, Iterable[Any]],
     params: Mapping[str, str] | None = None,
-) -> Output:
+) -> Any:
     """Runs a module, a .py file or an app. What job code raises is raised here, unchanged.
 
     A record is a `(key, value)` tuple. Anything else is a value, and gets the key "input".
+    A job with named inputs takes a dict of records by name, in which "" is the input with none.
+    Returns an Output or, for a job with named outputs, Outputs.
     """
+    task_state.params.clear()
+    task_state.params.update(params or {})
+    program = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job)))
+    by_name = isinstance(records, Mapping) and not program.is_chain
+    named: Any = records if by_name else {"": records}
+    job_run = _Run(program, {name: _as_pairs(each) for name, each in named.items()})
+    outputs = Outputs({each.name: Output(job_run.pairs[each.source]) for each in program.outputs})
+    outputs.counters = dict(job_run.totals)
+    for output in outputs.values():
+        output.counters = outputs.counters
+    return outputs.get("", outputs)
+
+
+def _as_pairs(records: Iterable[Any]) -> list[_Pair]:
     if isinstance(records, str | bytes | os.PathLike):
         raise TypeError(
             "records is a list of records, not a path or a text: "
             "for a file, pass Path(name).read_text().splitlines()"
         )
-    kreduce.params.clear()
-    kreduce.params.update(params or {})
-    steps = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job))).steps
-    pairs = [record if isinstance(record, tuple) else ("input", record) for record in records]
-    totals: dict[str, float] = {}
-    counters: dict[str, float] = {}
-    for number, step in enumerate(steps, 1):
-        for _ in range(step.rounds or 1):
-            kreduce._begin_task(counters)
-            pairs = _run_step(step, pairs)
-            counters = dict(kreduce._counts)
-            totals.update({name: totals.get(name, 0) + n for name, n in counters.items()})
-            kreduce._begin_task(counters)
-            if holds(step.until):
-                break
-        else:
-            if step.until:
-                message = f"step {number}: `until` did not hold after {step.rounds} rounds"
-                raise TaskError(Reason.NOT_CONVERGED, message)
-    output = Output(pairs)
-    output.counters = totals
-    return output
+    return [record if isinstance(record, tuple) else ("input", record) for record in records]
 
 
 def _load(job: str) -> ModuleType:
@@ -80,28 +87,121 @@ def _load(job: str) -> ModuleType:
     return importlib.reload(module) if module.__name__ in known else module
 
 
-def _run_step(step: Step, pairs: list[_Pair]) -> list[_Pair]:
-    if step.map_task:
-        pairs = _copies(step.map_task(iter(pairs)))
-    elif step.mapper:
-        pairs = [pair for key, value in pairs for pair in _copies(step.mapper(key, value))]
-    if not step.reduces:
-        return pairs
-    if step.combiner:
-        pairs = [pair for group in _groups(pairs) for pair in _combined(step.combiner, *group)]
-    if not step.reducer and not step.sort_values:
-        return sorted(pairs, key=lambda pair: encode_key(pair[0]))
-    reduced = []
-    for key, values in _groups(pairs):
-        if step.partitioner and step.partitioner(key, 1) != 0:
-            raise TaskError(Reason.JOB_ERROR, "the partitioner must return p with 0 <= p < n")
-        if step.sort_values:
-            values.sort(key=step.sort_values if callable(step.sort_values) else lambda value: value)
-        if step.reducer:
-            reduced += _copies(step.reducer(key, iter(values)))
+class _Run:
+    """Runs the steps one after another."""
+
+    def __init__(self, program: Program, inputs: dict[str, list[_Pair]]) -> None:
+        if set(inputs) != (needed := {input.name for input in program.inputs}):
+            example = ", ".join(f"{name!r}: [...]" for name in sorted(needed))
+            raise invalid_job(f"give the records of each input that the job reads: {{{example}}}")
+        self.totals = Counter[str]()
+        self.pairs = {Source(input): inputs[input.name] for input in program.inputs}
+        readers = chain(*([*step.sources, *step.side.values()] for step in program.steps))
+        sources = (*readers, *(output.source for output in program.outputs))
+        self.pairs |= {source: [] for source in sources if source.tag is not None}
+        self._counted: dict[Step, Counter[str]] = {}
+        for step in program.steps:
+            self._run_step(step)
+
+    def _run_step(self, step: Step) -> None:
+        task_state.side.clear()
+        task_state.side.update({name: self._side(step, name) for name in step.side})
+        before = Counter[str]()
+        for earlier in step.source_steps():
+            before.update(self._counted[earlier])
+        self._begin(step, before)
+        # What a Repeat reads besides the round before is mapped once.
+        own = range(1, len(step.sources)) if step.rounds else ()
+        fixed = [self._map(step, at, self._read(step.sources[at])) for at in own]
+        once, pairs = self._end(), self._read(step.sources[0])
+        for _ in range(step.rounds or 1):
+            self._begin(step, before)
+            mapped = [self._map(step, 0, pairs), *fixed]
+            for at in range(len(mapped), len(step.sources)):
+                mapped.append(self._map(step, at, self._read(step.sources[at])))
+            pairs = self._reduce(step, mapped)
+            before = self._end()
+            before.update(once)
+            self._begin(step, before)
+            if holds(step.until):
+                break
         else:
-            reduced += [(key, value) for value in values]
-    return reduced
+            if step.until:
+                message = f"step {step.name}: `until` did not hold after {step.rounds} rounds"
+                raise TaskError(Reason.NOT_CONVERGED, message)
+        self.pairs[Source(step)], self._counted[step] = pairs, before
+
+    def _begin(self, step: Step, before: Mapping[str, float]) -> None:
+        earlier = {w: self._counted[each] for each in step.ancestors() for w in each.written_as}
+        task_state.begin_task(before, earlier)
+
+    def _end(self) -> Counter[str]:
+        counted: Any = task_state.counts
+        self.totals.update(counted)
+        return Counter(counted)
+
+    def _read(self, source: Source) -> list[_Pair]:
+        """Each reader of a step has its own copy, which it may change."""
+        return (
+            self.pairs[source] if isinstance(source.origin, Input) else _copies(self.pairs[source])
+        )
+
+    def _side(self, step: Step, name: str) -> Any:
+        source, described = step.side[name], f"the side data {name!r} of {step.described}"
+        assert isinstance(source.origin, Step)
+        if source.origin.side_input is None:
+            return as_dict(self._read(source), described)
+        values = [value for _, value in self._read(source)]
+        if not (values and all(isinstance(value, dict) for value in values)):
+            return values
+        import pyarrow
+
+        from kreduce.formats.columns.rows import arrays_of
+
+        batches = [pyarrow.RecordBatch.from_struct_array(array) for array, _ in arrays_of(values)]
+        return as_table(batches, described)
+
+    def _map(self, step: Step, source: int, pairs: list[_Pair]) -> list[_Pair]:
+        if step.map_task:
+            pairs = self._untagged(step, step.map_task(iter(pairs)))
+        elif mapper := step.mappers[source]:
+            pairs = [new for pair in pairs for new in self._untagged(step, mapper(*pair))]
+        if step.combiner and step.reduces:
+            pairs = [pair for group in _groups(pairs) for pair in _combined(step.combiner, *group)]
+        return pairs
+
+    def _reduce(self, step: Step, sources: list[list[_Pair]]) -> list[_Pair]:
+        if not step.reduces:
+            return list(chain(*sources))
+        if not step.reducer:
+            sources = [list(chain(*sources))]
+            if not step.sort_values:
+                return sorted(sources[0], key=lambda pair: encode_key(pair[0]))
+        reduced = []
+        numbered = [(key, (at, v)) for at, pairs in enumerate(sources) for key, v in _copies(pairs)]
+        for key, values in _groups(numbered):
+            if step.partitioner and step.partitioner(key, 1) != 0:
+                raise TaskError(Reason.JOB_ERROR, "the partitioner must return p with 0 <= p < n")
+            lists = [[value for at, value in values if at == own] for own in range(len(sources))]
+            for each in lists if step.sort_values else ():
+                each.sort(key=step.sort_values if callable(step.sort_values) else lambda v: v)
+            if step.reducer:
+                reduced += self._untagged(step, step.reducer(key, *map(iter, lists)))
+            else:
+                reduced += [(key, value) for value in lists[0]]
+        return reduced
+
+    def _untagged(self, step: Step, yielded: Iterable[Any] | None) -> list[_Pair]:
+        """Sends the tagged pairs to their tags, and returns the others."""
+        plain = []
+        for pair in () if yielded is None else yielded:
+            if not isinstance(pair, Tagged):
+                plain += _copies([pair])
+            elif (tagged := self.pairs.get(Source(step, pair.tag))) is None or pair.tag is None:
+                raise job_error(UnreadTagError(pair.tag), step.described or "the job", str)
+            else:
+                tagged += _copies([pair.content])
+        return plain
 
 
 def _groups(pairs: list[_Pair]) -> Iterator[tuple[Any, list[Any]]]:

@@ -10,6 +10,7 @@ import json
 import sys
 from contextlib import suppress
 
+from kreduce.stages import slug
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, job_name, task_name
 from kreduce_cli.errors import say
 from kreduce_operator.kube.names import JOB_LABEL
@@ -29,7 +30,7 @@ def execute(args: argparse.Namespace) -> int:
     from kreduce.transfer.messages import GetLogs, Log
     from kreduce_cli.cluster.helper import JobStorage, NoClaimError
     from kreduce_cli.cluster.jobs import read_job
-    from kreduce_cli.job_status import check_task
+    from kreduce_cli.job_status import check_task, read_progress
 
     found = False
     with connect(args) as api:
@@ -37,7 +38,8 @@ def execute(args: argparse.Namespace) -> int:
         check_task(job, args.task)
         storage, uid = JobStorage(api, job), job["metadata"]["uid"]
         with suppress(NoClaimError), storage.open() as channel:
-            channel.send(GetLogs(storage.scratch, uid, args.task))
+            steps = [slug(step.name) for step in read_progress(job).steps]
+            channel.send(GetLogs(storage.scratch, uid, args.task, steps))
             for message in channel.until_done():
                 log, found = checked(message, Log), True
                 if args.json:

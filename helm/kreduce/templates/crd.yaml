@@ -155,7 +155,72 @@ spec:
                       Default: double.'
                 required:
                 - paths
-                description: What the job reads.
+                description: 'What the job reads: a graph''s Input().'
+              inputs:
+                description: What each Input(NAME) of a graph reads, by NAME. Each has the fields of input.
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    paths:
+                      description: 'Files, folders or globs. Relative: on the volume. Absolute: in the
+                        pod. Or s3://.'
+                      type: array
+                      items:
+                        type: string
+                        minLength: 1
+                      minItems: 1
+                    format:
+                      enum:
+                      - batches
+                      - blocks
+                      - bytes
+                      - csv
+                      - files
+                      - jsonl
+                      - lines
+                      - parquet
+                      - rows
+                      type: string
+                      description: 'What a record is. Default: the job''s input_format, or lines.'
+                    encoding:
+                      description: The encoding of text input, by its Python name.
+                      type: string
+                      minLength: 1
+                      default: utf-8
+                    splitSize:
+                      pattern: ^([0-9]+(?:\.[0-9]+)?)(k|Ki|[MGTP]i?)?$
+                      minimum: 1
+                      description: 'Input a map task gets, such as 64Mi. Default: by the input''s size
+                        and the workers.'
+                      x-kubernetes-int-or-string: true
+                    delimiter:
+                      type: string
+                      maxLength: 1
+                      minLength: 1
+                      description: 'What separates CSV cells. Default: a comma, or a tab in .tsv files.'
+                    header:
+                      type: array
+                      items:
+                        type: string
+                        minLength: 1
+                      minItems: 1
+                      description: The names of the columns of CSV files that have no header row.
+                    skipRows:
+                      type: integer
+                      minimum: 0
+                      description: Lines above the header, such as a title, to leave out of each CSV file.
+                    quoting:
+                      enum:
+                      - backslash
+                      - double
+                      - none
+                      type: string
+                      description: 'How a quote is written in a quoted CSV cell, or none for no quoting.
+                        Default: double.'
+                  required:
+                  - paths
+                maxProperties: 100
               output:
                 type: object
                 properties:
@@ -308,12 +373,13 @@ spec:
                 minimum: 0
                 description: Delete the job this long after it ended.
             required:
-            - input
             - output
             description: What to run, on what, and how.
             x-kubernetes-validations:
             - rule: '[has(self.app), has(self.code), has(self.streaming)].exists_one(given, given)'
               message: give exactly one of app, code and streaming
+            - rule: has(self.input) || has(self.inputs)
+              message: give input, or inputs
             - rule: 'has(self.app) ? has(oldSelf.app) && self.app == oldSelf.app : !has(oldSelf.app)'
               fieldPath: .app
               reason: FieldValueForbidden
@@ -340,6 +406,11 @@ spec:
               reason: FieldValueForbidden
               message: 'input is fixed once the job is made. To run it anew: kubectl replace --force -f
                 FILE'
+            - rule: 'has(self.inputs) ? has(oldSelf.inputs) && self.inputs == oldSelf.inputs : !has(oldSelf.inputs)'
+              fieldPath: .inputs
+              reason: FieldValueForbidden
+              message: 'inputs is fixed once the job is made. To run it anew: kubectl replace --force
+                -f FILE'
             - rule: 'has(self.output) ? has(oldSelf.output) && self.output == oldSelf.output : !has(oldSelf.output)'
               fieldPath: .output
               reason: FieldValueForbidden
@@ -461,9 +532,50 @@ spec:
                     running:
                       description: The tasks in progress. The rest are idle.
                       type: string
+                    step:
+                      description: The step that it belongs to.
+                      type: string
                   required:
                   - name
                   - total
+              steps:
+                description: The job's graph.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Its `name`, or that of its variable, or its number.
+                      type: string
+                    state:
+                      description: How far it is.
+                      enum:
+                      - Done
+                      - Failed
+                      - Running
+                      - Waiting
+                      type: string
+                    sources:
+                      description: 'What it reads: STEP, STEP[TAG] or input NAME.'
+                      type: array
+                      items:
+                        type: string
+                    side:
+                      description: What it has as side data.
+                      type: array
+                      items:
+                        type: string
+                    outputs:
+                      description: The outputs that it writes. An empty name is the only one.
+                      type: array
+                      items:
+                        type: string
+                    round:
+                      description: 'For a Repeat: the round that it is in, or ended with.'
+                      type: integer
+                  required:
+                  - name
+                  - state
               failures:
                 description: The last few failed attempts.
                 type: array

@@ -61,7 +61,9 @@ class Controller:
             self._tasks[key] = asyncio.create_task(job.run())
 
     def _writers(self, namespace: str) -> list[Writer]:
-        writers = (job.writer() for key, job in self.jobs.items() if key[0] == namespace)
+        writers = (
+            job.turn.writer(job.body) for key, job in self.jobs.items() if key[0] == namespace
+        )
         return [writer for writer in writers if writer]
 
     # For the gRPC service
@@ -70,10 +72,10 @@ class Controller:
         self.cluster.called.set()
         pod = await self._identities.pod_of(token)
         if pod and not diagnosis.ending(pod) and (job := self.jobs.get(job_key(pod))):
-            if not (job.coordinator and job.crew):
+            if not job.running:
                 raise NotReadyError("this operator process is not running the job")
-            if job.crew.admits(pod):
-                return Caller(job.coordinator, pod["metadata"]["name"])
+            if job.running.crew.admits(pod):
+                return Caller(job.running.coordinator, pod["metadata"]["name"])
         metrics.REFUSED.inc()
         return None
 
@@ -100,7 +102,7 @@ class Controller:
     async def _relist(self) -> None:
         await self.cluster.relist()
         self._identities.forget_old()
-        ended = [job for job in self.jobs.values() if job.coordinator and not job.crew]
+        ended = [job for job in self.jobs.values() if job.coordinator and not job.running]
         ended.sort(key=lambda job: job.body.get("status", {}).get("completionTime", ""))
         for job in ended[:-KEPT_TIMELINES]:
             job.coordinator = None
@@ -125,7 +127,7 @@ class Controller:
             metrics.JOBS.labels(phase).set(phases[phase])
         metrics.STALLED.clear()
         for body in bodies:
-            if stalled := status.read_standing(body).holding("Stalled"):
+            if stalled := status.read_facts(body).holding("Stalled"):
                 metrics.STALLED.labels(stalled.reason).inc()
         metrics.PODS.set(len(self.cluster.pods.by_uid))
 

@@ -148,7 +148,7 @@ class Crew:
         if cause.reason == Reason.OPERATOR_UNREACHABLE:
             self._cluster.suspect(member.pod["spec"]["nodeName"])
             return  # a network may come back, so it has until startTimeoutSeconds
-        never_worked = self._coordinator.scheduler.pipeline.route is None
+        never_worked = not self._coordinator.is_planned
         hopeless = never_worked and (
             cause.reason == Reason.BAD_IMAGE or self._false_starts >= MAX_FALSE_STARTS
         )
@@ -205,7 +205,7 @@ class Crew:
         wanted = coordinator.wanted_workers
         most = coordinator.settings.spec.workers if wanted else 0
         if len(live := self._live()) > most:
-            busy = {attempt.worker for attempt in coordinator.scheduler.stage.attempts()}
+            busy = coordinator.busy_workers
             live.sort(key=lambda m: (m.pod["metadata"]["name"] not in busy, not m.joined))
             for member in live[most:]:
                 self._dismiss(member, Cause(Reason.WORKER_LOST, "the job has fewer workers now"))
@@ -238,7 +238,7 @@ class Crew:
                     certificate=cluster.certificate,
                     claim=claim,
                     image=self._image.reference,
-                    planned=self._coordinator.scheduler.pipeline.route is not None,
+                    planned=self._coordinator.is_planned,
                     avoid=cluster.suspects(),
                 )
                 url = path("pods", self._key[0])

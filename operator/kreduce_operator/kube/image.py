@@ -1,8 +1,11 @@
 """Keeps a job's workers on the image that the first of them ran, though its tag may move."""
 
 from kreduce.reasons import Reason
+from kreduce.spec import Spec
+from kreduce_operator.kube.config import Config
 from kreduce_operator.kube.diagnosis import Cause
 from kreduce_operator.kube.names import CONTAINER, Manifest
+from kreduce_operator.kube.status import ClusterFacts
 from kreduce_operator.kube.templates import worker_container
 
 
@@ -47,6 +50,14 @@ class JobImage:
     def _must_match(self, pod: Manifest) -> bool:
         # A chart upgrade may move the chart's tag. Workers then check the job's code themselves.
         return self._is_the_jobs_own and "@" not in worker_container(pod)["image"]
+
+
+def image_of(spec: Spec, facts: ClusterFacts, config: Config, pods: list[Manifest]) -> JobImage:
+    own = worker_container(spec.template or {}).get("image") or spec.image
+    charts = worker_container(config.template).get("image") or config.image
+    # A job that the first release began has no image in its status, but may have pods.
+    name = facts.image or own or (worker_container(pods[0])["image"] if pods else charts)
+    return JobImage(name, facts.image_id, is_the_jobs_own=bool(own))
 
 
 def _id_of(pod: Manifest) -> str:

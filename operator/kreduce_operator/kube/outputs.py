@@ -1,10 +1,12 @@
 """One writer an output."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from kreduce.reasons import Reason
-from kreduce_operator.kube import names
+from kreduce_operator.kube import names, pods
+from kreduce_operator.kube.cluster import Cluster
 from kreduce_operator.kube.diagnosis import Cause, has_stopped
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.kube.places import overlap
@@ -20,14 +22,49 @@ class Writer(NamedTuple):
     output: str
 
 
-def output_holder(job: Writer, others: Iterable[Writer], pods: Iterable[Manifest]) -> Cause | None:
+class OutputTurn:
+    """One job's place in the queue for its output."""
+
+    def __init__(
+        self, cluster: Cluster, job: Manifest, writers: Callable[[str], Iterable[Writer]]
+    ) -> None:
+        """`writers` gives those of a namespace."""
+        self.has_come: bool = job.get("status", {}).get("holdsOutput", False)
+        self._cluster = cluster
+        self._writers = writers
+        self._output = None
+        with suppress(ValueError):  # the job's first pass reports it
+            self._output = pods.read_spec(job, cluster.config)[1].output
+
+    def writer(self, job: Manifest) -> Writer | None:
+        meta = job["metadata"]
+        if not self._output or "completionTime" in job.get("status", {}):
+            return None
+        identity = meta["creationTimestamp"], meta["name"], meta["uid"]
+        return Writer(not self.has_come, *identity, self._output)
+
+    def wait_for(self, job: Manifest) -> Cause | None:
+        """Takes the turn, or returns who has it."""
+        self.has_come |= job.get("status", {}).get("holdsOutput", False)
+        if self.has_come or not (own := self.writer(job)):
+            return None
+        namespace = job["metadata"]["namespace"]
+        neighbours = self._cluster.pods.in_namespace(namespace)
+        holder = output_holder(own, self._writers(namespace), neighbours)
+        self.has_come = not holder
+        return holder
+
+
+def output_holder(
+    job: Writer, others: Iterable[Writer], workers: Iterable[Manifest]
+) -> Cause | None:
     """Who, among the jobs and worker pods of the namespace, keeps `job` from its output."""
     if ahead := [other for other in others if other < job and overlap(other.output, job.output)]:
         first = min(ahead)
         return Cause(
             Reason.OUTPUT_BUSY, f"waiting for job {first.name}, which writes {first.output}"
         )
-    for pod in pods:
+    for pod in workers:
         meta = pod["metadata"]
         output = meta.get("annotations", {}).get(names.OUTPUT_ANNOTATION)
         foreign = meta["labels"][names.JOB_LABEL] != job.uid

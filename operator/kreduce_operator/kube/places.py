@@ -44,7 +44,7 @@ class Places:
         self.output = self._lasting(output, "output.path")
         self._lasting(self.scratch, "storage.scratch")
 
-        paths = [*map(_absolute, spec.input.paths), output, self.scratch]
+        paths = [*map(_absolute, spec.input_paths), output, self.scratch]
         self.need_claim = any(self._mount_of(path) == VOLUME_PATH for path in paths)
         self.claim = None
         if (self.need_claim or spec.storage.claim_name) and VOLUME_PATH not in self._mounts:

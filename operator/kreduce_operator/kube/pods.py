@@ -7,6 +7,7 @@ from collections.abc import Collection
 import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
+from kreduce.quantity import show_size
 from kreduce.settings import JobSettings
 from kreduce.spec import DEFAULT_CLAIM, Spec
 from kreduce_operator.kube import names
@@ -15,6 +16,7 @@ from kreduce_operator.kube.names import Manifest
 from kreduce_operator.kube.places import Places
 from kreduce_operator.kube.templates import merge, worker_container
 
+MAX_SPEC_BYTES = 700 << 10  # etcd takes 1.5 MB, and the status needs the rest
 USER = 65532
 HOSTNAME = "kubernetes.io/hostname"
 TOKEN_FOLDER = "/var/run/kreduce/identity"
@@ -152,7 +154,7 @@ def user_template(spec: Spec, config: Config) -> Manifest:
 
 
 def worker_resources(template: Manifest, defaults: Manifest) -> Manifest:
-    """Half a default would clash with the user's half, so a resource they name gets none."""
+    """A default limit could be below the user's request, so take both or neither."""
     given: Manifest = worker_container(template).get("resources") or {}
     named = {*given.get("requests", {}), *given.get("limits", {})}
     rest = {
@@ -238,12 +240,18 @@ def claim_of(job: Manifest, places: Places) -> str | None:
     return None if filled_in else places.claim
 
 
-def check(job: Manifest, spec: Spec, config: Config) -> Places:
-    """The CRD takes anything as a template, so this tries all that is made from one."""
-    try:
+def read_spec(job: Manifest, config: Config) -> tuple[Spec, Places]:
+    """Raises ValueError for a job that could never run."""
+    if (size := len(msgspec.json.encode(job["spec"]))) > MAX_SPEC_BYTES:
+        raise ValueError(
+            f"the spec has {show_size(size)}, and may have {show_size(MAX_SPEC_BYTES)}:"
+            " name folders or globs in place of files, and put data on the claim"
+        )
+    spec = msgspec.convert(job["spec"], Spec)
+    try:  # the CRD takes anything as a template, so this tries all that is made from one
         worker_pod(job, spec, config, suffix="", certificate="", claim=None)
         job_settings("", "", spec, config)
     except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
         message = f"template is not a pod template, or resources are not amounts: {error!r}"
         raise ValueError(message) from error
-    return Places(spec, user_template(spec, config))
+    return spec, Places(spec, user_template(spec, config))

@@ -6,12 +6,13 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from kreduce.reasons import Reason
 from kreduce.spec import doc
+from kreduce_operator.kube import checkpoint_text
 from kreduce_operator.kube.diagnosis import Cause
 from kreduce_operator.kube.names import Manifest
 from kreduce_operator.messages import one_line
 from kreduce_operator.progress import Progress
-from kreduce_operator.scheduler.checkpoint import FORMAT
 
 
 class Condition(Struct, rename="camel"):
@@ -22,7 +23,9 @@ class Condition(Struct, rename="camel"):
     last_transition_time: Annotated[datetime, doc("When `status` last changed.")]
 
 
-class Standing(Struct, rename="camel", omit_defaults=True):
+class ClusterFacts(Struct, rename="camel", omit_defaults=True):
+    """The fields of the status that the coordinator does not know."""
+
     workers: Annotated[int | None, doc("The workers that are in touch with the operator.")] = None
     conditions: Annotated[list[Condition], doc("Each appears once it has first held.")] = []
     start_time: Annotated[datetime | None, doc("When the job started or was last resumed.")] = None
@@ -51,8 +54,8 @@ def seconds_since(moment: datetime) -> float:
     return (datetime.now(UTC) - moment).total_seconds()
 
 
-def read_standing(job: Manifest) -> Standing:
-    return msgspec.convert(job.get("status", {}), Standing)
+def read_facts(job: Manifest) -> ClusterFacts:
+    return msgspec.convert(job.get("status", {}), ClusterFacts)
 
 
 def read_progress(job: Manifest) -> Progress | None:
@@ -60,20 +63,18 @@ def read_progress(job: Manifest) -> Progress | None:
     status = job.get("status", {})
     if "checkpoint" not in status:
         return None
-    checkpoint = msgspec.json.decode(status["checkpoint"])
-    if checkpoint["format"] > FORMAT:
-        raise ValueError(f"its status has format {checkpoint['format']}")
+    checkpoint = checkpoint_text.decode(status["checkpoint"])
     return msgspec.convert(status | {"checkpoint": checkpoint}, Progress)
 
 
-def _set(standing: Standing, kind: str, holds: bool, reason: str, message: str = "") -> None:
-    old = next((each for each in standing.conditions if each.type == kind), None)
+def _set(facts: ClusterFacts, kind: str, holds: bool, reason: str, message: str = "") -> None:
+    old = next((each for each in facts.conditions if each.type == kind), None)
     status: Literal["True", "False"] = "True" if holds else "False"
     if old or holds:
         since = old.last_transition_time if old and old.status == status else now()
         new = Condition(kind, status, str(reason), one_line(message), since)
-        standing.conditions = [new if each is old else each for each in standing.conditions]
-        standing.conditions += [] if old else [new]
+        facts.conditions = [new if each is old else each for each in facts.conditions]
+        facts.conditions += [] if old else [new]
 
 
 def compose(
@@ -86,42 +87,48 @@ def compose(
     kept: Manifest,
 ) -> Manifest:
     """`kept` holds the fields that are fixed when the job begins."""
-    standing = read_standing(job)
+    facts = read_facts(job)
     verdict, suspended = progress.checkpoint.verdict, progress.phase == "Suspended"
     message = progress.message
     if stall and not verdict and not suspended:
         message = one_line(stall.message)
-        _set(standing, "Stalled", True, stall.reason, message)
+        _set(facts, "Stalled", True, stall.reason, message)
     else:
-        _set(standing, "Stalled", False, "NotWaiting")
+        _set(facts, "Stalled", False, "NotWaiting")
     if suspended:
         message = "suspended: set spec.suspend to false to go on"
-        _set(standing, "Suspended", True, "Suspended", message)
+        _set(facts, "Suspended", True, "Suspended", message)
     else:
-        _set(standing, "Suspended", False, "Resumed")
+        _set(facts, "Suspended", False, "Resumed")
     if verdict:
         kind = "Complete" if verdict.succeeded else "Failed"
-        _set(standing, kind, True, verdict.reason, verdict.message or "the output is complete")
-        standing.completion_time = standing.completion_time or now()
-    standing.start_time = None if suspended else standing.start_time or now()
-    standing.workers = 0 if verdict or suspended else workers
-    standing.holds_output = holds_output and not verdict
-    standing.epoch = progress.checkpoint.epoch
+        _set(facts, kind, True, verdict.reason, verdict.message or "the output is complete")
+        facts.completion_time = facts.completion_time or now()
+    facts.start_time = None if suspended else facts.start_time or now()
+    facts.workers = 0 if verdict or suspended else workers
+    facts.holds_output = holds_output and not verdict
+    facts.epoch = progress.checkpoint.epoch
 
-    # As text, the checkpoint comes back exactly: the API server would turn 2.0 into 2.
-    checkpoint = msgspec.json.encode(progress.checkpoint).decode()
-    fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(standing)
+    checkpoint = checkpoint_text.encode(progress.checkpoint)
+    fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(facts)
     return fields | kept | {"message": message, "checkpoint": checkpoint}
 
 
-def compose_refusal(job: Manifest, kind: Literal["Failed", "Stalled"], cause: Cause) -> Manifest:
+def compose_refusal(job: Manifest, error: ValueError) -> Manifest:
     """The status of a job for which no coordinator can be made."""
-    standing = read_standing(job)
-    _set(standing, kind, True, cause.reason, cause.message)
+    facts = read_facts(job)
+    if facts.epoch:  # some operator could run it
+        kind, cause = (
+            "Stalled",
+            Cause(Reason.OPERATOR_TOO_OLD, f"upgrade kreduce to go on: {error}"),
+        )
+    else:
+        kind, cause = "Failed", Cause(Reason.INVALID_JOB, str(error))
+    _set(facts, kind, True, cause.reason, cause.message)
     fields: Manifest = job.get("status", {}) | {"message": one_line(cause.message)}
     if kind == "Failed":
-        fields["phase"], standing.completion_time = "Failed", now()
-    fields.update(msgspec.to_builtins(standing))
+        fields["phase"], facts.completion_time = "Failed", now()
+    fields.update(msgspec.to_builtins(facts))
     return fields
 
 

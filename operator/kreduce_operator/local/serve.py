@@ -15,6 +15,7 @@ from kreduce.settings import JobSettings
 from kreduce_operator.coordinator import Coordinator
 from kreduce_operator.local.job import ListenError, LocalJob
 from kreduce_operator.local.pool import Pool
+from kreduce_operator.scheduler.time_limits import Situation
 from kreduce_operator.service import Caller, make_server
 
 LOOK_SECONDS = 0.1
@@ -88,8 +89,7 @@ def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
 
 
 async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
-    deadline = job.spec.active_deadline_seconds
-    started = next_look = attended = time.monotonic()
+    started = next_look = time.monotonic()
     failed_starts, deserted = 0, True
     while not coordinator.finished:
         now = time.monotonic()
@@ -118,17 +118,12 @@ async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
             pool.grow(min(job.workers, coordinator.wanted_workers))
         for name in pool.workers:
             coordinator.worker_started(name)
-        if pool.workers or coordinator.workers:
-            attended, deserted = now, False
+        if attended := bool(pool.workers or coordinator.workers):
+            deserted = False
         elif not (deserted or coordinator.verdict):
             deserted = True
             job.say("no worker is left: waiting for one to join")
-        if now - attended > job.spec.start_timeout_seconds:
-            message = f"no worker for {job.spec.start_timeout_seconds} s (startTimeoutSeconds)"
-            coordinator.abort(Reason.START_TIMEOUT, message)
-        if deadline and now - started > deadline:
-            message = f"still running after {deadline} s (activeDeadlineSeconds)"
-            coordinator.abort(Reason.DEADLINE_EXCEEDED, message)
+        coordinator.check_time(Situation(now - started, is_held_up=not attended))
 
         if not coordinator.finished:
             with contextlib.suppress(TimeoutError):

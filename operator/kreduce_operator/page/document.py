@@ -5,7 +5,7 @@ import hashlib
 from importlib.resources import files
 from string import Template
 
-SCRIPTS = ("elements.js", "timeline.js", "panels.js", "main.js")
+SCRIPTS = ("elements.js", "timeline.js", "graph.js", "panels.js", "main.js")
 
 
 def live_page() -> str:

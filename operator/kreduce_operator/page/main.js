@@ -28,6 +28,7 @@ function render() {
   byId("unzoom").hidden = !view.zoom;
   redraw("heading", { name, phase, message, warnings }, drawHeading);
   redraw("figures", figuresOf(job, attempts), drawFigures);
+  redraw("graph", job.steps, drawGraph);
   redraw("timeline", chart, () => drawTimeline(chart, (zoom) => choose({ zoom })));
   redraw("stages", { stages, skew }, drawStages);
   redraw("sizes", sizesOf(attempts, view.stage), (sizes) =>

@@ -47,7 +47,10 @@ def _detail(name: str, job: Job) -> dict[str, object]:
     status = job.status
     return {
         **_summary(name, job),
-        **{field: status.get(field, []) for field in ("stages", "failures", "skew", "warnings")},
+        **{
+            field: status.get(field, [])
+            for field in ("steps", "stages", "failures", "skew", "warnings")
+        },
         "message": status.get("message", ""),
         # As text, because JavaScript would round a 64-bit integer.
         "counters": [(key, f"{n:,}") for key, n in sorted(status.get("counters", {}).items())],

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kreduce.stages import StageGraph
 from kreduce_operator.scheduler.checkpoint import Counters
-from kreduce_operator.scheduler.route import Route
 
 
 class AttemptId(NamedTuple):
@@ -33,8 +33,8 @@ class Attempt:
 class Success:
     counters: Counters = field(default_factory=dict)
     empty: bool = False  # it wrote no file
-    route: Route | None = None
-    converged: bool = False
+    graph: StageGraph | None = None  # from the plan
+    ends_loop: bool = False
     bytes_read: int = 0
     warnings: Mapping[str, str] = field(default_factory=dict)  # a line for each kind
 

@@ -2,31 +2,32 @@
 
 from msgspec import Struct
 
-from kreduce_operator.scheduler.route import Position, Route
+from kreduce.stages import StageGraph
 
 Counters = dict[str, int | float]
-FORMAT = 1
+FORMAT = 2
 
 
 class SavedStage(Struct, omit_defaults=True):
-    position: Position
+    node: int = 0
+    round: int = 0  # from 1 in a loop
     generation: int = 0
     winners: dict[str, str] = {}  # attempt -> index ranges
     charged: dict[str, str] = {}  # number of failures -> index ranges
     running: str = ""
-    empty: str = ""  # winners without a file, as a bitmap in hex: a filter would shatter ranges
+    # The winners without a file, as a bitmap in hex. They may be scattered, and ranges would
+    # then be longer.
+    empty: str = ""
     median: float | None = None  # the seconds that a task took
     counters: Counters = {}
+    deleted: bool = False  # its files
+    retired: bool = False  # complete, and only its counters are kept
 
 
-class Past(Struct, rename="camel", omit_defaults=True):
-    """What is left of the stages that nothing can need again."""
-
-    totals: list[tuple[Position, int]] = []  # all rounds of a Repeat stand under its latest
-    counters: Counters = {}
-    last_counters: Counters = {}  # of its last step or round
-    last_stages: list[str] = []  # whose files may not have been removed yet
-    first_map: dict[str, str] = {}  # the winners that wrote down the skipped records
+class LoopState(Struct, omit_defaults=True):
+    ended: int = 0  # its last round, once that is known
+    folded: int = 0  # the latest round whose stages have been forgotten
+    counters: Counters = {}  # of those rounds
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -39,12 +40,13 @@ class Checkpoint(Struct, kw_only=True, omit_defaults=True):
     format: int
     epoch: int
     generation: int = 0
-    route: Route | None = None
-    stages: list[SavedStage]
-    past: Past
+    graph: StageGraph = StageGraph()
+    stages: list[SavedStage] = []
+    loops: dict[int, LoopState] = {}  # by the loop's first stage
+    deleting: list[str] = []  # the stages whose files the present stage deletes
+    committing: bool = False
     verdict: Verdict | None = None
     cleaned: bool = False
-    committing: bool = False
     warnings: dict[str, str] = {}
 
 

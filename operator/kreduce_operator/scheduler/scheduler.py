@@ -1,18 +1,20 @@
 """Who runs which task, and what follows when an attempt ends or a worker goes silent."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from kreduce.cautions import MOST_WARNINGS
 from kreduce.reasons import FATAL, Reason
 from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
+from kreduce.stages import CLEAN, PLAN, Node
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Ending, Failure, Outcome, Success
-from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, Past, SavedStage, Verdict
+from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
+from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.outage import Outage
-from kreduce_operator.scheduler.pipeline import Pipeline
 from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
-from kreduce_operator.scheduler.route import Kind, Position
 from kreduce_operator.scheduler.stage import Stage
+from kreduce_operator.scheduler.time_limits import Situation, TimeLimits
 
 ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what they run
 SHUN_SECONDS = 30.0  # how long a failed task waits for a worker that has not failed it
@@ -27,12 +29,10 @@ _HOW_TO_FINISH = "; if the commit had begun, its parts are kept, and `kreduce co
 
 class Scheduler:
     def __init__(self, spec: Spec, checkpoint: Checkpoint | None, now: float) -> None:
-        checkpoint = checkpoint or Checkpoint(
-            format=FORMAT, epoch=0, stages=[SavedStage(Position(Kind.PLAN))], past=Past()
-        )
+        checkpoint = checkpoint or Checkpoint(format=FORMAT, epoch=0)
         self.spec = spec
         self.epoch = checkpoint.epoch + 1
-        self.pipeline = Pipeline(checkpoint, hold_until=now + ADOPTION_SECONDS)
+        self.history = History(checkpoint, hold_until=now + ADOPTION_SECONDS)
         self.verdict = checkpoint.verdict
         self.cleaned = checkpoint.cleaned
         self.warnings = dict(checkpoint.warnings)
@@ -42,9 +42,12 @@ class Scheduler:
         self.endings: list[Ending] = []  # for the caller to take
         self.version = 1  # counts changes that are worth saving
         self.gate = 1  # no task is handed out until this version has been saved
+        self.openings = 0  # counts the events after which a waiting worker may get a task
         self._saved_version = 0
-        self._clean = Stage(SavedStage(Position(Kind.CLEAN)), 1)
-        self._wrote_files = bool(checkpoint.route or checkpoint.stages[0].running)
+        self._clean = Stage(Node(CLEAN), SavedStage())
+        self._limits = TimeLimits(now)
+        self._losses: Counter[tuple[str, int]] = Counter()  # of each task's file
+        self._wrote_files = self.is_planned or any(saved.running for saved in checkpoint.stages)
         # Only here can an earlier coordinator have given out the same input as this one would.
         self._resumed = self.stage
         self._adopted: set[AttemptId] = set()
@@ -53,7 +56,11 @@ class Scheduler:
     @property
     def stage(self) -> Stage:
         """The only stage that has attempts."""
-        return self._clean if self.verdict else self.pipeline.stages[-1]
+        return self._clean if self.verdict else self.history.current
+
+    @property
+    def is_planned(self) -> bool:
+        return len(self.history.graph.nodes) > 1
 
     @property
     def suspended(self) -> bool:
@@ -67,10 +74,10 @@ class Scheduler:
     def finished(self) -> bool:
         return self.cleaned and not self.must_save
 
-    @property
-    def may_assign(self) -> bool:
+    def has_work(self, now: float) -> bool:
+        """Whether `assign` may have a task for some worker."""
         held = self.must_save or self.suspended or self.cleaned
-        return not held and (self.stage.idle > 0 or bool(self._stragglers))
+        return not held and (self.stage.has_due_task(now) or bool(self._stragglers))
 
     # Saving
 
@@ -78,10 +85,11 @@ class Scheduler:
         return Checkpoint(
             format=FORMAT,
             epoch=self.epoch,
-            generation=self.pipeline.generation,
-            route=self.pipeline.route,
-            stages=[stage.save() for stage in self.pipeline.stages],
-            past=self.pipeline.past,
+            generation=self.history.generation,
+            graph=self.history.graph,
+            stages=[stage.save() for stage in self.history.stages.values()],
+            loops=dict(self.history.loops),
+            deleting=list(self.history.deleting),
             verdict=self.verdict,
             cleaned=self.cleaned,
             committing=self.committing,
@@ -89,6 +97,7 @@ class Scheduler:
         )
 
     def saved(self, version: int) -> None:
+        self.openings += self.must_save
         self._saved_version = max(self._saved_version, version)
 
     def _save_first(self) -> None:
@@ -101,8 +110,13 @@ class Scheduler:
         if spec != self.spec:
             self.spec = spec
             self.version += 1
+            self.openings += 1
         if self.suspended:
             self._cancel_all(now)
+
+    def check_time(self, situation: Situation, now: float) -> None:
+        if passed := self._limits.check(self.spec, situation, now):
+            self.abort(*passed, now)
 
     def abort(self, reason: str, message: str, now: float) -> None:
         """Fails the job. Impatience does not stop a commit, which would leave half an output."""
@@ -115,10 +129,10 @@ class Scheduler:
     # What workers do
 
     def assign(self, worker: str, now: float) -> Attempt | None:
-        if not self.may_assign:
+        if not self.has_work(now):
             return None
         stage = self.stage
-        if stage.position.kind is Kind.COMMIT and not self.committing:
+        if stage.node.commits and not self.committing:
             self.committing = True
             self._save_first()  # so that the next coordinator, too, lets it finish
             return None
@@ -209,7 +223,7 @@ class Scheduler:
             elif timeout and attempt.heard - attempt.advanced > timeout:
                 message = f"no progress for {timeout} s (taskTimeoutSeconds)"
                 self._fail(attempt, Failure(Reason.TASK_TIMEOUT, message, attempt.place), now)
-        backups = self.spec.backup_tasks and self.stage.position.makes_pairs
+        backups = self.spec.backup_tasks and self.stage.node.moves_data
         self._stragglers = self.stage.stragglers(now) if backups else []
         return silent
 
@@ -247,6 +261,7 @@ class Scheduler:
     def _end(self, attempt: Attempt, outcome: Outcome, now: float, delay: float = 0.0) -> None:
         self.stage.stop(attempt, not_before=now + delay)
         self.endings.append(Ending(attempt, now, outcome))
+        self.openings += not isinstance(outcome, Success)
         self.version += 1
 
     def _cancel_all(self, now: float) -> None:
@@ -270,7 +285,7 @@ class Scheduler:
             self._leave(stage, success, now)
 
     def _counter_problem(self) -> str | None:
-        counters = self.pipeline.counters()
+        counters = self.history.counters()
         if sum(not name.startswith("kreduce.") for name in counters) > MAX_COUNTERS:
             return f"a job may have {MAX_COUNTERS} counters: yield pairs for more totals than that"
         for name, value in counters.items():
@@ -279,27 +294,21 @@ class Scheduler:
         return None
 
     def _leave(self, stage: Stage, last: Success, now: float) -> None:
-        pipeline, position = self.pipeline, stage.position
-        if position.kind is Kind.PLAN:
-            pipeline.route = last.route
-        if position.kind is Kind.CLEAN:
+        history = self.history
+        if stage.name == PLAN and last.graph:
+            history.begin(last.graph)
+        if stage is self._clean:
             self.cleaned = True
-        elif position.kind is Kind.COMMIT:
-            self._conclude(Verdict(True, "Completed"), now)
-        elif position.kind is Kind.UNTIL and not last.converged and self._last_round(position):
-            message = f"step {position.step}: until is still false after {position.round} rounds"
+        elif history.is_last_chance and not last.ends_loop:
+            message = f"step {stage.node.step}: until is still false after {stage.round} rounds"
             self.abort(Reason.NOT_CONVERGED, f"{message} (at_most)", now)
-        else:
-            pipeline.advance(last.converged)
+        elif not history.advance(last.ends_loop):
+            self._conclude(Verdict(True, "Completed"), now)
         self._save_first()
-
-    def _last_round(self, position: Position) -> bool:
-        assert self.pipeline.route
-        return position.round == self.pipeline.route.steps[position.step - 1].rounds
 
     def _fail(self, attempt: Attempt, failure: Failure, now: float) -> None:
         stage, task = self.stage, attempt.id.task
-        owner = self.pipeline.named(failure.lost_stage)
+        owner = self.history.named(failure.lost_stage)
         lost = [t for t, name in failure.lost.items() if owner and owner.winners.get(t) == name]
         if owner and lost and not self.verdict:
             self._end(attempt, failure, now)
@@ -338,18 +347,16 @@ class Scheduler:
             self.abort(Reason.STORAGE_AWAY, message, now)
 
     def _remake(self, owner: Stage, tasks: list[int], failure: Failure, now: float) -> None:
-        owner.losses.update(tasks)
-        if not self.pipeline.can_remake(owner):
-            why = f"the input of {owner.name} has been freed, so it cannot be made again"
-        elif max(owner.losses[task] for task in tasks) >= MAX_LOSSES:
+        losses = [(owner.name, task) for task in tasks]
+        self._losses.update(losses)
+        if max(map(self._losses.__getitem__, losses)) >= MAX_LOSSES:
             why = f"it was lost {MAX_LOSSES} times: do all workers share the same storage?"
-        else:
-            self._cancel_all(now)
-            self.pipeline.roll_back(owner, tasks)
-            self.committing = False
-            self._save_first()
+            self.abort(Reason.FILE_LOST, f"{failure.message}; {why}", now)
             return
-        self.abort(Reason.FILE_LOST, f"{failure.message}; {why}", now)
+        self._cancel_all(now)
+        self.history.roll_back(owner, tasks)
+        self.committing = False
+        self._save_first()
 
     def _conclude(self, verdict: Verdict, now: float) -> None:
         self._cancel_all(now)

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from kreduce.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
+from kreduce.stages import Node, run_name
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Success
 from kreduce_operator.scheduler.checkpoint import Counters, SavedStage, add_counters
 
@@ -13,12 +14,16 @@ BACKUP_AFTER_MEDIANS = 2
 
 
 class Stage:
-    def __init__(self, saved: SavedStage, total: int, hold_until: float = 0.0) -> None:
+    def __init__(self, node: Node, saved: SavedStage, hold_until: float = 0.0) -> None:
         """Tasks that were running are held back until `hold_until`, for workers to claim them."""
-        self.position = saved.position
-        self.name = saved.position.name
+        self.node = node
+        self.round = saved.round
+        self.name = run_name(node.name, saved.round)
         self.generation = saved.generation
-        self.total = total
+        self.total = node.tasks_in(saved.round)
+        self.deleted = saved.deleted  # its files
+        self.retired = saved.retired
+        self._index = saved.node
         self.winners = ungroup_ranges(saved.winners)
         bits = reversed(f"{int(saved.empty or '0', 16):b}")
         self.empty = {task for task, bit in enumerate(bits) if bit == "1"}
@@ -28,19 +33,20 @@ class Stage:
         self.suspects: set[int] = set()  # were running when a worker died
         self.failed_on: dict[int, set[str]] = {}
         self.disruptions: Counter[int] = Counter()  # how often a task's worker went away
-        self.losses: Counter[int] = Counter()  # how often its file was lost
         self._by_worker: dict[str, dict[AttemptId, Attempt]] = {}
         self._inherited = saved.counters  # of the winners in `saved`, known only as a sum
         self._own: dict[int, Counters] = {}  # of each winner since
         self._tries: Counter[int] = Counter()
         self._durations = [] if saved.median is None else [saved.median]
         self._again = dict.fromkeys(from_ranges(saved.running), hold_until)  # task -> not before
-        self._fresh = deque(task for task in range(total) if task not in self._again)
+        unfinished = () if self.complete else range(self.total)
+        self._fresh = deque(task for task in unfinished if task not in self._again)
 
     def save(self) -> SavedStage:
         bits = "".join("01"[task in self.empty] for task in range(self.total if self.empty else 0))
         return SavedStage(
-            self.position,
+            self._index,
+            self.round,
             self.generation,
             winners=group_ranges(self.winners),
             charged=group_ranges(self.charged),
@@ -48,15 +54,21 @@ class Stage:
             empty=f"{int(bits[::-1], 2):x}" if bits else "",
             median=round(self._median, 1) if self._durations else None,
             counters=self.counters,
+            deleted=self.deleted,
+            retired=self.retired,
         )
 
     @property
     def complete(self) -> bool:
-        return len(self.winners) == self.total
+        return self.done == self.total
+
+    @property
+    def done(self) -> int:
+        return self.total if self.retired else len(self.winners)
 
     @property
     def idle(self) -> int:
-        return self.total - len(self.winners) - len(self.running)
+        return self.total - self.done - len(self.running)
 
     @property
     def _median(self) -> float:
@@ -70,6 +82,10 @@ class Stage:
 
     def find(self, id: AttemptId) -> Attempt | None:
         return self.running.get(id.task, {}).get(id.name) if id.stage == self.name else None
+
+    def has_due_task(self, now: float) -> bool:
+        waiting = len(self._again)
+        return self.idle > waiting or any(due <= now for due in self._again.values())
 
     def take_retry(self, now: float, suits: Callable[[int, float], bool]) -> int | None:
         """A task that has run before. `suits` is asked with the seconds that it has waited."""
@@ -130,6 +146,12 @@ class Stage:
             self.empty.discard(task)
             self._fresh.append(task)
         self.counters = add_counters(self._inherited, *self._own.values())
+
+    def retire(self) -> None:
+        """Forgets all but the counters, which keeps the checkpoint small."""
+        self.retired = True
+        for record in (self.winners, self.empty, self._own, self._tries, self._durations):
+            record.clear()
 
     def stragglers(self, now: float) -> list[Attempt]:
         """The attempts that deserve a backup, the slowest first."""

@@ -3,11 +3,12 @@
 It knows nothing of files, tasks or jobs. docs/data-path.md describes the encodings.
 """
 
-from kreduce.core.errors import DamagedError, PairError
+from kreduce.core.errors import DamagedError, PairError, UnreadTagError
 from kreduce.core.native import (
     BlockSink,
     Caller,
     CallSink,
+    CoGroups,
     Copier,
     Cursor,
     Grouper,
@@ -15,6 +16,7 @@ from kreduce.core.native import (
     Merge,
     Once,
     Pairs,
+    Router,
     Sink,
     Sorted,
     TextSink,
@@ -27,6 +29,7 @@ __all__ = [
     "BlockSink",
     "CallSink",
     "Caller",
+    "CoGroups",
     "Copier",
     "Cursor",
     "DamagedError",
@@ -36,9 +39,11 @@ __all__ = [
     "Once",
     "PairError",
     "Pairs",
+    "Router",
     "Sink",
     "Sorted",
     "TextSink",
+    "UnreadTagError",
     "Values",
     "encode_key",
     "refuse_pairs",

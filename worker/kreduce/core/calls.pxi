@@ -46,6 +46,11 @@ cdef class Caller:
             self.progress[0] += 1
             sink.extend(reducer(groups.key, values))
 
+    def reduce_together(self, reducer, CoGroups groups not None, Sink sink not None):
+        while (arguments := groups.next_arguments()) is not None:
+            self.progress[0] += 1
+            sink.extend(reducer(*arguments))
+
     def combine(self, combiner, Sorted cursor not None, BlockSink blocks not None):
         """Writes the combined entries of the cursor's current partition."""
         cdef Groups groups = Groups(cursor)
@@ -83,6 +88,9 @@ cdef class Combined(Sink):
                 )
         write_value(&self.values, value)
         return self.finish_entry() if self.values.size >= BLOCK else 0
+
+    cdef int put_tagged(self, object tag, object key, object value) except -1:
+        raise PairError("only a mapper or a reducer may yield to(tag, ...)")
 
     cdef int finish_entry(self) except -1:
         if self.values.size:

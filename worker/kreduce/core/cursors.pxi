@@ -83,12 +83,18 @@ cdef class Groups:
 
     cdef Values next_group(self):
         """Sets `key`, and returns its values. None at the end."""
-        cdef Entry* entry = &self.cursor.entry
+        return self.enter() if self.leave() else None
+
+    cdef inline int leave(self) except -1:
+        """Moves to the first entry of the next key. Returns whether there is one."""
         while self.next_entry():
             pass
         self.serial += 1
-        if not (self.ahead or self.cursor.advance()):
-            return None
+        self.ahead = self.ahead or self.cursor.advance()
+        return self.ahead
+
+    cdef inline Values enter(self):
+        cdef Entry* entry = &self.cursor.entry
         self.ahead, self.inside = False, True
         self.encoded.size = 0
         append_span(&self.encoded, entry.key)
@@ -104,6 +110,36 @@ cdef class Groups:
             self.inside = self.ahead and same(self.cursor.entry.key, contents(&self.encoded))
             self.ahead &= not self.inside
         return self.inside
+
+
+@cython.final
+cdef class CoGroups:
+    """Every key that any of several sorted cursors has. Each one's values stream by themselves."""
+
+    cdef list sources
+    cdef readonly object key
+
+    def __init__(self, cursors):
+        self.sources = [Groups(cursor) for cursor in cursors]
+
+    cdef list next_arguments(self):
+        """The key, and its values in each source. None at the end."""
+        cdef Groups groups, least = None
+        for groups in self.sources:
+            if groups.leave() and (
+                least is None or compare(groups.cursor.entry.key, least.cursor.entry.key) < 0
+            ):
+                least = groups
+        if least is None:
+            return None
+        cdef list arguments = [None]
+        for groups in self.sources:
+            if groups.ahead and same(groups.cursor.entry.key, least.cursor.entry.key):
+                arguments.append(groups.enter())
+            else:
+                arguments.append(iter(()))
+        arguments[0] = self.key = least.key
+        return arguments
 
 
 @cython.final

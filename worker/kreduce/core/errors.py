@@ -7,3 +7,7 @@ class PairError(Exception):
 
 class DamagedError(Exception):
     """Bytes that the core did not write."""
+
+
+class UnreadTagError(Exception):
+    """Job code yielded `to(tag, ...)`, with a tag that nothing reads."""

@@ -50,17 +50,20 @@ from decimal import Decimal
 from uuid import UUID
 
 from kreduce.cautions import warn
-from kreduce.core.errors import DamagedError, PairError
+from kreduce.core.errors import DamagedError, PairError, UnreadTagError
 from kreduce.core.foreign import builtin_scalar
 from kreduce.core.nanoseconds import split_nanoseconds
+from kreduce.graph import Tagged as tagged_class
 
 import_datetime()
+cdef object Tagged = tagged_class
 
 include "buffer.pxi"
 include "values.pxi"
 include "keys.pxi"
 include "copies.pxi"
 include "sinks.pxi"
+include "routing.pxi"
 include "cursors.pxi"
 include "merge.pxi"
 include "group.pxi"

@@ -28,6 +28,9 @@ cdef class Sink:
     cdef int put(self, object key, object value) except -1:
         raise NotImplementedError
 
+    cdef int put_tagged(self, object tag, object key, object value) except -1:
+        raise UnreadTagError(tag)
+
     cdef int settle(self) except -1:
         """Passes on what has gathered, if that is enough."""
         return 0
@@ -49,12 +52,21 @@ cdef class Sink:
             raise PairError(f"got {describe(pairs)}, not an iterable of pairs: use yield") from None
         for pair in iterator:
             check_not_refusing()
-            if type(pair) is not tuple or PyTuple_GET_SIZE(pair) != 2:
-                pair = as_pair(pair)
-            self.put(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
+            if type(pair) is tuple and PyTuple_GET_SIZE(pair) == 2:
+                self.put(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
+            else:
+                self.put_other(pair)
             if not self.holding:
                 self.settle()
         check_not_refusing()
+
+    cdef int put_other(self, object pair) except -1:
+        if type(pair) is not Tagged:
+            key, value = as_pair(pair)
+            return self.put(key, value)
+        if len(pair.content) != 2:
+            raise PairError("to() takes a tag, a key and a value: yield to(tag, None, value)")
+        return self.put_tagged(pair.tag, pair.content[0], pair.content[1])
 
     def attempt(self, function, key, value):
         """Takes all the pairs of one call, or none. Returns what the call raised, if anything."""

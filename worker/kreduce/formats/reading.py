@@ -39,6 +39,10 @@ _TABLES: dict[str, InputFormat] = {
 }
 
 
+def is_table_file(name: str) -> bool:
+    return extension_of(name) in _TABLES
+
+
 @dataclass(frozen=True)
 class Reader:
     """One input of a job."""
@@ -48,6 +52,7 @@ class Reader:
     format: InputFormat | None  # None: the job's splitter
     folder_columns: FolderColumns = field(default_factory=FolderColumns)
     memory: int = sys.maxsize  # what the process may hold
+    as_tables: bool = False  # gives batches, as the format of that name does, for any table format
 
     def layout_of(self, name: str) -> InputFormat | None:
         """The format of one file: `rows` and `batches` go by its extension."""
@@ -112,7 +117,7 @@ class Reader:
         assert layout
         if layout in _TEXT_READERS:
             return _TEXT_READERS[layout](source)
-        if self.format == "batches":
+        if self.format == "batches" or self.as_tables:
             from kreduce.formats import batches
 
             return batches.read_batches(source, layout)

@@ -9,7 +9,7 @@ from kreduce.formats.compression import EXTENSIONS, compressed
 from kreduce.formats.json_text import as_json
 from kreduce.formats.pair_rows import PairRows, is_many_rows
 from kreduce.reasons import Reason, TaskError
-from kreduce.spec import Compression, Output, OutputFormat
+from kreduce.spec import Compression, OutputFormat
 from kreduce.storage import storage_at
 
 _BUFFER = 256 << 10
@@ -34,7 +34,12 @@ def part_name(index: int, format: OutputFormat, compression: Compression | None)
 
 @contextmanager
 def write_part(
-    path: str, format: OutputFormat, output: Output, schema: Any, workspace: str
+    path: str,
+    format: OutputFormat,
+    compression: Compression | None,
+    separator: str,
+    schema: Any,
+    workspace: str,
 ) -> Iterator[Part]:
     """A part that is whole and durable when the block ends."""
     with ExitStack() as stack:
@@ -43,11 +48,11 @@ def write_part(
         if format == "parquet":
             from kreduce.formats.parquet_part import ParquetPart
 
-            part = stack.enter_context(ParquetPart(file, output.compression, schema, workspace))
+            part = stack.enter_context(ParquetPart(file, compression, schema, workspace))
         else:
-            if output.compression:
-                file = stack.enter_context(compressed(file, output.compression))
-            part = _JsonLines(file) if format == "jsonl" else _Text(file, output.separator)
+            if compression:
+                file = stack.enter_context(compressed(file, compression))
+            part = _JsonLines(file) if format == "jsonl" else _Text(file, separator)
         yield part
         part.finish()
 

@@ -5,19 +5,19 @@ while a later job overwrites the output. Two rules make that safe:
 
 - Every change to the output is a rename or copy from a folder of the job's own, and so fails once
   that folder is gone. The staging folder goes before `_SUCCESS` comes.
-- Before a job changes anything, it removes the folders of all other jobs.
+- Before a job changes anything, it removes the folders of all jobs that it found there.
 """
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
 
-from kreduce.output.folder import SUCCESS, list_results
-from kreduce.output.staging import RECORDS_SUFFIX, STAGING_PREFIX, Staging
+from kreduce.output.folder import SUCCESS, list_results, named_outputs
+from kreduce.output.staging import Move, Record, Staging, staging_folders
 from kreduce.storage import Entry, side_by_side, storage_at
 
 VERSION = 2  # of the commit's notes. Version 1 had no record, only notes in scratch
@@ -25,23 +25,6 @@ VERSION = 2  # of the commit's notes. Version 1 had no record, only notes in scr
 
 class StagingLostError(Exception):
     """The staged files are no longer all there, so this commit can never be finished."""
-
-
-class Move(NamedTuple):
-    source: str  # below the staging folder
-    target: str  # below the output folder
-    size: int
-    version: str
-
-
-class Record(msgspec.Struct):
-    """All that it takes to finish a commit. The commit has begun once this is stored."""
-
-    version: int
-    name: str  # of the attempt that wrote it
-    winners: str  # tells it from the record of a commit whose parts were made again
-    moves: list[Move]
-    old: dict[str, str]  # the version of each file that the output held before
 
 
 class Commit:
@@ -53,52 +36,78 @@ class Commit:
 
     def staged(self) -> dict[str, Entry]:
         folder = self.staging.path
-        return {entry.path[len(folder) + 1 :]: entry for entry in self._storage.walk(folder)}
+        return {
+            entry.path[len(folder) + 1 :]: entry for entry in self._storage.walk(folder, _is_staged)
+        }
 
     def find_record(self, winners: str | None = None) -> Record | None:
         """The one that has got furthest, or else the latest."""
-        records = []
-        for path in self.staging.record_files():
-            with suppress(FileNotFoundError):
-                records.append(msgspec.json.decode(self._storage.read(path), type=Record))
 
         def rank(record: Record) -> tuple[bool, list[int]]:
             return self._placed(record), list(map(int, re.findall(r"\d+", record.name)))
 
-        return max((r for r in records if winners in (None, r.winners)), key=rank, default=None)
+        return max(
+            (r for r in self.staging.read_records() if winners in (None, r.winners)),
+            key=rank,
+            default=None,
+        )
 
     # Prepare
 
-    def begin(self, name: str, winners: str, sources: Mapping[str, Entry], scratch: str) -> Record:
-        """`sources` holds the staged file for each name in the output."""
-        self._remove_rivals(scratch)
-        old = {name: entry.version for name, entry in list_results(self.staging.output).items()}
+    def begin(
+        self,
+        name: str,
+        winners: str,
+        sources: Mapping[str, Entry],
+        outputs: list[str],
+        scratch: str,
+    ) -> Record:
+        """`sources` holds the staged file for each path in the output. `outputs` are named ones."""
+        output = self.staging.output
+        rivals = [
+            each
+            for each in staging_folders(output)
+            if each.path != self.staging.path and not scratch.startswith(f"{each.path}/")
+        ]
+        replaces = sorted({*outputs, *named_outputs(output, rivals)})
+        old = {path: entry.version for path, entry in list_results(output, replaces).items()}
         if record := self.find_record(winners):  # then `old` may hold files of this job
             return record
         start = len(self.staging.path) + 1
         moves = [Move(e.path[start:], target, e.size, e.version) for target, e in sources.items()]
-        record = Record(VERSION, name, winners, moves, old)
+        names = [posixpath.basename(each.path) for each in rivals]
+        record = Record(VERSION, name, winners, moves, old, outputs, replaces, names, time.time())
         self._check_fence()
         self._storage.make_folder(self.staging.records)
-        self._storage.write(self._note(record, "marker"), b"")
+        for folder, marker in self._markers(record).items():
+            listed = [] if folder != self.staging.output else outputs
+            self._storage.write(marker, "".join(f"{each}\n" for each in listed).encode())
         self._storage.write(self._note(record, "json"), msgspec.json.encode(record))
         if not (self.staging.stands or self._placed(record)):  # the job has ended meanwhile
-            for kind in ("json", "marker"):
-                self._storage.remove(self._note(record, kind))
+            for path in (self._note(record, "json"), *self._markers(record).values()):
+                self._storage.remove(path)
             self._storage.remove_if_empty(self.staging.records)
             self._check_fence()
         return record
 
     def clear(self, record: Record) -> None:
-        """Takes away the old `_SUCCESS`, and then the old files that no new one will replace."""
-        present = list_results(self.staging.output)
+        """Takes away other jobs' folders, the old `_SUCCESS`, then files that nothing replaces."""
         self._pending(record, record.moves)  # nothing goes unless all can come
-        targets = {move.target for move in record.moves}
-        markers = [entry for entry in present.values() if entry.name == SUCCESS]
-        surplus = [e for name, e in present.items() if name not in targets and e.name != SUCCESS]
-        for entries in (markers, surplus):
+        output, targets = self.staging.output, {move.target for move in record.moves}
+        for rival in (Staging(f"{output}/{name}") for name in record.rivals):
+            for folder in (rival.path, rival.records):
+                self._storage.discard([Entry(folder, is_folder=True)], self.staging.fence)
+        present = list_results(output, record.replaces)  # no other job can add to it now
+        surplus = [entry for path, entry in present.items() if path not in targets]
+        top = [entry for entry in surplus if entry.path == f"{output}/{SUCCESS}"]
+        markers = [entry for entry in surplus if entry.name == SUCCESS and entry not in top]
+        for entries in (top, markers, [entry for entry in surplus if entry.name != SUCCESS]):
             self._storage.discard(entries, self.staging.fence)
-            self._storage.sync(self.staging.output)
+            self._sync(entry.path for entry in entries)
+        for folder in sorted(
+            _folders_of([*record.old, *present]) - _folders_of(targets), reverse=True
+        ):
+            self._storage.remove_if_empty(f"{output}/{folder}")
 
     # Place
 
@@ -115,12 +124,12 @@ class Commit:
                     raise
 
         side_by_side(self.staging.path, move_one, self._pending(record, moves))
-        self._storage.sync(self.staging.output)
+        self._sync(f"{self.staging.output}/{move.target}" for move in moves)
 
     # Seal
 
     def seal(self, record: Record, note_placed: Callable[[dict[str, Entry]], None]) -> None:
-        present = list_results(self.staging.output)
+        present = list_results(self.staging.output, record.replaces)
         for move in record.moves:
             if move.target not in present or present[move.target].size != move.size:
                 raise StagingLostError(f"something else changed {move.target} during the commit")
@@ -129,13 +138,13 @@ class Commit:
             self._storage.write(self._note(record, "placed"), b"")
         note_placed({move.target: present[move.target] for move in record.moves})
         self._storage.remove_tree(self.staging.path)
-        marker = f"{self.staging.output}/{SUCCESS}"
-        try:
-            self._storage.place(Entry(self._note(record, "marker")), marker)
-        except FileNotFoundError:
-            if not (self._storage.stat(marker) and self._placed(record)):
-                raise
-        self._storage.sync(self.staging.output)
+        for folder, marker in self._markers(record).items():
+            try:
+                self._storage.place(Entry(marker), f"{folder}/{SUCCESS}")
+            except FileNotFoundError:
+                if not (self._storage.stat(f"{folder}/{SUCCESS}") and self._placed(record)):
+                    raise
+            self._storage.sync(folder)
         # The records go first, this one last: without its notes, one would look unfinished.
         for path in sorted(self.staging.record_files(), key=self._note(record, "json").__eq__):
             self._storage.remove(path)
@@ -155,6 +164,19 @@ class Commit:
     def _note(self, record: Record, kind: str) -> str:
         return f"{self.staging.records}/{record.name}.{kind}"
 
+    def _markers(self, record: Record) -> dict[str, str]:
+        """The waiting `_SUCCESS` of each folder. The last vouches for all."""
+        folders = [
+            *(f"{self.staging.output}/{name}" for name in record.outputs),
+            self.staging.output,
+        ]
+        return {folder: self._note(record, f"marker{n}") for n, folder in enumerate(folders)}
+
+    def _sync(self, changed: Iterable[str]) -> None:
+        for folder in set(map(posixpath.dirname, changed)):
+            with suppress(FileNotFoundError):  # an earlier attempt has emptied and removed it
+                self._storage.sync(folder)
+
     def _placed(self, record: Record) -> bool:
         return self._storage.stat(self._note(record, "placed")) is not None
 
@@ -165,40 +187,39 @@ class Commit:
     def _pending(self, record: Record, moves: Sequence[Move]) -> list[Move]:
         """The moves whose files have not arrived yet."""
         staged = self.staged()
-        present = list_results(self.staging.output)  # second, so that no move falls between
+        # Second, so that no move falls between the two listings.
+        present = list_results(self.staging.output, record.replaces)
         self._check_fence()  # while it stands, no other job has touched the output
         pending = []
         for move in moves:
             now = present.get(move.target)
-            whole = now is not None and now.size == move.size
-            if now and whole and now.version != record.old.get(move.target):
-                continue
+            version = now.version if now and now.size == move.size else None
+            is_old = version in (None, record.old.get(move.target))
+            # A copy of the whole folder gives old files new versions, so "not old" is no proof.
             if move.source in staged:
-                pending.append(move)
-            elif not (now and whole and now.version == move.version):
+                if is_old or version != move.version:
+                    pending.append(move)
+            elif is_old and version != move.version:
                 raise StagingLostError(f"{move.target} is missing from {self.staging.path}")
         return pending
 
-    def _remove_rivals(self, scratch: str) -> None:
-        for rival in staging_folders(self.staging.output):
-            if rival.path != self.staging.path and not scratch.startswith(f"{rival.path}/"):
-                for folder in (rival.path, rival.records):
-                    self._storage.discard([Entry(folder, is_folder=True)], self.staging.fence)
+
+def _is_staged(name: str) -> bool:
+    return not name.startswith("_old-")
 
 
-def staging_folders(output: str) -> list[Staging]:
-    names = storage_at(output).names(output)
-    found = {name.removesuffix(RECORDS_SUFFIX) for name in names if name.startswith(STAGING_PREFIX)}
-    return [Staging(posixpath.join(output, name)) for name in sorted(found)]
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    return {path[:end] for path in paths for end, letter in enumerate(path) if letter == "/"}
 
 
 def finish_by_hand(output: str) -> bool:
-    """Finishes the commit that has begun in a folder. Returns whether there was one."""
-    for staging in staging_folders(output):
-        commit = Commit(staging)
-        if record := commit.find_record():
-            if commit.staged() and not staging.stands:  # the job's clean-up had just taken it
-                staging.put_up_fence()
-            commit.finish(record)
-            return True
-    return False
+    """Finishes the commit that began last in a folder. Returns whether there was one."""
+    commits = [Commit(staging) for staging in staging_folders(output)]
+    begun = [(commit, record) for commit in commits if (record := commit.find_record())]
+    if not begun:
+        return False
+    commit, record = max(begun, key=lambda each: each[1].began)
+    if commit.staged() and not commit.staging.stands:  # the job's clean-up had just taken it
+        commit.staging.put_up_fence()
+    commit.finish(record)
+    return True

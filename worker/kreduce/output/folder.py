@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
-from kreduce.output.staging import RECORDS_SUFFIX, STAGING_PREFIX, Staging
+from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings, is_remote
 from kreduce.storage import Entry, storage_at
 
-SUCCESS = "_SUCCESS"
+SUCCESS = "_SUCCESS"  # that of a job with named outputs lists them, one on each line
 SKIPPED = "_skipped.jsonl"
-_OR = "or set output.overwrite (--overwrite)"
 _PART = re.compile(r"part-([mr]-)?[0-9]{5,}([-.].*)?")  # Hadoop's and Spark's too
+_OR = "or set output.overwrite (--overwrite)"
 
 
 def output_folder(settings: JobSettings) -> str:
@@ -23,45 +24,56 @@ def staging_folder(settings: JobSettings, plan_attempt: str) -> Staging:
     return Staging(f"{output_folder(settings)}/{STAGING_PREFIX}{settings.uid}-{plan_attempt}")
 
 
-def is_result(entry: Entry) -> bool:
-    """Whether this is a file that a job leaves in its output folder."""
-    name = entry.name
-    return not entry.is_folder and (name in (SUCCESS, SKIPPED) or bool(_PART.fullmatch(name)))
+def is_result(name: str) -> bool:
+    """Whether a job leaves files of this name in its output."""
+    return name in (SUCCESS, SKIPPED) or bool(_PART.fullmatch(name))
 
 
-def list_results(folder: str) -> dict[str, Entry]:
-    """The files that a job left in an output folder, by name."""
-    return {e.name: e for e in storage_at(folder).entries(f"{folder}/", bool) if is_result(e)}
+def list_results(folder: str, outputs: Collection[str] | None = None) -> dict[str, Entry]:
+    """The files that jobs left in an output folder, by their paths below it.
+
+    Of the folders in it, those of partitions count, and those of the named `outputs`.
+    By default these are the ones that its `_SUCCESS` lists.
+    """
+    names = named_outputs(folder, []) if outputs is None else outputs
+
+    def is_wanted(name: str) -> bool:
+        return _is_content(name) and (is_result(name) or "=" in name or name in names)
+
+    found = storage_at(folder).walk(folder, is_wanted)
+    return {entry.path[len(folder) + 1 :]: entry for entry in found if is_result(entry.name)}
 
 
-def check_output(settings: JobSettings) -> bool:
-    """Refuses an output that the job may not replace. Returns whether there is one to replace."""
+def check_output(settings: JobSettings, names: Collection[str]) -> bool:
+    """Refuses an output that the job may not replace. Returns whether there is one to replace.
+
+    `names` are those of the job's outputs.
+    """
     folder = output_folder(settings)
     storage = storage_at(folder)
     if (entry := storage.stat(folder or "/")) and not entry.is_folder:
         raise _refused(settings, "already exists, and is a file", "since output is a folder")
 
     def is_content(name: str) -> bool:
-        if name.startswith(STAGING_PREFIX):
-            staging = Staging(f"{folder}/{name.removesuffix(RECORDS_SUFFIX)}")
-            return name.endswith(RECORDS_SUFFIX) and staging.commit_has_begun
-        return name != "lost+found" and not f"{settings.scratch}/".startswith(f"{folder}/{name}/")
+        holds_scratch = f"{settings.scratch}/".startswith(f"{folder}/{name}/")
+        return not (name.startswith(STAGING_PREFIX) or holds_scratch or name == "lost+found")
 
     # Some S3 servers list a folder for a while after its last file went.
     listed = storage.entries(f"{folder}/", is_content)
-    entries = [entry for entry in listed if not entry.is_folder or storage.stat(entry.path)]
-    commits = [entry for entry in entries if entry.name.startswith(STAGING_PREFIX)]
-    own = any(entry.name.startswith(f"{STAGING_PREFIX}{settings.uid}-") for entry in commits)
+    entries = sorted(entry for entry in listed if not entry.is_folder or storage.stat(entry.path))
+    begun = [each for each in staging_folders(folder) if each.commit_has_begun]
+    own = any(f"/{STAGING_PREFIX}{settings.uid}-" in each.path for each in begun)
+    if begun and not (settings.spec.output.overwrite or own):
+        way_out = f"finish that with `kreduce commit`, {_OR}"
+        raise _refused(settings, "holds half of an earlier job's commit", way_out)
     if entries and not (settings.spec.output.overwrite or own):
-        if commits:
-            way_out = f"finish that with `kreduce commit`, {_OR}"
-            raise _refused(settings, "holds half of an earlier job's commit", way_out)
         raise _refused(settings, "already exists", _OR)
-    for entry in sorted(set(entries) - set(commits)):
-        if not is_result(entry) and (entry.is_folder or not entry.name.startswith(".")):
-            problem = f"holds {entry.name}, which no job wrote"
+    known = {*names, *named_outputs(folder, begun)} if any(e.is_folder for e in entries) else set()
+    for entry in entries:
+        if foreign := _find_foreign(entry, is_named_output=entry.name in known):
+            problem = f"holds {foreign.removeprefix(f'{folder}/')}, which is no part of its output"
             raise _refused(settings, problem, "since overwrite replaces only a job's output")
-    return bool(entries)
+    return bool(entries or begun)
 
 
 def check_holds_no_input(settings: JobSettings, names: Iterable[str]) -> None:
@@ -69,6 +81,34 @@ def check_holds_no_input(settings: JobSettings, names: Iterable[str]) -> None:
     for name in names:
         if _real(settings.resolve(name)).startswith(folder):
             raise _refused(settings, f"holds the input {name}", "since overwrite would destroy it")
+
+
+def _is_content(name: str) -> bool:
+    return not name.startswith((STAGING_PREFIX, ".")) and name != "_kreduce"
+
+
+def named_outputs(folder: str, begun: list[Staging]) -> set[str]:
+    """Those of the job that wrote this folder, or had begun to replace it."""
+    names = {name for staging in begun for name in staging.output_names()}
+    with suppress(FileNotFoundError):
+        marker = storage_at(folder).read(f"{folder}/{SUCCESS}")
+        names.update(marker.decode(errors="replace").splitlines())
+    return names
+
+
+def _find_foreign(entry: Entry, is_named_output: bool) -> str | None:
+    """A file or folder that no job wrote, or that is the output of a job with its own path."""
+    if not entry.is_folder:
+        return None if is_result(entry.name) or entry.name.startswith(".") else entry.path
+    if not (is_named_output or "=" in entry.name):
+        return entry.path
+    for file in storage_at(entry.path).walk(entry.path, _is_content):
+        name = file.path[len(entry.path) + 1 :]
+        in_partition = all("=" in folder for folder in name.split("/")[:-1])
+        is_own_marker = is_named_output and name == SUCCESS
+        if not (is_own_marker or (in_partition and _PART.fullmatch(file.name))):
+            return file.path
+    return None
 
 
 def _real(path: str) -> str:

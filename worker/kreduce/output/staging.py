@@ -4,6 +4,8 @@ The staging folder lies inside the output folder, so that a rename can move a pa
 """
 
 import posixpath
+from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,6 +15,27 @@ from kreduce.storage import storage_at
 STAGING_PREFIX = "_kreduce-"
 RECORDS_SUFFIX = ".commit"
 _NOTES = "staging"
+
+
+class Move(NamedTuple):
+    source: str  # below the staging folder
+    target: str  # below the output folder
+    size: int
+    version: str
+
+
+class Record(msgspec.Struct):
+    """All that it takes to finish a commit. The commit has begun once this is stored."""
+
+    version: int
+    name: str  # of the attempt that wrote it
+    winners: str  # tells it from the record of a commit whose parts were made again
+    moves: list[Move]
+    old: dict[str, str]  # the version of each file that the output held before
+    outputs: list[str]  # the named ones
+    replaces: list[str]  # those, and the names of the outputs that were there before
+    rivals: list[str]  # the staging folders of other jobs, by name
+    began: float  # in Unix time
 
 
 class Staging:
@@ -40,6 +63,23 @@ class Staging:
     def record_files(self) -> list[str]:
         names = storage_at(self.path).names(self.records)
         return [f"{self.records}/{name}" for name in names if name.endswith(".json")]
+
+    def read_records(self) -> list[Record]:
+        records = []
+        for path in self.record_files():
+            with suppress(FileNotFoundError):
+                records.append(msgspec.json.decode(storage_at(path).read(path), type=Record))
+        return records
+
+    def output_names(self) -> set[str]:
+        """The folders that its commit writes or replaces."""
+        return {name for record in self.read_records() for name in record.replaces}
+
+
+def staging_folders(output: str) -> list[Staging]:
+    names = storage_at(output).names(output)
+    found = {name.removesuffix(RECORDS_SUFFIX) for name in names if name.startswith(STAGING_PREFIX)}
+    return [Staging(posixpath.join(output, name)) for name in sorted(found)]
 
 
 class _Note(msgspec.Struct):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from kreduce.protocol.coordinator_pb2 import Counters, Winners
 from kreduce.ranges import ungroup_ranges
 
-VERSION = 1  # raised only by a change that the other side cannot ignore
+VERSION = 2  # raised only by a change that the other side cannot ignore
 SERVER_NAME = "kreduce"  # in the certificate, whatever the address
 EMPTY = "empty"
 

@@ -9,7 +9,6 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
-from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -231,7 +230,7 @@ class AttemptId(_message.Message):
     INDEX_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     stage: _builtins.str
-    """plan, sample-1, map-1, reduce-1, map-2.3 (round 3), until-2.3, commit, clean"""
+    """plan, clean, or a stage of the plan: map-1, and map-2.3 in round 3"""
     index: _builtins.int
     attempt: _builtins.str
     """never repeats for a task"""
@@ -252,115 +251,100 @@ Global___AttemptId: _TypeAlias = AttemptId  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
+    """The plan file says what the stage does."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    class _Kind:
-        ValueType = _typing.NewType("ValueType", _builtins.int)
-        V: _TypeAlias = ValueType  # noqa: Y015
+    @_typing.final
+    class CountersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Task._Kind.ValueType], _builtins.type):
-        DESCRIPTOR: _descriptor.EnumDescriptor
-        PLAN: Task._Kind.ValueType  # 0
-        """load the job, list the input and cut splits"""
-        SAMPLE: Task._Kind.ValueType  # 1
-        """choose the key ranges of a step with total_order"""
-        MAP: Task._Kind.ValueType  # 2
-        REDUCE: Task._Kind.ValueType  # 3
-        UNTIL: Task._Kind.ValueType  # 4
-        """ask a Repeat's `until` about the round that just ended"""
-        COMMIT: Task._Kind.ValueType  # 5
-        """move the winners' parts into the output folder"""
-        CLEAN: Task._Kind.ValueType  # 6
-        """remove intermediate files"""
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Counters: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Counters | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
-    PLAN: Task.Kind.ValueType  # 0
-    """load the job, list the input and cut splits"""
-    SAMPLE: Task.Kind.ValueType  # 1
-    """choose the key ranges of a step with total_order"""
-    MAP: Task.Kind.ValueType  # 2
-    REDUCE: Task.Kind.ValueType  # 3
-    UNTIL: Task.Kind.ValueType  # 4
-    """ask a Repeat's `until` about the round that just ended"""
-    COMMIT: Task.Kind.ValueType  # 5
-    """move the winners' parts into the output folder"""
-    CLEAN: Task.Kind.ValueType  # 6
-    """remove intermediate files"""
+    @_typing.final
+    class ReleasedTasksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ID_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    STEP_FIELD_NUMBER: _builtins.int
-    PARTITIONS_FIELD_NUMBER: _builtins.int
-    FINAL_FIELD_NUMBER: _builtins.int
-    PLAN_FIELD_NUMBER: _builtins.int
-    SOURCE_FIELD_NUMBER: _builtins.int
-    SAMPLE_FIELD_NUMBER: _builtins.int
-    FIRST_MAP_FIELD_NUMBER: _builtins.int
+    READS_FIELD_NUMBER: _builtins.int
     COUNTERS_FIELD_NUMBER: _builtins.int
     TOTALS_FIELD_NUMBER: _builtins.int
-    FREE_FIELD_NUMBER: _builtins.int
+    DELETE_FIELD_NUMBER: _builtins.int
     CAPACITY_FIELD_NUMBER: _builtins.int
     ALONE_FIELD_NUMBER: _builtins.int
-    kind: Global___Task.Kind.ValueType
-    step: _builtins.int
-    """from 1"""
-    partitions: _builtins.int
-    """of this step; 0 if it is map-only"""
-    final: _builtins.bool
-    """writes parts of the job's output"""
+    RELEASED_TASKS_FIELD_NUMBER: _builtins.int
     capacity: _builtins.int
-    """task processes the job may have at once"""
+    """task processes that the job may have at once"""
     alone: _builtins.bool
     """suspected of killing its worker, so it shares it with no other"""
     @_builtins.property
     def id(self) -> Global___AttemptId: ...
     @_builtins.property
-    def plan(self) -> Global___Winners: ...
-    @_builtins.property
-    def source(self) -> Global___Winners:
-        """the stage whose files it reads; absent if it reads the job's input"""
+    def reads(self) -> _containers.RepeatedCompositeFieldContainer[Global___Winners]:
+        """of the plan, and then of the stages that this one reads"""
 
     @_builtins.property
-    def sample(self) -> Global___Winners:
-        """MAP of a step with total_order"""
-
-    @_builtins.property
-    def first_map(self) -> Global___Winners:
-        """COMMIT: who wrote down the skipped records"""
-
-    @_builtins.property
-    def counters(self) -> Global___Counters:
-        """of the step or round before; UNTIL: of the round that just ended"""
+    def counters(self) -> _containers.MessageMap[_builtins.str, Global___Counters]:
+        """of the finished stages, but for a loop's old rounds"""
 
     @_builtins.property
     def totals(self) -> Global___Counters:
-        """the counters of all finished stages"""
+        """of all finished stages"""
 
     @_builtins.property
-    def free(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    def delete(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """stages whose files nothing needs any more"""
+
+    @_builtins.property
+    def released_tasks(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """If a worker of protocol 1 made the plan: the tasks of each stage, which its file does not hold."""
 
     def __init__(
         self,
         *,
         id: Global___AttemptId | None = ...,
-        kind: Global___Task.Kind.ValueType = ...,
-        step: _builtins.int = ...,
-        partitions: _builtins.int = ...,
-        final: _builtins.bool = ...,
-        plan: Global___Winners | None = ...,
-        source: Global___Winners | None = ...,
-        sample: Global___Winners | None = ...,
-        first_map: Global___Winners | None = ...,
-        counters: Global___Counters | None = ...,
+        reads: _abc.Iterable[Global___Winners] | None = ...,
+        counters: _abc.Mapping[_builtins.str, Global___Counters] | None = ...,
         totals: Global___Counters | None = ...,
-        free: _abc.Iterable[_builtins.str] | None = ...,
+        delete: _abc.Iterable[_builtins.str] | None = ...,
         capacity: _builtins.int = ...,
         alone: _builtins.bool = ...,
+        released_tasks: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "first_map", b"first_map", "id", b"id", "plan", b"plan", "sample", b"sample", "source", b"source", "totals", b"totals"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "final", b"final", "first_map", b"first_map", "free", b"free", "id", b"id", "kind", b"kind", "partitions", b"partitions", "plan", b"plan", "sample", b"sample", "source", b"source", "step", b"step", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "id", b"id", "reads", b"reads", "released_tasks", b"released_tasks", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -535,20 +519,17 @@ class Result(_message.Message):
     COUNTERS_FIELD_NUMBER: _builtins.int
     EMPTY_FIELD_NUMBER: _builtins.int
     BYTES_READ_FIELD_NUMBER: _builtins.int
-    PLAN_FIELD_NUMBER: _builtins.int
-    HOLDS_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    ENDS_LOOP_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     empty: _builtins.bool
     """wrote no file"""
     bytes_read: _builtins.int
-    holds: _builtins.bool
-    """UNTIL"""
+    graph: _builtins.bytes
+    """from the plan: kreduce.stages.StageGraph, as JSON"""
+    ends_loop: _builtins.bool
     @_builtins.property
     def counters(self) -> Global___Counters: ...
-    @_builtins.property
-    def plan(self) -> Global___Plan:
-        """PLAN"""
-
     @_builtins.property
     def warnings(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """a line for each kind"""
@@ -559,68 +540,17 @@ class Result(_message.Message):
         counters: Global___Counters | None = ...,
         empty: _builtins.bool = ...,
         bytes_read: _builtins.int = ...,
-        plan: Global___Plan | None = ...,
-        holds: _builtins.bool = ...,
+        graph: _builtins.bytes = ...,
+        ends_loop: _builtins.bool = ...,
         warnings: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "plan", b"plan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "holds", b"holds", "plan", b"plan", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "graph", b"graph", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Result: _TypeAlias = Result  # noqa: Y015
-
-@_typing.final
-class Plan(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class Step(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        PARTITIONS_FIELD_NUMBER: _builtins.int
-        SAMPLES_FIELD_NUMBER: _builtins.int
-        ROUNDS_FIELD_NUMBER: _builtins.int
-        UNTIL_FIELD_NUMBER: _builtins.int
-        partitions: _builtins.int
-        """0 if it is map-only"""
-        samples: _builtins.bool
-        rounds: _builtins.int
-        """a Repeat's at_most; 0 for a plain step. The last step is always plain"""
-        until: _builtins.bool
-        def __init__(
-            self,
-            *,
-            partitions: _builtins.int = ...,
-            samples: _builtins.bool = ...,
-            rounds: _builtins.int = ...,
-            until: _builtins.bool = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["partitions", b"partitions", "rounds", b"rounds", "samples", b"samples", "until", b"until"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    SPLITS_FIELD_NUMBER: _builtins.int
-    STEPS_FIELD_NUMBER: _builtins.int
-    splits: _builtins.int
-    @_builtins.property
-    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Plan.Step]: ...
-    def __init__(
-        self,
-        *,
-        splits: _builtins.int = ...,
-        steps: _abc.Iterable[Global___Plan.Step] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["splits", b"splits", "steps", b"steps"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Plan: _TypeAlias = Plan  # noqa: Y015
 
 @_typing.final
 class Failure(_message.Message):

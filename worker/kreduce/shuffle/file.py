@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from kreduce.core import Merge, Pairs
 from kreduce.settings import is_remote
-from kreduce.shuffle.errors import UnreadableError, storage_errors
+from kreduce.shuffle.errors import UnreadableError
 from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_errors
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -49,7 +50,7 @@ class FileWriter(ExitStack):
         super().__init__()
         self.path = path
         self.partition = 0  # where blocks go; it may only rise
-        self._partitions = partitions
+        self.partitions = partitions
         self._create = create
         self._advance = advance
         self._file: BinaryIO | None = None
@@ -83,7 +84,7 @@ class FileWriter(ExitStack):
     def _write_index(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         if error is not None:
             return
-        partitions, starts = self._partitions, self._starts or [0]
+        partitions, starts = self.partitions, self._starts or [0]
         size = self._size + partitions * _ENTRY_SIZE + _TRAILER.size
         index = bytearray()
         for partition in range(partitions):

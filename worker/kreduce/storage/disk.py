@@ -35,13 +35,18 @@ class Disk:
                 raise FileNotFoundError(errno.ENOENT, "a link to nothing", path)
         return entries
 
-    def walk(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[Entry]:
+    def walk(
+        self,
+        folder: str,
+        wanted: Callable[[str], object] = is_visible,
+        above: tuple[str, ...] = (),
+    ) -> Iterator[Entry]:
         real = os.path.realpath(folder)
         if real in above:  # a link back to a folder that is being read
             return
-        for entry in self.entries(folder, lambda name: is_visible(name) and name != "lost+found"):
+        for entry in self.entries(folder, lambda name: wanted(name) and name != "lost+found"):
             if entry.is_folder:
-                yield from self.walk(entry.path, (*above, real))
+                yield from self.walk(entry.path, wanted, (*above, real))
             else:
                 yield entry
 
@@ -85,6 +90,9 @@ class Disk:
             self.sync(parent)
 
     def place(self, source: Entry, target: str) -> None:
+        if not os.path.isdir(folder := os.path.dirname(target)):
+            os.stat(source.path)  # a late attempt, whose source is gone, must make no folder
+            self.make_folder(folder, parents=True)
         os.replace(source.path, target)
 
     def discard(self, entries: Sequence[Entry], fence: str) -> None:

@@ -46,8 +46,8 @@ class Storage(Protocol):
     def entries(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
         """The files and folders in a folder whose names are wanted."""
 
-    def walk(self, folder: str) -> Iterator[Entry]:
-        """Every file under a folder, leaving out names that are not `is_visible`."""
+    def walk(self, folder: str, wanted: Callable[[str], object] = is_visible) -> Iterator[Entry]:
+        """Every file under a folder whose name is wanted, as those of the folders above it are."""
 
     def open(self, path: str) -> BinaryIO:
         """A seekable, buffered file to read."""

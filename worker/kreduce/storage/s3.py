@@ -54,11 +54,11 @@ class S3:
             found.append(Entry(_join(folder, key, prefix), is_folder=True))
         return [entry for entry in found if wanted(entry.name)]
 
-    def walk(self, folder: str) -> Iterator[Entry]:
+    def walk(self, folder: str, wanted: Callable[[str], object] = is_visible) -> Iterator[Entry]:
         start = len(folder.rstrip("/")) + 1
         for entry in self._everything(folder):
             # Consoles mark a folder with an empty object, which is listed like a file.
-            if all(map(is_visible, entry.path[start:].split("/"))) and (
+            if all(map(wanted, entry.path[start:].split("/"))) and (
                 entry.size or self._head(entry.path)
             ):
                 yield entry
@@ -122,7 +122,8 @@ class S3:
                 return
             # A delete cannot depend on another object, but it can on the ETag of its own. So the
             # file first becomes a copy of the fence, whose ETag no later job's file will have.
-            self.place(Entry(fence), entry.path)
+            if not self._copy_over(fence, entry) and self._head(entry.path) == entry:
+                self.place(Entry(fence), entry.path)  # the server lacks a conditional copy
             if copy := self._head(entry.path):
                 self._require(fence)
                 self._remove_version(copy)
@@ -159,6 +160,17 @@ class S3:
         if entry := self._head(path):
             return entry
         raise FileNotFoundError(errno.ENOENT, "No such object", path)
+
+    def _copy_over(self, source: str, target: Entry) -> bool:
+        """Only onto that very version, or a late request could bring a deleted file back."""
+        try:
+            with self._request(target.path, target.version) as (store, key):
+                store.copy(_split(source)[1], key)
+        except OSError as error:
+            if is_away(error):
+                raise
+            return False
+        return True
 
     def _remove_version(self, entry: Entry) -> None:
         try:

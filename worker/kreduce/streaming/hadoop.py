@@ -2,11 +2,12 @@
 
 import os
 
-from kreduce.engine.program import Program
+from kreduce.program.model import Program
 from kreduce.settings import JobSettings
 from kreduce.streaming import jobconf
 from kreduce.streaming.command import Command, split_command
 from kreduce.streaming.jobconf import JobConf, class_name
+from kreduce.streaming.scripts import scripts_of
 from kreduce.streaming.steps import HadoopJob, HadoopStep, make_executable, program_for
 
 
@@ -17,11 +18,15 @@ def streaming_program(settings: JobSettings, folder: str | None) -> Program:
     conf = JobConf(job.jobconf, {jobconf.PARTITIONER: job.partitioner} if job.partitioner else {})
     good = (0,) if conf.flag("stream.non.zero.exit.is.failure", True) else range(-255, 256)
 
+    scripts: list[str] = []
+
     def command(text: str | None) -> Command | None:
         if text is None or class_name(text) in jobconf.IDENTITIES:
             return None
         jobconf.refuse_java_class(text)
-        return Command(split_command(text, escapes=False), job.env, good)
+        words = split_command(text, escapes=False)
+        scripts.extend(scripts_of(words))
+        return Command(words, job.env, good)
 
     reducers = conf.number(jobconf.REDUCES)
     if job.reducer == "NONE" or reducers == 0:
@@ -33,4 +38,4 @@ def streaming_program(settings: JobSettings, folder: str | None) -> Program:
     def file_uri(name: str) -> str:
         return f"file:{os.path.normpath(settings.resolve(name))}"
 
-    return program_for(HadoopJob([step], job.env, file_uri, conf.ignored), settings)
+    return program_for(HadoopJob([step], job.env, file_uri, conf.ignored, scripts), settings)

@@ -13,8 +13,8 @@ from mrjob.setup import parse_legacy_hash_path
 from mrjob.step import MRStep
 from mrjob.util import expand_path
 
-from kreduce.engine.job_errors import job_error
-from kreduce.engine.program import Program
+from kreduce.program.job_errors import job_error
+from kreduce.program.model import Program
 from kreduce.reasons import Reason
 from kreduce.settings import JobSettings
 from kreduce.spec import MAX_STEPS

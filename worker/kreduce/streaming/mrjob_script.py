@@ -13,10 +13,10 @@ from typing import Any
 
 from mrjob.protocol import StandardJSONProtocol
 
-from kreduce.engine.job_errors import job_error, key_place
+from kreduce.program.job_errors import job_error, key_place
 from kreduce.settings import is_remote
-from kreduce.shuffle.errors import storage_errors
 from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_errors
 from kreduce.streaming.call import Call
 from kreduce.streaming.lines import BLOCK, Blocks, whole_lines
 

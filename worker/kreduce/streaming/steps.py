@@ -1,6 +1,7 @@
 """Makes a kreduce program of filters: lines are cut into pairs only for the shuffle."""
 
 import codecs
+import dataclasses
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,10 +11,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kreduce.engine.attempt import Attempt
-from kreduce.engine.mapping import read_piece
-from kreduce.engine.program import Program, Step
 from kreduce.formats.source import Piece
+from kreduce.plan.work import Map, Reduce, Route
+from kreduce.program.model import Input, Output, Program, Source, Step
 from kreduce.settings import JobSettings, is_remote
 from kreduce.spec import MAX_REDUCERS, Spec
 from kreduce.streaming import jobconf
@@ -21,6 +21,9 @@ from kreduce.streaming.call import Call, Filter
 from kreduce.streaming.jobconf import JobConf, invalid
 from kreduce.streaming.key_fields import key_hash, sort_key
 from kreduce.streaming.lines import Blocks, KeyRule, ungroup
+from kreduce.streaming.scripts import check_scripts
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.input_reading import InputReader
 
 Pairs = Iterable[tuple[Any, Any]]
 
@@ -42,6 +45,7 @@ class HadoopJob:
     environment: Mapping[str, str]
     file_uri: Callable[[str], str]  # for a file on disk, by the name that the user gave it
     ignored: Sequence[str] = ()  # properties, which the first task names
+    scripts: Sequence[str] = ()  # files of the commands that are not shipped with the job
     whole_files: bool = False  # the first mapper gets a file's path in place of its lines
 
 
@@ -49,18 +53,19 @@ def program_for(job: HadoopJob, settings: JobSettings) -> Program:
     _check_spec(settings.spec, job)
     runs = [_Run(job, number, settings.spec) for number in range(len(job.steps))]
 
-    def begin_task(attempt: Attempt) -> None:
-        task = attempt.task
-        runs[task.step - 1].attempt = attempt
-        if job.ignored and task.kind == task.MAP and (task.step, task.id.index) == (1, 0):
+    def begin_task(context: TaskContext) -> None:
+        runs[context.work.step].context = context
+        if kept := context.plan.header.code.modules:
+            check_scripts(job.scripts, kept.since)
+        if job.ignored and (context.task.id.stage, context.task.id.index) == ("map-1", 0):
             print(f"kreduce: {jobconf.tuning_notice(job.ignored)}", file=sys.stderr)
 
-    return Program(
-        tuple(run.as_step() for run in runs),
-        splitter=(lambda name, _: [(name, None)]) if job.whole_files else None,
-        input_format=None if job.whole_files else "blocks",
-        begin_task=begin_task,
-    )
+    whole_files = Input(splitter=lambda name, _: [(name, None)])
+    source, steps = Source(whole_files if job.whole_files else Input(format="blocks")), []
+    for number, run in enumerate(runs, 1):
+        steps.append(run.as_step(str(number), source))
+        source = Source(steps[-1])
+    return Program(steps, [Output(source)], begin_task=begin_task)
 
 
 def make_executable(folder: str | None) -> None:
@@ -70,6 +75,10 @@ def make_executable(folder: str | None) -> None:
 
 
 def _check_spec(spec: Spec, job: HadoopJob) -> None:
+    if spec.input is None or spec.inputs:
+        raise invalid(
+            "a Streaming or mrjob job has one input, with no name: give it as input.paths"
+        )
     unfit = {
         "input.format": spec.input.format,
         "output.format": spec.output.format not in (None, "text"),
@@ -92,7 +101,7 @@ def _check_spec(spec: Spec, job: HadoopJob) -> None:
 class _Run:
     """The hooks of one step."""
 
-    attempt: Attempt
+    context: TaskContext
 
     def __init__(self, job: HadoopJob, number: int, spec: Spec) -> None:
         self._job = job
@@ -118,10 +127,10 @@ class _Run:
         if self._map_rule.separator == self._combine_rule.separator:
             self._combine_rule = self._map_rule
 
-    def as_step(self) -> Step:
+    def as_step(self, name: str, source: Source) -> Step:
         step = self._step
         if step.reducers == 0:
-            return Step(map_task=self._map_only)
+            return Step(name, [source], [None], map_task=self._map_only)
         hash_of, wrapped = key_hash(step.conf), self._sort_key is not None
 
         def partitioner(key: Any, count: int) -> int:
@@ -130,11 +139,14 @@ class _Run:
         # With a count that is kreduce's choice no key has a known part, and its own hash is faster.
         as_hadoop = step.reducers != 1 and (step.reducers or step.conf.get(jobconf.PARTITIONER))
         return Step(
+            name,
+            [source],
+            [None],
             map_task=lambda records: self._shuffled(self._mapped(records), self._map_rule),
             combine_task=self._combine if step.combiner else None,
             reduce_task=self._reduce,
             partitioner=partitioner if as_hadoop else None,
-            partitions=step.reducers or 0,
+            reducers=step.reducers or 0,
         )
 
     def _map_only(self, records: Pairs) -> Pairs:
@@ -149,7 +161,7 @@ class _Run:
         blocks = self._lines(groups)
         if self._step.reducer is None:
             return self._written(blocks)
-        if self.attempt.task.partitions > 1:  # the only reducer runs even so, as in a pipeline
+        if self._partitions() > 1:  # the only reducer runs even so, as in a pipeline
             if not (first := next(blocks, None)):
                 return ()  # Hadoop drops what a reducer without input writes
             blocks = chain([first], blocks)
@@ -162,22 +174,21 @@ class _Run:
             yield from mapper((block for _, block in records), self._call("mapper"))
             return
         # Not from `records`, which shows neither where a piece ends nor the empty files.
-        plan, settings = self.attempt.plan, self.attempt.settings
-        encoding = "utf-8"
-        if codecs.lookup(settings.spec.input.encoding).name in ("utf-8", "utf-8-sig"):
+        input, encoding = InputReader(self.context, 0), "utf-8"
+        if codecs.lookup(input.reader.options.encoding).name in ("utf-8", "utf-8-sig"):
             encoding = "latin-1"  # there and back, which leaves every byte as it is
-            options = replace(settings.spec.input, encoding=encoding)
-            plan.settings = replace(settings, spec=replace(settings.spec, input=options))
-        for piece in plan.split(self.attempt.task.id.index):
+            options = replace(input.reader.options, encoding=encoding)
+            input.reader = dataclasses.replace(input.reader, options=options)
+        for piece in input.split(self.context.task.id.index):
             call = self._call("mapper", piece)
-            yield from mapper(self._read(piece, encoding, call), call)
+            yield from mapper(self._read(input, piece, encoding, call), call)
 
-    def _read(self, piece: Piece, encoding: str, call: Call) -> Blocks:
+    def _read(self, input: InputReader, piece: Piece, encoding: str, call: Call) -> Blocks:
         mark = codecs.BOM_UTF8 if piece.start == 0 else b""
-        for batch in read_piece(self.attempt, piece, None):
+        for batch in input.read(piece, None):
             call.place = batch.place
             if self._job.whole_files:
-                yield os.fsencode(self.attempt.settings.resolve(piece.name))
+                yield os.fsencode(self.context.settings.resolve(piece.name))
             else:
                 yield batch.values[0].encode(encoding).removeprefix(mark)
                 mark = b""
@@ -195,19 +206,28 @@ class _Run:
         for block in blocks:
             yield None, block[:-1].decode(errors="surrogateescape") if self._last else block
 
+    def _partitions(self) -> int:
+        """The number of the step's reducers."""
+        work = self.context.work
+        if isinstance(work, Map):
+            return work.outlets[0].partitions if work.outlets[0].route is Route.SHUFFLE else 0
+        assert isinstance(work, Reduce)
+        return work.partitions
+
     def _call(self, role: str, piece: Piece | None = None) -> Call:
-        task, settings, conf = self.attempt.task, self.attempt.settings, self._step.conf
-        job = f"{settings.uid.replace('-', '')}_{task.step:04}"
-        name = f"{job}_{'m' if task.kind == task.MAP else 'r'}_{task.id.index:06}"
+        task, settings, conf = self.context.task, self.context.settings, self._step.conf
+        job = f"{settings.uid.replace('-', '')}_{self.context.work.step + 1:04}"
+        is_map = isinstance(self.context.work, Map)
+        name = f"{job}_{'m' if is_map else 'r'}_{task.id.index:06}"
         properties: dict[str, object] = {
             **conf.values,
-            jobconf.REDUCES: task.partitions,
+            jobconf.REDUCES: self._partitions(),
             "mapreduce.job.id": f"job_{job}",
             "mapreduce.job.local.dir": os.getcwd(),
             "mapreduce.output.fileoutputformat.outputdir": settings.spec.output.path,
             "mapreduce.task.id": f"task_{name}",
             "mapreduce.task.attempt.id": f"attempt_{name}_{task.id.attempt}",
-            "mapreduce.task.ismap": str(task.kind == task.MAP).lower(),
+            "mapreduce.task.ismap": str(is_map).lower(),
             "mapreduce.task.partition": task.id.index,
         }
         if piece:
@@ -217,4 +237,4 @@ class _Run:
             properties["mapreduce.map.input.length"] = piece.end - piece.start
         environment = {**jobconf.environment(properties), **self._job.environment}
         reporter = conf.values.get("stream.stderr.reporter.prefix", "reporter:").encode()
-        return Call(role, environment, self.attempt.pulse, reporter)
+        return Call(role, environment, self.context.pulse, reporter)

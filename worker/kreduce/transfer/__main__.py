@@ -14,7 +14,7 @@ import threading
 import time
 from pathlib import Path
 
-from kreduce.engine.listing import what_is_near
+from kreduce.plan.listing import what_is_near
 from kreduce.transfer import job_files, messages
 from kreduce.transfer.channel import CHUNK, SILENCE_SECONDS, Channel
 from kreduce.transfer.messages import Done, Message, TransferError
@@ -82,7 +82,7 @@ def answer(channel: Channel, request: Message) -> Done:
             job_files.finish_commit(job_files.absolute(request.folder))
         case messages.GetLogs():
             scratch = job_files.absolute(request.scratch)
-            for log in job_files.read_logs(scratch, request.uid, request.task):
+            for log in job_files.read_logs(scratch, request.uid, request.task, request.steps):
                 channel.send(log)
         case messages.InspectTask():
             from kreduce.transfer.inspection import task_lines

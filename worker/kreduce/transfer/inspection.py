@@ -1,34 +1,41 @@
 """Turns a kept intermediate file into JSON Lines. That unpickles, and so may run the job's code."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from itertools import islice
-from posixpath import dirname
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice, repeat
+from posixpath import basename, dirname
 
 import msgspec
 
 from kreduce.core import DamagedError
-from kreduce.engine.loading import Loader
-from kreduce.engine.plan_file import STAGE, PlanFile
+from kreduce.front_ends import read_program
+from kreduce.plan.file import PlanFile
+from kreduce.program.loading import Loader
 from kreduce.pulse import Pulse
 from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
 from kreduce.shuffle.file import read_pairs
+from kreduce.stages import PLAN
 from kreduce.transfer.job_files import absolute, job_folder, task_files
 from kreduce.transfer.messages import InspectTask, TransferError
 
 
-def file_lines(path: str, load_job: Callable[[], object]) -> Iterator[bytes]:
-    """`load_job` is called only if a value is of one of the job's own classes."""
+def file_lines(
+    path: str, load_job: Callable[[], object], label: Mapping[str, str] | None = None
+) -> Iterator[bytes]:
+    """`load_job` is called only if a value is of one of the job's own classes.
+
+    Each line begins with the fields of `label`.
+    """
     done = 0
     try:
         try:
             for pair in read_pairs(path):
-                yield _line(*pair)
+                yield _line(label or {}, *pair)
                 done += 1
         except (ImportError, AttributeError):
             load_job()
-            yield from (_line(*pair) for pair in islice(read_pairs(path), done, None))
+            yield from (_line(label or {}, *pair) for pair in islice(read_pairs(path), done, None))
     except (TaskError, DamagedError, ImportError, AttributeError) as error:
         raise TransferError(str(error)) from error
 
@@ -39,7 +46,9 @@ def task_lines(request: InspectTask) -> Iterator[bytes]:
         raise TransferError(
             "the job has no intermediate files: submit it with --set storage.keep=true"
         )
-    paths = {attempt: path for _, _, attempt, path in task_files(folder, request.task)}
+    paths: dict[str, list[str]] = {}
+    for _, _, attempt, path in task_files(folder, request.task):
+        paths.setdefault(attempt, []).append(path)
     if not paths:
         raise TransferError(f"{request.task} has no file: it yielded nothing, or wrote the output")
     attempt = request.attempt or (min(paths) if len(paths) == 1 else "")
@@ -50,14 +59,16 @@ def task_lines(request: InspectTask) -> Iterator[bytes]:
         settings = JobSettings(
             uid=request.uid, spec=request.spec, root=absolute("."), scratch_root=dirname(folder)
         )
-        loader = Loader(settings, f"{tempfile.mkdtemp()}/0", Pulse())
-        PlanFile(settings, task_files(folder, STAGE)[-1][2]).program(loader)
+        loader = Loader(settings, f"{tempfile.mkdtemp()}/0", Pulse(), read_program)
+        PlanFile(settings, task_files(folder, PLAN)[-1][2]).program(loader)
 
-    return file_lines(paths[attempt], load_job)
+    files = paths[attempt]  # one for each place that the task writes to
+    labels = [{"file": basename(path)} if len(files) > 1 else {} for path in files]
+    return chain.from_iterable(map(file_lines, files, repeat(load_job), labels))
 
 
-def _line(partition: int, key: object, value: object) -> bytes:
-    row = {"partition": partition, "key": key, "value": value}
+def _line(label: Mapping[str, str], partition: int, key: object, value: object) -> bytes:
+    row = {**label, "partition": partition, "key": key, "value": value}
     try:
         return msgspec.json.encode(row, enc_hook=repr) + b"\n"
     except (TypeError, ValueError, RecursionError):  # as for a dict with tuples for keys

@@ -2,29 +2,31 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kreduce.output.commit import StagingLostError, finish_by_hand
-from kreduce.output.folder import SUCCESS, is_result
+from kreduce.output.folder import SUCCESS, list_results
 from kreduce.settings import LOGS_SUFFIX, is_remote
+from kreduce.stages import CLEAN, PLAN, split_run_name
 from kreduce.storage import Entry, storage_at
-from kreduce.transfer.messages import File, Log, Source, TransferError
+from kreduce.transfer.messages import File, Folder, Log, Source, TransferError
 from kreduce.transfer.sending import Tree, tree_of
 
-_KINDS = ["plan", "sample", "map", "reduce", "until", "commit", "clean"]
+_KINDS = ["sample", "map", "reduce"]  # the order of a step's stages
 
 
 def absolute(path: str) -> str:
     return (path if is_remote(path) else os.path.abspath(path)).rstrip("/")
 
 
-def complete_output(folder: str) -> list[Entry]:
-    storage = storage_at(folder)
-    entries = sorted(filter(is_result, storage.entries(f"{folder}/", lambda _: True)))
-    if not any(entry.name == SUCCESS for entry in entries):
-        problem = f"has no {SUCCESS}, so it is incomplete" if entries else "is gone"
+def complete_output(folder: str) -> dict[str, Entry]:
+    """By their paths below the folder. Each `_SUCCESS` comes after what it vouches for."""
+    files = list_results(folder)
+    if SUCCESS not in files:
+        problem = f"has no {SUCCESS}, so it is incomplete" if files else "is gone"
         raise TransferError(f"the output {folder} {problem}: run the job again")
-    return entries
+    order = sorted(files, key=lambda path: (path == SUCCESS, path.endswith(SUCCESS), path))
+    return {path: files[path] for path in order}
 
 
 def finish_commit(folder: str) -> None:
@@ -38,9 +40,11 @@ def finish_commit(folder: str) -> None:
         raise TransferError(f"{error}: run the job again, with --overwrite") from error
 
 
-def output_tree(entries: list[Entry]) -> Tree:
-    files = [(entry.path, File(0, os.fsencode(entry.name), entry.size)) for entry in entries]
-    return tree_of([Source(b"", is_folder=True)], [*files])
+def output_tree(entries: dict[str, Entry]) -> Tree:
+    folders = sorted({path[:at] for path in entries for at, each in enumerate(path) if each == "/"})
+    items: list[tuple[str, File | Folder]] = [("", Folder(0, os.fsencode(f))) for f in folders]
+    items += [(e.path, File(0, os.fsencode(path), e.size)) for path, e in entries.items()]
+    return tree_of([Source(b"", is_folder=True)], items)
 
 
 def job_folder(scratch: str, name: str) -> str | None:
@@ -50,22 +54,28 @@ def job_folder(scratch: str, name: str) -> str | None:
     return next(filter(storage.stat, folders), None)
 
 
-def task_files(folder: str, task: str) -> list[tuple[str, int, str, str]]:
-    """(stage, index, attempt, path) for a stage, a STAGE/INDEX or all, in the order of the job."""
+def task_files(
+    folder: str, task: str, steps: Sequence[str] = ()
+) -> list[tuple[str, int, str, str]]:
+    """(stage, index, attempt, path) for a stage, a STAGE/INDEX or all, in the order of the job.
+
+    A task that writes to several places has further files, which end in .1, .2 and so on.
+    """
     storage = storage_at(folder)
     wanted_stage, _, wanted_index = task.partition("/")
     found = []
     for stage in storage.names(folder):
         for name in storage.names(f"{folder}/{stage}") if wanted_stage in ("", stage) else ():
-            match = re.fullmatch(r"(\d+)-([-\d]+)(\.log)?", name)
+            match = re.fullmatch(r"(\d+)-([-\d]+)(\.log|\.\d+)?", name)
             if match and (not wanted_index or int(wanted_index) == int(match[1])):
                 found.append((stage, int(match[1]), match[2], f"{folder}/{stage}/{name}"))
-    return sorted(found, key=lambda each: (_stage_order(each[0]), each[1], _numbers(each[2])))
+    return sorted(found, key=lambda e: (_stage_order(e[0], steps), e[1], _numbers(e[2]), e[3]))
 
 
-def read_logs(scratch: str, uid: str, task: str) -> Iterator[Log]:
+def read_logs(scratch: str, uid: str, task: str, steps: list[str]) -> Iterator[Log]:
+    """`steps` are the job's in their order, as they stand in its stages' names."""
     folder = job_folder(scratch, uid + LOGS_SUFFIX)
-    for stage, index, attempt, path in task_files(folder, task) if folder else ():
+    for stage, index, attempt, path in task_files(folder, task, steps) if folder else ():
         yield Log(f"{stage}/{index}", attempt, storage_at(path).read(path))
 
 
@@ -73,7 +83,10 @@ def _numbers(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
-def _stage_order(stage: str) -> tuple[bool, list[int], int]:
-    kind = stage.partition("-")[0]
+def _stage_order(run: str, steps: Sequence[str]) -> tuple[int, int, int, int, int, str]:
+    stage, round = split_run_name(run)
+    kind, _, step = stage.partition("@")[0].partition("-")
+    part = 1 if step else {PLAN: 0, CLEAN: 3}.get(kind, 2)
     rank = _KINDS.index(kind) if kind in _KINDS else len(_KINDS)
-    return rank >= _KINDS.index("commit"), _numbers(stage), rank
+    number = int(step) if step.isdecimal() else 0
+    return part, steps.index(step) if step in steps else 0, number, round, rank, stage

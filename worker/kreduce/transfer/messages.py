@@ -42,6 +42,7 @@ class GetLogs(Message):
     scratch: str  # above the namespace's folder, whose name few users may look up
     uid: str
     task: str  # a stage, STAGE/INDEX, or "" for all
+    steps: list[str] = []
 
 
 class InspectTask(Message):

@@ -9,13 +9,14 @@ import sys
 
 import msgspec
 
-from kreduce.engine.children import watch_forks
-from kreduce.engine.loading import load_in_child
-from kreduce.engine.runner import TaskRunner
+from kreduce.front_ends import read_program
+from kreduce.program.children import watch_forks
+from kreduce.program.loading import load_in_child
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.pulse import Pulse
 from kreduce.ranges import group_ranges, ungroup_ranges
 from kreduce.reasons import FilesLostError, TaskError
+from kreduce.tasks.runner import TaskRunner
 from kreduce.worker import frames
 from kreduce.worker.setup import Setup
 
@@ -32,7 +33,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
-    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace)
+    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program)
     watch_forks()
     printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:
@@ -41,7 +42,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
         try:
             report = pb.Report(id=task.id, result=runner.run(task))
         except TaskError as error:
-            report = pb.Report(id=task.id, failure=_failure(error, task))
+            report = pb.Report(id=task.id, failure=pack_failure(error, task))
         pulse.place = ""
         _flush_or_reopen(printing)
         frames.send(outbox, report.SerializeToString())
@@ -67,7 +68,7 @@ def _die_with_supervisor(lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _failure(error: TaskError, task: pb.Task) -> pb.Failure:
+def pack_failure(error: TaskError, task: pb.Task) -> pb.Failure:
     failure = pb.Failure(
         reason=error.reason,
         message=_sendable(error.message[:4000]),
@@ -75,7 +76,7 @@ def _failure(error: TaskError, task: pb.Task) -> pb.Failure:
         traceback=_sendable(error.traceback[-64_000:]),
     )
     if isinstance(error, FilesLostError):
-        for winners in (task.plan, task.source, task.sample, task.first_map):
+        for winners in task.reads:
             if winners.stage == error.stage:
                 attempts = ungroup_ranges(winners.tasks)
                 lost = group_ranges({index: attempts[index] for index in error.indexes})

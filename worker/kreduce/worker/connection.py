@@ -22,10 +22,15 @@ _OPTIONS = [
     ("grpc.keepalive_time_ms", 3000),
     ("grpc.keepalive_timeout_ms", 4000),
     ("grpc.http2.ping_timeout_ms", 4000),
+    ("grpc.max_receive_message_length", 128 << 20),  # a task holds every stage's counters
     ("grpc.enable_http_proxy", 0),
     ("grpc.ssl_target_name_override", SERVER_NAME),
 ]
-_HOPELESS = grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.INVALID_ARGUMENT
+_HOPELESS = (
+    grpc.StatusCode.FAILED_PRECONDITION,
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.UNIMPLEMENTED,
+)
 
 
 class Connection:

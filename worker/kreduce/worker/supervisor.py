@@ -12,6 +12,7 @@ import msgspec
 from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.settings import JobSettings
+from kreduce.stages import PLAN
 from kreduce.worker import housekeeping, limits
 from kreduce.worker.batch import Batch
 from kreduce.worker.connection import Connection
@@ -51,6 +52,10 @@ def work(
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
             print(f"kreduce: {error.details()}", file=sys.stderr)
+            return EXIT_INCOMPATIBLE
+        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
+            problem = "this worker is newer than the operator: upgrade that, or use its image"
+            print(f"kreduce: {problem}", file=sys.stderr)
             return EXIT_INCOMPATIBLE
         where = connection.address
         print(f"kreduce: no job to work on at {where}: {error.details()}", file=sys.stderr)
@@ -132,7 +137,7 @@ class _Supervisor:
             self._over.set()
 
     def _attempt(self, slot: Slot, task: pb.Task) -> pb.Report | None:
-        if task.kind == pb.Task.PLAN:
+        if task.id.stage == PLAN:
             housekeeping.sweep(self._settings, self._find_deleted)
         transcript = Transcript()
         report = None if self._over.is_set() else slot.run(task, transcript)

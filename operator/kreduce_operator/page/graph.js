@@ -1,0 +1,61 @@
+// The job's steps as a graph: inputs on the left, and each step to the right of all that it reads.
+
+const BOX = { width: 150, height: 42, gapX: 56, gapY: 14 };
+
+function graphOf(steps) {
+  const nodes = new Map();
+  const place = (id, label, kind, edges, detail = "") => {
+    const column = Math.max(-1, ...edges.map(({ from }) => from.column)) + 1;
+    const taken = [...nodes.values()].filter((node) => node.column === column).map((n) => n.row);
+    let row = edges[0]?.from.row ?? 0;
+    while (taken.includes(row)) row++;
+    nodes.set(id, { label, kind, edges, detail, column, row });
+    return nodes.get(id);
+  };
+  const edge = (source, side) => {
+    if (nodes.has(source)) return { from: nodes.get(source), side };
+    const [, step, tag] = /^(.*?)\[(.*)\]$/s.exec(source) ?? [];
+    return { from: nodes.get(step) ?? place(source, source, "file", []), tag, side };
+  };
+  for (const { name, state, round, sources = [], side = [], outputs = [] } of steps) {
+    const edges = [...sources.map((each) => edge(each)), ...side.map((each) => edge(each, true))];
+    const step = place(name, name, state, edges, round ? `${state}, round ${round}` : state);
+    for (const each of outputs) place(`/${each}`, `output ${each}`, "file", [{ from: step }]);
+  }
+  return [...nodes.values()];
+}
+
+function drawGraph(steps) {
+  if (!steps.length) return quiet("The job has not been planned.");
+  const nodes = graphOf(steps);
+  const x = ({ column }) => 2 + column * (BOX.width + BOX.gapX);
+  const y = ({ row }) => 2 + row * (BOX.height + BOX.gapY);
+  const middle = (node) => y(node) + BOX.height / 2;
+  const short = (text) => (text.length > 20 ? `${text.slice(0, 19)}…` : text);
+  const drawEdge = (to) => ({ from, tag, side }) => {
+    const [left, right, bend] = [x(from) + BOX.width, x(to), BOX.gapX / 2];
+    // An edge that passes other columns runs in the gap below their boxes.
+    const lane = to.column - from.column > 1 && y(from) + BOX.height + BOX.gapY / 2;
+    const curve = (x1, y1, y2) => `C${x1 + bend} ${y1} ${x1 + bend} ${y2} ${x1 + 2 * bend} ${y2}`;
+    const d = `M${left} ${middle(from)}` + (lane
+      ? `${curve(left, middle(from), lane)}H${right - 2 * bend}${curve(right - 2 * bend, lane, middle(to))}`
+      : curve(left, middle(from), middle(to)));
+    const label = [side && "side", tag?.slice(0, 8)].filter(Boolean).join(" ");
+    return svg("g", {},
+      svg("path", { class: side ? "edge side" : "edge", d }),
+      label && svg("text", { x: right - 4, y: middle(to) + 13, "text-anchor": "end" }, label),
+    );
+  };
+  const drawNode = (node) =>
+    svg("g", { class: `node ${node.kind}`, role: "listitem", "aria-label": `${node.label} ${node.detail}` },
+      svg("rect", { x: x(node), y: y(node), width: BOX.width, height: BOX.height, rx: 7, "data-tip": node.label }),
+      svg("text", { class: "name", x: x(node) + 10, y: middle(node) + (node.detail ? -2 : 4) }, short(node.label)),
+      node.detail && svg("text", { x: x(node) + 10, y: middle(node) + 13 }, node.detail),
+    );
+  const width = Math.max(...nodes.map(x)) + BOX.width + 2;
+  const height = Math.max(...nodes.map(y)) + BOX.height + BOX.gapY;
+  return svg("svg", { width, height, role: "list", "aria-label": "Steps" },
+    nodes.flatMap((node) => node.edges.map(drawEdge(node))),
+    nodes.map(drawNode),
+  );
+}

@@ -1,0 +1,97 @@
+"""A wrong graph is refused by its step's name and line, and writes nothing."""
+
+import pytest
+
+from kreduce.reasons import Reason
+from tests.engine.driver import Job
+from tests.jobs.tasks import fails
+
+HEAD = """import kreduce; from kreduce import Input, Output, Repeat, Step, to
+def same(key, value): yield key, value
+def count(key, values): yield key, len(list(values))
+a, b = Input("a"), Input("b")
+"""
+
+
+def job(folder, code, inputs="ab", **options):
+    for name in "ab":
+        (folder / name).write_text("x\ny\n")
+    return Job(folder, HEAD + code, inputs={name: {"paths": [name]} for name in inputs}, **options)
+
+
+@pytest.mark.parametrize(
+    ("code", "inputs", "said"),
+    [
+        ("outputs = [Output(Step(source=[a, b]))]", "a", "input b (line 4)|--input b="),
+        ("outputs = [Output(Step(source=a))]", "ab", "input b|never read"),
+        (
+            "joined = Step(reducer=count, source=[a, b])\noutputs = [Output(joined)]",
+            "ab",
+            "step joined (line 5)|reducer(key, values, values)",
+        ),
+        (
+            "outputs = [Output(a, 'kept'),\n  Output(b, 'Kept')]",
+            "ab",
+            "output Kept (line 6)|output kept (line 5) has that name",
+        ),
+        ("outputs = [Output(a), Output(b)]", "ab", "line 5|must name each"),
+        ("outputs = [Output(a, '../up')]", "a", "line 5|one folder"),
+        ("outputs = [Output(Step([same], source=[a, b], name='two'))]", "ab", "step two|list of 1"),
+        ("s = Step(source='a')\noutputs = [Output(s)]", "a", "step s (line 5)|a source is"),
+        ("s = Step(source=a)\ns.source = s\noutputs = [Output(s)]", "a", "step s|reads itself"),
+        ("s = Step(source=a)", "a", "no `outputs"),
+        (
+            "outputs = [Output(Step(source=Step(source=a, name='n'), name='N'))]",
+            "a",
+            "has the name of step n",
+        ),
+        ("outputs = [Output(a, partition_by=['..'])]", "a", "cannot start with a dot"),
+    ],
+)
+def test_the_plan_refuses(tmp_path, code, inputs, said):
+    refused = job(tmp_path, code, inputs)
+    with fails(Reason.INVALID_JOB, *said.split("|")):
+        refused.run()
+    assert not refused.results["plan"]
+    assert not refused.output.exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("s = Step(lambda k, v: [to('odd', k, v)], source=a)", "step['odd']|nothing reads"),
+        ("s = Step(same, source=a, side={'n': Step(source=a)})", "'n' of step s|key 'a' twice"),
+    ],
+)
+def test_what_only_running_shows_fails_the_job_at_once(tmp_path, code, said):
+    with fails(Reason.INVALID_JOB, *said.split("|")):
+        job(tmp_path, f"{code}\noutputs = [Output(s)]", "a").run()
+
+
+def test_counters_of_a_step_that_is_not_read_are_an_error(tmp_path):
+    code = """
+first = Step(same, source=a)
+second = Step(lambda key, value: [(key, first.counters["n"])], source=b)
+outputs = [Output(first, "first"), Output(second, "second")]"""
+    with fails(Reason.INVALID_JOB, "counters"):
+        job(tmp_path, code).run()
+
+
+def test_a_step_that_nothing_reads_gets_a_warning(tmp_path):
+    done = job(tmp_path, "idle = Step(same, source=a)\noutputs = [Output(a)]", "a").run()
+    [warning] = done.scheduler.warnings.values()
+    assert "nothing reads step idle (line 5)" in warning
+
+
+def test_side_data_that_does_not_fit_says_to_use_a_second_source(tmp_path):
+    code = """
+big = Step(lambda key, line: (((line, n), bytes(1 << 20)) for n in range(40)), source=b)
+outputs = [Output(Step(same, source=a, side={"big": big}))]"""
+    with fails(Reason.LIMIT_EXCEEDED, "side data 'big'", "second source"):
+        job(tmp_path, code, memory=16 << 20).run()
+
+
+def test_an_older_job_may_use_the_name_outputs_for_something_else(tmp_path):
+    (tmp_path / "in").write_text("x\n")
+    done = Job(tmp_path, "outputs = ['a', 'b']\ndef mapper(path, line): yield line, outputs").run()
+    assert (done.output / "part-00000").read_text() == 'x\t["a","b"]\n'

@@ -1,1 +1,0 @@
-"""What runs inside a task process: one task at a time, from files to files."""

@@ -1,0 +1,160 @@
+"""The file that the plan leaves for all tasks: the work of each stage, and each split's pieces.
+
+It holds a version, a table of offsets, and entries with a checksum each: first the header, then
+the splits. A task reads its own entry alone, so its cost is the same however many there are.
+"""
+
+import struct
+import zlib
+from functools import lru_cache
+from itertools import accumulate
+from typing import TypeVar
+
+import msgspec
+
+from kreduce.formats.hive import FolderColumns
+from kreduce.formats.reading import Reader
+from kreduce.formats.source import Piece
+from kreduce.output.folder import staging_folder
+from kreduce.plan import released, shipped_files
+from kreduce.plan.work import AnyWork
+from kreduce.program.loading import CodeVersion, Loader
+from kreduce.program.model import Program
+from kreduce.protocol import file_name
+from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.reasons import FilesLostError
+from kreduce.settings import JobSettings, is_remote
+from kreduce.spec import Compression, InputFormat, OutputFormat
+from kreduce.stages import PLAN
+from kreduce.storage import storage_at
+
+_MAGIC = b"krplan\x00\x02"  # the last byte is the version
+_Entry = TypeVar("_Entry")
+# As bytes, since a file's name need not be UTF-8.
+_StoredPiece = tuple[bytes, int, str, int, int]
+
+
+class InputPlan(msgspec.Struct):
+    name: str
+    format: InputFormat | None  # None: the job's splitter
+    splits: int
+    first_split: int = 0  # among those of all inputs
+    folder_columns: FolderColumns = FolderColumns()
+    as_tables: bool = False
+
+
+class OutputPlan(msgspec.Struct):
+    name: str
+    format: OutputFormat
+    compression: Compression | None
+    partition_by: list[str] = []
+    is_tag: bool = False
+
+    @property
+    def lists_parts(self) -> bool:
+        """Whether a task may have no part for it, or many."""
+        return self.is_tag or bool(self.partition_by)
+
+
+class Header(msgspec.Struct):
+    """Its inputs and outputs are those of the job's Program, in that order."""
+
+    inputs: list[InputPlan]
+    outputs: list[OutputPlan]
+    files: str | None  # the digest of the job's shipped files
+    work: dict[str, AnyWork] = {}  # by stage
+    code: CodeVersion = msgspec.field(default_factory=CodeVersion)
+    is_released: bool = False  # whether the file is of version 1
+
+
+def plan_path(settings: JobSettings, attempt: str) -> str:
+    return f"{settings.scratch}/{PLAN}/{file_name(0, attempt)}"
+
+
+def write_plan(path: str, header: Header, splits: list[list[Piece]]) -> None:
+    entries = [msgspec.msgpack.encode(header)]
+    for split in splits:
+        stored = [(piece.name.encode(errors="surrogateescape"), *piece[1:]) for piece in split]
+        entries.append(msgspec.msgpack.encode(stored))
+    first = len(_MAGIC) + 8 * (len(entries) + 1)
+    offsets = accumulate((4 + len(entry) for entry in entries), initial=first)
+    with storage_at(path).create(path) as file:
+        file.write(_MAGIC + struct.pack(f"<{len(entries) + 1}Q", *offsets))
+        for number, entry in enumerate(entries):
+            file.write(_checksum(number, entry) + entry)
+
+
+def open_plan(settings: JobSettings, task: Task) -> "PlanFile":
+    return PlanFile(settings, next(iter(task.reads[0].tasks)))
+
+
+class PlanFile:
+    def __init__(self, settings: JobSettings, attempt: str) -> None:
+        self.settings = settings
+        self.path = plan_path(settings, attempt)
+        self.staging = staging_folder(settings, attempt)
+        self.header = _header(self.path, settings.spec.output.compression)
+
+    def program(self, loader: Loader) -> Program:
+        """The job, loaded in a local copy of its files."""
+        folder = None
+        if digest := self.header.files:
+            folder = shipped_files.local_copy(f"{self.path}.files", digest, loader.workspace)
+            if folder is None:
+                raise lost("the copy of the job's files")
+        return loader.load(self.header.code, folder)
+
+    def split(self, input: InputPlan, index: int) -> list[Piece]:
+        stored = _read_entry(self.path, 1 + input.first_split + index, list[_StoredPiece])
+        return [Piece(piece[0].decode(errors="surrogateescape"), *piece[1:]) for piece in stored]
+
+    def reader(self, input: InputPlan, memory: int) -> Reader:
+        options, root = self.settings.spec.all_inputs[input.name], self.settings.root
+        return Reader(options, root, input.format, input.folder_columns, memory, input.as_tables)
+
+    def staged_name(self, stage: str, file: str) -> str:
+        """What a task's file is called in the staging folder, which all stages share."""
+        return file if self.header.is_released else f"{stage}-{file}"
+
+    def check_folders(self) -> None:
+        """For a task that failed with FileNotFoundError: only a new plan brings folders back."""
+        for folder in (self.settings.scratch, self.staging.path):
+            if not is_remote(folder) and storage_at(folder).stat(folder) is None:
+                raise lost(folder)
+
+
+def lost(what: str) -> FilesLostError:
+    return FilesLostError(PLAN, [0], f"{what} is missing or damaged")
+
+
+@lru_cache(maxsize=1)
+def _header(path: str, compression: Compression | None) -> Header:
+    try:
+        magic = storage_at(path).read(path, 0, len(_MAGIC))
+    except FileNotFoundError:
+        magic = b""
+    if magic == _MAGIC:
+        return _read_entry(path, 0, Header)
+    if magic != released.MAGIC:
+        raise lost(f"the plan {path}")
+    old = _read_entry(path, 0, released.Header)
+    input = InputPlan("", old.input_format, old.splits)
+    output = OutputPlan("", old.output_format, compression)
+    return Header([input], [output], old.files, is_released=True)
+
+
+def _read_entry(path: str, number: int, kind: type[_Entry]) -> _Entry:
+    storage = storage_at(path)
+    try:
+        start, end = struct.unpack("<2Q", storage.read(path, len(_MAGIC) + 8 * number, 16))
+        if start < end < min(start + (1 << 30), 1 << 40):
+            data = storage.read(path, start, end - start)
+            if data[:4] == _checksum(number, data[4:]):
+                return msgspec.msgpack.decode(data[4:], type=kind)
+    except (FileNotFoundError, struct.error, msgspec.DecodeError):
+        pass
+    raise lost(f"the plan {path}")
+
+
+def _checksum(number: int, entry: bytes) -> bytes:
+    return zlib.crc32(entry, number).to_bytes(4, "little")

@@ -1,0 +1,259 @@
+"""Lays a Program out as stages: the graph for the scheduler, and the work of each for the tasks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from kreduce.plan.work import (
+    AnyWork,
+    Commit,
+    Feed,
+    Keep,
+    Map,
+    Outlet,
+    Reading,
+    Reduce,
+    Route,
+    Sample,
+    Until,
+)
+from kreduce.program.model import Input, Program, Source, Step
+from kreduce.spec import MAX_TASKS
+from kreduce.stages import (
+    COMMIT,
+    PLAN,
+    Edge,
+    Loop,
+    Need,
+    Node,
+    Round,
+    StageGraph,
+    StepOutline,
+    slug,
+)
+
+_EDGE = Outlet(Route.EDGE)
+
+
+@dataclass(eq=False)
+class _Stage:
+    name: str
+    work: AnyWork
+    step: Step | None = None
+    tasks: int = 1
+    first_tasks: int = 0
+    reads: list[tuple["_Stage", Need, Round]] = field(default_factory=list)
+
+    def outlet(self, outlet: Outlet) -> Feed:
+        """Readers that want the same share one."""
+        assert isinstance(self.work, Map | Reduce | Keep)
+        if outlet not in self.work.outlets:
+            self.work.outlets.append(outlet)
+        return Feed(self.name, self.work.outlets.index(outlet))
+
+
+def lay_out(
+    program: Program, splits: Sequence[int], partitions: Callable[[Step], int]
+) -> tuple[StageGraph, dict[str, AnyWork]]:
+    """`splits` holds the number of map tasks for each of the program's inputs."""
+    layout = _Layout(program, splits, partitions)
+    for step in program.steps:
+        layout.add_step(step)
+    layout.add_commit()
+    return layout.graph(), {stage.name: stage.work for stage in layout.stages}
+
+
+class _Layout:
+    def __init__(
+        self, program: Program, splits: Sequence[int], partitions: Callable[[Step], int]
+    ) -> None:
+        self.stages: list[_Stage] = []
+        self._program = program
+        self._inputs = program.inputs
+        self._splits = splits
+        self._partitions = partitions
+        self._loops: list[Loop] = []
+        # For each step and tag: the stages that write it, and the tag under which they do.
+        self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}
+        self._accounted: set[Input] = set()
+        reads = [each for step in program.steps for each in (*step.sources, *step.side.values())]
+        self._readers = Counter([*reads, *(output.source for output in program.outputs)])
+
+    def add_step(self, step: Step) -> None:
+        count = self._partitions(step) if step.reduces else 0
+        samples = step.total_order and count > 1
+        positions = range(len(step.sources))
+        # What a repeated step reads besides the round before is shuffled once, before the loop.
+        once = positions[1:] if step.rounds else positions
+        sample = self._add_sample(step, count) if samples and once else None
+        maps = {
+            at: self._add_map(step, at, count, sample) for at in once if not self._fuses(step, at)
+        }
+        first = len(self.stages)
+        if step.rounds:
+            sample = sample or (self._add_sample(step, count) if samples else None)
+            maps[0] = self._add_map(step, 0, count, sample)
+        mapping = [maps[at] for at in sorted(maps)]
+        reduce = self._add_reduce(step, maps, count) if count else None
+        self._writers[Source(step)] = [(stage, None) for stage in ([reduce] if reduce else mapping)]
+        for source in self._readers:
+            if source.origin is step and source.tag is not None:
+                self._writers[source] = [(s, source.tag) for s in (*mapping, reduce) if s]
+        if step.rounds:
+            self._close_loop(step, first, maps[0], count)
+
+    def add_commit(self) -> None:
+        commit = _Stage(COMMIT, work := Commit(parts=[], skipping=[]))
+        for index, output in enumerate(self._program.outputs):
+            writers = self._writers[output.source]
+            work.parts.append([s.outlet(Outlet(Route.OUTPUT, t, target=index)) for s, t in writers])
+            commit.reads += [(stage, Need.WINNERS, Round.LATEST) for stage, _ in writers]
+        for stage in self.stages:
+            if isinstance(stage.work, Map) and stage.work.reading.input is not None:
+                work.skipping.append(stage.name)
+                commit.reads.append((stage, Need.WINNERS, Round.FIRST))
+        self.stages.append(commit)
+
+    def graph(self) -> StageGraph:
+        index = {stage: number for number, stage in enumerate(self.stages, 1)}
+        nodes = [Node(PLAN)]
+        for stage in self.stages:
+            needs: dict[tuple[int, Round], Need] = {}
+            for earlier, need, round in stage.reads:
+                needs[index[earlier], round] = max(need, needs.get((index[earlier], round), need))
+            node = Node(
+                stage.name,
+                stage.tasks,
+                tuple(Edge(at, need, round) for (at, round), need in needs.items()),
+                stage.first_tasks if stage.first_tasks != stage.tasks else 0,
+                stage.step.name if stage.step else "",
+                moves_data=isinstance(stage.work, Map | Reduce | Keep),
+                commits=isinstance(stage.work, Commit),
+            )
+            nodes.append(node)
+        return StageGraph(tuple(nodes), tuple(self._loops), tuple(_outlines(self._program)))
+
+    # Stages
+
+    def _add(self, kind: str, step: Step, work: AnyWork, suffix: str = "") -> _Stage:
+        work.step = self._program.steps.index(step)
+        stage = _Stage(f"{kind}-{slug(step.name)}{suffix}", work, step)
+        # Its code may read the counters of all that the step reads, so it is undone with those.
+        for earlier in step.earlier_steps():
+            writers = self._writers[Source(earlier)]
+            stage.reads += [(writer, Need.COUNTERS, Round.LATEST) for writer, _ in writers]
+        if isinstance(work, Sample | Map | Reduce):
+            for name, source in step.side.items():
+                work.side[name] = self._connect(stage, source, _EDGE)
+        self.stages.append(stage)
+        return stage
+
+    def _add_sample(self, step: Step, count: int) -> _Stage:
+        stage = self._add("sample", step, work := Sample(readings=[], partitions=count))
+        in_loop = bool(step.rounds) and len(step.sources) == 1
+        work.readings = [self._reading(stage, step, at, in_loop) for at in range(len(step.sources))]
+        return stage
+
+    def _add_map(self, step: Step, at: int, count: int, sample: _Stage | None) -> _Stage:
+        suffix = f"@{at + 1}" if len(step.sources) > 1 else ""
+        stage = self._add("map", step, work := Map(reading=Reading(at), tasks=(1, 1)), suffix)
+        work.reading = self._reading(stage, step, at, in_loop=bool(step.rounds) and at == 0)
+        source = step.sources[at]
+        if isinstance(source.origin, Input):
+            stage.tasks = self._splits[self._inputs.index(source.origin)]
+            work.reading.accounts = source.origin not in self._accounted
+            self._accounted.add(source.origin)
+        else:
+            stage.tasks = min(sum(writer.tasks for writer, _ in self._writers[source]), MAX_TASKS)
+        work.tasks = stage.tasks, stage.tasks
+        if count:
+            stage.outlet(self._shuffle(step, at, count))
+        if sample:
+            work.bounds = sample.name
+            stage.reads.append((sample, Need.FILES, Round.LATEST))
+        return stage
+
+    def _add_reduce(self, step: Step, maps: dict[int, _Stage], count: int) -> _Stage:
+        stage = self._add("reduce", step, work := Reduce(sources=[], partitions=count))
+        stage.tasks = count
+        for at, source in enumerate(step.sources):
+            if at in maps:
+                work.sources.append([Feed(maps[at].name)])
+                stage.reads.append((maps[at], Need.FILES, Round.LATEST))
+            else:
+                work.sources.append(self._connect(stage, source, self._shuffle(step, at, count)))
+        return stage
+
+    def _close_loop(self, step: Step, first: int, map: _Stage, count: int) -> None:
+        assert isinstance(map.work, Map)
+        map.first_tasks, map.tasks = map.tasks, count or map.tasks
+        map.work.tasks = map.first_tasks, map.tasks
+        for stage in self.stages[first:]:
+            if stage is map or isinstance(stage.work, Sample):
+                work = stage.work
+                reading = work.readings[0] if isinstance(work, Sample) else map.work.reading
+                reading.later = self._connect(stage, Source(step), _EDGE, Round.PREVIOUS)
+        for number, source in enumerate([each for each in self._writers if each.origin is step]):
+            if source.tag is not None:
+                self._add_keep(step, source, f"@tag{number}", map.tasks)
+        if step.until:
+            before = self.stages[-1]
+            self._add("until", step, Until()).reads.append((before, Need.COUNTERS, Round.LATEST))
+        self._loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
+
+    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int) -> None:
+        """A tag holds what all rounds sent to it, so each round adds to that of the one before."""
+        stage = self._add("keep", step, work := Keep(reading=Reading(0), tasks=tasks), suffix)
+        stage.tasks = tasks
+        work.reading.feeds = self._connect(stage, source, _EDGE)
+        work.reading.later = [stage.outlet(_EDGE), *work.reading.feeds]
+        stage.reads.append((stage, Need.FILES, Round.PREVIOUS))
+        self._writers[source] = [(stage, None)]
+
+    # Edges
+
+    def _reading(self, reader: _Stage, step: Step, at: int, in_loop: bool) -> Reading:
+        source = step.sources[at]
+        if isinstance(source.origin, Input):
+            return Reading(at, input=self._inputs.index(source.origin))
+        round = Round.ENTRY if in_loop else Round.LATEST
+        return Reading(at, feeds=self._connect(reader, source, _EDGE, round))
+
+    def _connect(
+        self, reader: _Stage, source: Source, outlet: Outlet, round: Round = Round.LATEST
+    ) -> list[Feed]:
+        feeds = []
+        for writer, tag in self._writers[source]:
+            feeds.append(writer.outlet(replace(outlet, tag=tag)))
+            reader.reads.append((writer, Need.FILES, round))
+        return feeds
+
+    def _shuffle(self, step: Step, at: int, count: int) -> Outlet:
+        target = self._program.steps.index(step)
+        return Outlet(Route.SHUFFLE, None, target, at, count)
+
+    def _fuses(self, step: Step, at: int) -> bool:
+        """Whether the source can partition for the step, which then needs no pass of its own."""
+        source = step.sources[at]
+        has_map_side_code = step.mappers[at] or step.map_task or step.combiner or step.partitioner
+        return (
+            not (self._program.is_chain or has_map_side_code or step.total_order)
+            and step.reduces
+            and isinstance(source.origin, Step)
+            and not source.origin.rounds
+            and self._readers[source] == 1
+        )
+
+
+def _outlines(program: Program) -> Iterable[StepOutline]:
+    def show(source: Source) -> str:
+        if isinstance(source.origin, Input):
+            return f"input {source.origin.name}".strip()
+        return source.origin.name + ("" if source.tag is None else f"[{source.tag[:60]}]")
+
+    for step in program.steps:
+        outputs = [output.name for output in program.outputs if output.source.origin is step]
+        sources, side = map(show, step.sources), map(show, step.side.values())
+        yield StepOutline(step.name, tuple(sources), tuple(side), tuple(outputs))

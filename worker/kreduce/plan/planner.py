@@ -1,0 +1,114 @@
+"""The plan task: checks the job and its output, lists the input, and makes the job's folders."""
+
+import os
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import msgspec
+
+from kreduce.formats.source import Piece
+from kreduce.output.folder import check_holds_no_input, check_output, staging_folder
+from kreduce.output.staging import make_staging
+from kreduce.plan import shipped_files
+from kreduce.plan.file import Header, InputPlan, OutputPlan, plan_path, write_plan
+from kreduce.plan.input_plan import check_inputs_match, survey_input
+from kreduce.plan.layout import lay_out
+from kreduce.plan.splitting import cut_splits, default_reducers
+from kreduce.program.loading import Loader
+from kreduce.program.model import Input, Output, Program, Step, invalid_job
+from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.pulse import Pulse
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings
+from kreduce.spec import OutputFormat, Spec
+from kreduce.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
+from kreduce.storage import storage_at
+
+
+def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -> StageGraph:
+    """Writes nothing outside the workspace until all is known to be in order."""
+    spec, capacity, workspace = settings.spec, max(1, task.capacity), loader.workspace
+    with ExitStack() as stack:
+        archive = digest = folder = None
+        if settings.files:
+            archive = stack.enter_context(_temporary_file(workspace))
+            digest = shipped_files.pack(settings.files, archive)
+            folder = shipped_files.unpack(archive, digest, workspace)
+        program, code = loader.load_first(folder)
+        check_inputs_match(spec, program)
+        outputs = [_plan_output(spec, output) for output in program.outputs]
+        replaces = check_output(settings, [output.name for output in outputs])
+        inputs, files, splits = _plan_inputs(settings, program, capacity, pulse)
+        if replaces:
+            check_holds_no_input(settings, (file.name for each in files.values() for file in each))
+
+        def partitions(step: Step) -> int:
+            return (
+                step.reducers or spec.reducers or default_reducers(_upstream(step, files), capacity)
+            )
+
+        graph, work = lay_out(program, [input.splits for input in inputs], partitions)
+        _check_size(graph)
+
+        path = plan_path(settings, task.id.attempt)
+        storage = storage_at(path)
+        storage.make_folder(os.path.dirname(path), parents=True)
+        make_staging(settings.scratch, staging_folder(settings, task.id.attempt))
+        if archive:
+            archive.seek(0)
+            with storage.create(f"{path}.files") as file:
+                while data := archive.read(1 << 20):
+                    file.write(data)
+        write_plan(path, Header(inputs, outputs, digest, work, code), splits)
+    return graph
+
+
+def _plan_inputs(
+    settings: JobSettings, program: Program, capacity: int, pulse: Pulse
+) -> tuple[list[InputPlan], dict[Input, list[Piece]], list[list[Piece]]]:
+    """The plan and the files of each input, and the splits of all."""
+    plans, files = [], {}
+    splits: list[list[Piece]] = []
+    for input in program.inputs:
+        reader, files[input] = survey_input(settings, input, pulse.advance)
+        own = cut_splits(reader, files[input], capacity, pulse.advance)
+        columns, as_tables = reader.folder_columns, reader.as_tables
+        plans.append(
+            InputPlan(input.name, reader.format, len(own), len(splits), columns, as_tables)
+        )
+        splits += own
+    return plans, files, splits
+
+
+def _upstream(step: Step, files: dict[Input, list[Piece]]) -> list[Piece]:
+    """The input files that a step reads, directly or not."""
+    origins = {source.origin for each in (step, *step.ancestors()) for source in each.sources}
+    return [file for input, listed in files.items() if input in origins for file in listed]
+
+
+def _check_size(graph: StageGraph) -> None:
+    if len(graph.nodes) > MAX_STAGES or len(msgspec.json.encode(graph)) > MAX_GRAPH_BYTES:
+        raise TaskError(
+            Reason.LIMIT_EXCEEDED,
+            f"the job's graph is too large, with {len(graph.nodes):,} stages: give its steps fewer"
+            " sources, or cut it into two jobs",
+        )
+
+
+def _temporary_file(workspace: str) -> BinaryIO:
+    import tempfile
+
+    os.makedirs(workspace, exist_ok=True)
+    return tempfile.TemporaryFile(dir=workspace)
+
+
+def _plan_output(spec: Spec, output: Output) -> OutputPlan:
+    default: OutputFormat = "text" if output.schema is None else "parquet"
+    format = spec.output.format or output.format or default
+    compression = spec.output.compression or output.compression
+    if format == "parquet" and compression in ("bz2", "xz"):
+        field = "output.compression" if spec.output.compression else f"that of {output.described}"
+        raise invalid_job(f"Parquet has no {compression}: set {field} to zstd or gzip")
+    return OutputPlan(
+        output.name, format, compression, output.partition_by, output.source.tag is not None
+    )

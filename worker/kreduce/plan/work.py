@@ -1,0 +1,89 @@
+"""What each stage does. The plan file holds this, and the scheduler never sees it."""
+
+from enum import StrEnum, auto
+
+from msgspec import Struct
+
+
+class Feed(Struct, frozen=True, array_like=True):
+    """One outlet of an earlier stage, which has a file for each of that stage's tasks."""
+
+    stage: str
+    outlet: int = 0
+
+
+class Route(StrEnum):
+    EDGE = auto()  # to later steps, in the order in which it was yielded
+    SHUFFLE = auto()  # to one step's reducers
+    OUTPUT = auto()
+
+
+class Outlet(Struct, omit_defaults=True):
+    """One place to which a stage's tasks write."""
+
+    route: Route
+    tag: str | None = None
+    target: int = 0  # SHUFFLE: the step. OUTPUT: the output
+    source: int = 0  # SHUFFLE: which of that step's sources this is
+    partitions: int = 1
+
+
+class Work(Struct, tag=True, omit_defaults=True, kw_only=True):
+    step: int = 0  # an index into Program.steps
+
+
+class Reading(Struct, omit_defaults=True):
+    """One source of a step: an input, or files of earlier stages."""
+
+    source: int  # an index into the step's sources
+    input: int | None = None
+    feeds: list[Feed] = []
+    later: list[Feed] = []  # what a stage in a loop reads instead, after the first round
+    # An input that several stages read has its unreadable records accounted for by one of them.
+    accounts: bool = False
+
+
+class JobCodeWork(Work, kw_only=True):
+    side: dict[str, list[Feed]] = {}
+
+
+class Sample(JobCodeWork):
+    """Chooses the key ranges of a step with total_order."""
+
+    readings: list[Reading]
+    partitions: int
+
+
+class Map(JobCodeWork):
+    """Task `i` reads split `i` of the input, or its share of the feeds' files."""
+
+    reading: Reading
+    tasks: tuple[int, int]  # in the first round of a loop, and otherwise
+    outlets: list[Outlet] = []
+    bounds: str | None = None  # the stage that chose the key ranges
+
+
+class Reduce(JobCodeWork):
+    sources: list[list[Feed]]
+    partitions: int
+    outlets: list[Outlet] = []
+
+
+class Keep(Work):
+    """Adds what a round of a loop sent to a tag to what the rounds before did."""
+
+    reading: Reading
+    tasks: int
+    outlets: list[Outlet] = []
+
+
+class Until(Work):
+    pass
+
+
+class Commit(Work):
+    parts: list[list[Feed]]  # for each output
+    skipping: list[str]  # the stages that may have listed skipped records
+
+
+AnyWork = Sample | Map | Reduce | Keep | Until | Commit

@@ -1,0 +1,1 @@
+"""A job's code: how it is loaded, the graph that it describes, and what its errors become."""

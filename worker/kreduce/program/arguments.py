@@ -1,0 +1,180 @@
+"""Checks what a job gave to Input, Step, Repeat and Output, and names what is wrong."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from kreduce import graph
+from kreduce.program.model import Function, Input, Output, Source, Step, invalid_job
+from kreduce.spec import MAX_REDUCERS, NAME_PATTERN, Compression, InputFormat, OutputFormat
+
+
+def check_defaults(names: Mapping[str, Any]) -> None:
+    """The names of a module that hold for all of its inputs and outputs."""
+    _check_choice(names.get("input_format"), InputFormat, "input_format", "")
+    _check_choice(names.get("output_format"), OutputFormat, "output_format", "")
+    _check_function(names.get("splitter"), "splitter", "")
+    _check_schema(names.get("output_schema"), "output_schema", "")
+    if "splitter" in names and "input_format" in names:
+        raise invalid_job("`splitter` stands in place of `input_format`: keep one of them")
+
+
+def read_input(written: graph.Input, defaults: Mapping[str, Any], described: str) -> Input:
+    name = written.name or ""
+    _require(
+        isinstance(name, str) and re.fullmatch(f"{NAME_PATTERN}|", name),
+        described,
+        "an input's name has letters, digits, - and _. Give its paths with --input NAME=PATH",
+    )
+    _check_choice(written.format, InputFormat, "format", described)
+    format: Any = written.format or defaults.get("input_format")
+    splitter = None if written.format else defaults.get("splitter")
+    return Input(name, format, splitter, described=described)
+
+
+def read_output(written: graph.Output, source: Source, described: str) -> Output:
+    name = written.name or ""
+    _require(
+        isinstance(name, str) and re.fullmatch(r"|(?!part-\d)[^\W_][-\w. ]{0,99}", name),
+        described,
+        "an output's name is that of one folder: use letters, digits, - and _, and a letter first",
+    )
+    _check_choice(written.format, OutputFormat, "format", described)
+    _check_choice(written.compression, Compression, "compression", described)
+    _check_schema(written.schema, "schema", described)
+    by = _columns(written.partition_by, "partition_by", described) if written.partition_by else []
+    problem = "a column of `partition_by` names folders, so it cannot start with a dot or _kreduce"
+    _require(all(re.match(r"(?!\.|_kreduce).", column) for column in by), described, problem)
+    format: Any = written.format
+    compression: Any = written.compression
+    return Output(source, name, format, compression, written.schema, by, described)
+
+
+def check_output_names(outputs: list[Output]) -> None:
+    seen: dict[str, Output] = {}
+    for output in outputs:
+        problem = "a job with several outputs must name each: Output(source, 'name')"
+        _require(output.name or len(outputs) == 1, output.described, problem)
+        other = seen.setdefault(output.name.lower(), output)  # some disks ignore case
+        _require(other is output, output.described, f"{other.described} has that name too")
+
+
+def inner_step(written: graph.Producer, described: str) -> graph.Step:
+    step = written.step if isinstance(written, graph.Repeat) else written
+    if not isinstance(step, graph.Step):
+        raise invalid_job(f"{described}: kreduce.Repeat takes one kreduce.Step, not {step!r}")
+    return step
+
+
+def read_side(step: graph.Step, described: str) -> Mapping[str, object]:
+    side = {} if step.side is None else step.side
+    is_named = isinstance(side, Mapping) and all(isinstance(name, str) for name in side)
+    _require(is_named, described, '`side` must be a dict: side={"name": source}')
+    return side
+
+
+def read_step(written: graph.Producer, name: str, sources: list[Source], described: str) -> Step:
+    given = inner_step(written, described)
+    mappers: Any = given.mapper
+    if not isinstance(mappers, list | tuple):
+        mappers = [mappers] * len(sources)
+    problem = f"`mapper` is a list of {len(mappers)}, but the step has {len(sources)} sources"
+    if isinstance(written, graph.Repeat):
+        problem += ", the first of which is the round before"
+    _require(len(mappers) == len(sources), described, problem)
+    step = Step(name, sources, list(mappers), described=described)
+    step.reducer, step.combiner, step.total_order = given.reducer, given.combiner, given.total_order
+    step.reducers = _whole_number(given.reducers, "reducers", described, MAX_REDUCERS)
+    if isinstance(written, graph.Repeat):
+        _require(written.at_most is not None, described, "at_most must be a whole number from 1")
+        step.rounds = _whole_number(written.at_most, "at_most", described, 2**31 - 1)
+        step.until = written.until
+    problem = f"`total_order` must be True or False, not {step.total_order!r:.80}"
+    _require(isinstance(step.total_order, bool), described, problem)
+    _read_rules(given, step)
+    for role in ("map_task", "reducer", "combiner", "partitioner", "until"):
+        _check_function(getattr(step, role), role, described)
+    for mapper in step.mappers:
+        _check_function(mapper, "mapper", described)
+    return step
+
+
+def check_signatures(step: Step) -> None:
+    count = len(step.sources)
+    expected = [("reducer", step.reducer, ["key", *["values"] * count])]
+    expected += [("mapper", each, ["key", "value"]) for each in step.mappers]
+    for role, function, names in expected:
+        if function and not _takes(function, len(names)):
+            each = f", with one for each of its {count} sources" * (role == "reducer" and count > 1)
+            problem = f"the {role} is called as {role}({', '.join(names)}){each}"
+            _require(False, step.described, f"{problem}, but takes other arguments")
+
+
+def _takes(function: Function, count: int) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # a built-in that does not tell
+        pass
+    return True
+
+
+def _read_rules(given: graph.Step, step: Step) -> None:
+    step.map_task, step.partitioner = given.map_task, given.partitioner
+    step.sort_values = given.sort_values
+    rules = {
+        "`sort_values` must be True or a function of a value": (
+            isinstance(step.sort_values, bool) or callable(step.sort_values)
+        ),
+        "`map_task` stands in place of `mapper`: keep one of them": not (
+            step.map_task and any(step.mappers)
+        ),
+        "`total_order` chooses the partitions: remove `partitioner`": not (
+            step.total_order and step.partitioner
+        ),
+        "a repeated step with sources of its own needs a reducer, which gets their values": not (
+            step.rounds and len(step.sources) > 1 and not step.reducer
+        ),
+    }
+    for problem, holds in rules.items():
+        _require(holds, step.described, problem)
+
+
+def _columns(given: object, argument: str, described: str) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        raise invalid_job(f"{described}: `{argument}` is a list of names, not {given!r:.80}")
+    problem = f"`{argument}` must name at least one column, and each once"
+    _require(0 < len(names) == len(set(names)), described, problem)
+    return list(names)
+
+
+def _whole_number(value: Any, argument: str, described: str, most: int) -> int:
+    problem = f"{argument} must be a whole number from 1 to {most:,}, not {value!r}"
+    _require(value is None or (type(value) is int and 1 <= value <= most), described, problem)
+    return value or 0
+
+
+def _check_function(value: object, argument: str, described: str) -> None:
+    problem = f"`{argument}` must be a function, not {value!r:.80}"
+    _require(value is None or callable(value), described, problem)
+
+
+def _check_choice(value: object, kind: object, argument: str, described: str) -> None:
+    problem = f"`{argument}` must be one of {', '.join(get_args(kind))}, not {value!r}"
+    _require(value is None or value in get_args(kind), described, problem)
+
+
+def _check_schema(value: object, argument: str, described: str) -> None:
+    if value is not None:
+        import pyarrow
+
+        problem = f"`{argument}` must be a pyarrow.Schema: use pyarrow.schema(...)"
+        _require(isinstance(value, pyarrow.Schema), described, problem)
+
+
+def _require(condition: object, described: str, problem: str) -> None:
+    if not condition:
+        raise invalid_job(f"{described}: {problem}" if described else problem)

@@ -1,0 +1,70 @@
+"""The processes that job code starts, by `fork` or with multiprocessing."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from kreduce import task_state
+from kreduce.cautions import warn
+from kreduce.core import refuse_pairs
+
+_FOLDER = "KREDUCE_CHILDREN"  # the variable that leads a new interpreter to its job
+_is_forked = False
+
+
+def welcome_children(folder: Path, module: str, job: bytes) -> None:
+    """A new interpreter gets functions by their module's name, so the job's must be importable."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "job").write_bytes(job)
+    stub = "from kreduce.program.loading import load_in_child\nload_in_child(execute=True)\n"
+    (folder / f"{module}.py").write_text(stub)
+    os.environ[_FOLDER] = str(folder)
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def join_parent() -> bytes | None:
+    """In a new interpreter: returns the job that `welcome_children` was given."""
+    if _FOLDER not in os.environ:
+        return None
+    task_state.enter_child(_note_a_count, has_counters=False)
+    return Path(os.environ[_FOLDER], "job").read_bytes()
+
+
+def warn_of_lost_counts() -> None:
+    with suppress(KeyError, FileNotFoundError):
+        os.unlink(f"{os.environ[_FOLDER]}/counted")
+        warn(
+            "count in a child",
+            "kreduce.count was called in a child process, where it counts nothing:"
+            " return the number to the task's own process, and count it there",
+        )
+
+
+def leave_if_forked(error: BaseException | None) -> None:
+    """Where job code returns to kreduce. A forked child must not go on as the task process."""
+    if not _is_forked:
+        return
+    status = error.code if isinstance(error, SystemExit) else error
+    with suppress(Exception):
+        if error and not isinstance(error, SystemExit):
+            sys.excepthook(type(error), error, error.__traceback__)
+        sys.stdout.flush()
+    os._exit(status if isinstance(status, int) else int(status is not None))
+
+
+def watch_forks() -> None:
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _after_fork() -> None:
+    global _is_forked
+    _is_forked = True
+    refuse_pairs()
+    task_state.enter_child(_note_a_count, has_counters=True)
+
+
+def _note_a_count() -> None:
+    with suppress(KeyError, OSError):
+        Path(os.environ[_FOLDER], "counted").touch()

@@ -1,0 +1,107 @@
+"""A job as the planner and the tasks see it, whatever it was written as."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from kreduce.reasons import Reason, TaskError
+from kreduce.spec import Compression, InputFormat, OutputFormat
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Input:
+    """Equal ones are listed and split once."""
+
+    name: str = ""  # "" is spec.input
+    format: InputFormat | None = None
+    splitter: Function | None = field(default=None, hash=False)
+    is_side: bool = False  # then tables are read as tables, and not row by row
+    described: str = field(default="the input", compare=False)  # for messages
+
+
+class Source(NamedTuple):
+    origin: "Input | Step"
+    tag: str | None = None
+
+
+@dataclass(eq=False)
+class Step:
+    name: str
+    sources: list[Source]  # of a repeated step, the first is what its first round reads
+    mappers: list[Function | None]  # one for each source
+    map_task: Function | None = None
+    reducer: Function | None = None
+    combiner: Function | None = None
+    partitioner: Function | None = None
+    total_order: bool = False
+    sort_values: bool | Function = False
+    side: dict[str, Source] = field(default_factory=dict)
+    reducers: int = 0  # in place of the job's
+    rounds: int = 0  # a Repeat's at_most; 0 for a plain step
+    until: Function | None = None
+    written_as: list[object] = field(default_factory=list)  # the job's own objects
+    described: str = ""  # for messages: its name and line. Empty for a job's only step
+    # For front ends, in place of reducer and combiner: they get all of a task's (key, values).
+    reduce_task: Function | None = None
+    combine_task: Function | None = None
+
+    @property
+    def reduces(self) -> bool:
+        return self.reducer is not None or self.reduce_task is not None or self.total_order
+
+    @property
+    def side_input(self) -> Input | None:
+        """The input that this step only carries to another's `side`, if that is its job."""
+        origin = self.sources[0].origin
+        return origin if isinstance(origin, Input) and origin.is_side else None
+
+    def source_steps(self) -> list["Step"]:
+        """Those among its sources, each once."""
+        origins = (source.origin for source in self.sources)
+        return list(dict.fromkeys(origin for origin in origins if isinstance(origin, Step)))
+
+    def earlier_steps(self) -> Iterator["Step"]:
+        """Those that it reads directly, as a source or as side data."""
+        origins = (source.origin for source in (*self.sources, *self.side.values()))
+        return (origin for origin in origins if isinstance(origin, Step))
+
+    def ancestors(self) -> set["Step"]:
+        found: set[Step] = set()
+        unseen = [self]
+        while unseen:
+            new = set(unseen.pop().earlier_steps()) - found
+            found |= new
+            unseen += new
+        return found
+
+
+@dataclass(eq=False)
+class Output:
+    source: Source
+    name: str = ""  # "" is the output folder itself
+    format: OutputFormat | None = None
+    compression: Compression | None = None
+    schema: Any = None
+    partition_by: list[str] = field(default_factory=list)
+    described: str = "the output"
+
+
+@dataclass(eq=False)
+class Program:
+    """Outputs and side data read steps, never inputs, and no output reads a repeated step."""
+
+    steps: list[Step]  # each after those that it reads
+    outputs: list[Output]
+    is_chain: bool = True  # then each step has a map stage, as in the first release
+    begin_task: Function | None = None  # for front ends: gets each TaskContext before it runs
+
+    @property
+    def inputs(self) -> list[Input]:
+        origins = (source.origin for step in self.steps for source in step.sources)
+        return list(dict.fromkeys(origin for origin in origins if isinstance(origin, Input)))
+
+
+def invalid_job(message: str) -> TaskError:
+    return TaskError(Reason.INVALID_JOB, message)

@@ -1,0 +1,1 @@
+"""What a task does: it reads, applies job code, and writes. `runner.py` is the way in."""

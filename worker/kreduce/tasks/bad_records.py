@@ -1,0 +1,98 @@
+"""Input records that are skipped: counted, written down, and held against `maxBadRecords`."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import BinaryIO
+
+from kreduce.program.job_errors import printable
+from kreduce.reasons import Reason, TaskError
+from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_errors
+from kreduce.tasks.context import TaskContext
+
+BAD = "kreduce.bad_records"
+ALL = "kreduce.records"
+SKIPPED_SUFFIX = ".skipped"  # of an attempt's list, which is JSON Lines
+_MAX_SHOWN = 2000  # characters of a skipped record
+_WAY_OUT = "mend the input or the job, or raise maxBadRecords (--max-bad-records)"
+
+
+def allows_any(allowance: int | str) -> bool:
+    return float(str(allowance).removesuffix("%")) > 0
+
+
+def check_totals(
+    allowance: int | str, totals: Mapping[str, int], staging: Callable[[], str]
+) -> None:
+    bad, records = totals.get(BAD, 0), totals.get(ALL, 0)
+    if not bad:
+        return
+    from fractions import Fraction
+
+    most = allowance if isinstance(allowance, int) else Fraction(allowance[:-1]) * records / 100
+    if bad > most:
+        raise TaskError(
+            Reason.TOO_MANY_BAD_RECORDS,
+            f"{bad:,} of {records:,} records are bad, and {allowance} may be"
+            f"{_first_skipped(staging)}: {_WAY_OUT}",
+        )
+
+
+def _first_skipped(staging: Callable[[], str]) -> str:
+    with suppress(OSError, TaskError):  # the verdict stands without an example
+        storage = storage_at(folder := staging())
+        for path in sorted(entry.path for entry in storage.entries(folder, bool)):
+            if path.endswith(SKIPPED_SUFFIX):
+                # The list of an attempt that died may be cut short.
+                with suppress(ValueError), storage.open(path) as file:
+                    note = json.loads(file.read(1 << 16).partition(b"\n")[0])
+                    problem = note["error"].removeprefix(f"{note['place']}: ")
+                    return f" (the first, at {note['place']}: {problem})"
+    return ""
+
+
+class BadRecords(ExitStack):
+    """One attempt's. Its list is durable when `with` ends.
+
+    Several stages may read one input. Only the one that `accounts` for it counts its records,
+    and lists those that cannot be read. Each lists the records that its own mapper fails on.
+    """
+
+    def __init__(self, context: TaskContext, accounts: bool) -> None:
+        super().__init__()
+        self._context = context
+        self._accounts = accounts
+        self._file: BinaryIO | None = None
+        context.counters.update({BAD: 0, ALL: 0})
+
+    def count(self, records: int) -> None:
+        if self._accounts:
+            self._context.counters[ALL] += records
+
+    def skip_unreadable(self, error: TaskError, record: str) -> None:
+        if self._accounts:
+            self.count(1)
+            self.skip(error, record)
+
+    def skip(self, error: TaskError, record: str) -> None:
+        context = self._context
+        context.counters[BAD] += 1
+        allowance = context.settings.spec.max_bad_records
+        if isinstance(allowance, int) and context.counters[BAD] > allowance:
+            raise TaskError(
+                Reason.TOO_MANY_BAD_RECORDS,
+                f"more than {allowance:,} bad records (the last: {error.message}): {_WAY_OUT}",
+                place=error.place,
+                traceback=error.traceback,
+            )
+        note = {"place": error.place, "error": error.message, "record": record[:_MAX_SHOWN]}
+        line = json.dumps(
+            {name: printable(text) for name, text in note.items()}, ensure_ascii=False
+        )
+        path = context.staged_path(context.file_name + SKIPPED_SUFFIX)
+        with storage_errors(path):
+            if self._file is None:
+                self._file = self.enter_context(storage_at(path).create(path))
+                context.has_written = True
+            self._file.write(f"{line}\n".encode())

@@ -1,0 +1,69 @@
+"""What a running task knows: its job, its stage's work, and the memory that it may use."""
+
+from collections.abc import Iterable
+
+from kreduce.core import Caller
+from kreduce.plan import released
+from kreduce.plan.file import PlanFile
+from kreduce.plan.work import Feed, Reading, Route
+from kreduce.program.loading import Loader
+from kreduce.protocol import file_name
+from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.pulse import Pulse
+from kreduce.settings import is_remote
+from kreduce.shuffle.spills import Spills
+from kreduce.stages import split_run_name
+from kreduce.tasks.edges import Edges
+from kreduce.tasks.memory import buffer_memory
+
+_UPLOAD = 32 << 20  # what writing a remote file holds, and only after buffers are sized
+
+
+class TaskContext:
+    def __init__(
+        self, plan: PlanFile, task: Task, pulse: Pulse, limit: int, loader: Loader
+    ) -> None:
+        self.plan = plan
+        self.settings = plan.settings
+        self.task = task
+        self.pulse = pulse
+        self.process_memory = limit
+        self.workspace = loader.workspace
+        self.program = plan.program(loader)
+        self.stages = plan.header.work
+        if plan.header.is_released:
+            self.stages = released.work_of_stages(self.program, plan.header.inputs[0].splits, task)
+        stage, self.round = split_run_name(task.id.stage)
+        self.work = self.stages[stage]
+        self.step = self.program.steps[self.work.step]
+        self.caller = Caller(pulse.progress)
+        self.spills = Spills(f"{self.workspace}/spills", pulse.advance)
+        self.file_name = file_name(task.id.index, task.id.attempt)
+        # What the task reports
+        self.bytes_read = 0
+        self.counters: dict[str, int] = {}  # kreduce's own
+        self.has_written = False  # if not, later stages do not look for its files
+
+    def memory(self) -> int:
+        """What the task's buffers may take, beside all that it holds now."""
+        uploads = sum(
+            is_remote(
+                self.plan.staging.path if each.route is Route.OUTPUT else self.settings.scratch
+            )
+            for each in getattr(self.work, "outlets", ())
+        )
+        limit = self.process_memory
+        return buffer_memory(max(limit - uploads * _UPLOAD, limit // 2))
+
+    def edges(self, feeds: Iterable[Feed]) -> Edges:
+        return Edges(self.settings.scratch, self.task, feeds)
+
+    def source_of(self, reading: Reading) -> int | Edges:
+        """In this round: the index of an input, or the files of earlier stages."""
+        if self.round > 1:
+            return self.edges(reading.later)
+        return self.edges(reading.feeds) if reading.input is None else reading.input
+
+    def staged_path(self, file: str) -> str:
+        """Where a file of this task waits for the commit."""
+        return f"{self.plan.staging.path}/{self.plan.staged_name(self.task.id.stage, file)}"

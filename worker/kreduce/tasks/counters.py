@@ -1,0 +1,51 @@
+"""The counters that job code sees: those of the step or round before, and of earlier steps."""
+
+from collections import Counter
+
+from kreduce import task_state
+from kreduce.cautions import warn
+from kreduce.plan.work import Until
+from kreduce.program.model import Step
+from kreduce.protocol import unpack_counters
+from kreduce.stages import split_run_name
+from kreduce.tasks.context import TaskContext
+
+
+def provide_counters(context: TaskContext) -> None:
+    step, steps = context.step, context.program.steps
+    # By step and round. Round 0 is all of a plain step, and what a Repeat does before its loop.
+    counted: dict[Step, dict[int, Counter[str]]] = {}
+    for run, counters in context.task.counters.items():
+        stage, round = split_run_name(run)
+        if work := context.stages.get(stage):
+            rounds = counted.setdefault(steps[work.step], {})
+            rounds.setdefault(round, Counter()).update(unpack_counters(counters))
+
+    def totals(of: Step, round: int | None = None) -> Counter[str]:
+        rounds, total = counted.get(of, {}), Counter[str]()
+        for each in {0, max(rounds, default=0) if round is None else round}:
+            total.update(rounds.get(each, {}))
+        return total
+
+    if isinstance(context.work, Until):
+        before = totals(step, context.round)
+    elif context.round > 1:
+        before = totals(step, context.round - 1)
+    else:
+        before = Counter()
+        for source in step.source_steps():
+            before.update(totals(source))
+    earlier = {written: totals(each) for each in step.ancestors() for written in each.written_as}
+    task_state.begin_task(before, earlier)
+
+
+def warn_of_older_counters(context: TaskContext) -> None:
+    step = context.step
+    if any(each.rounds for each in (step, *step.source_steps())):
+        return  # what one round counts, the next need not
+    for name in sorted(task_state.missed & unpack_counters(context.task.totals).keys()):
+        warn(
+            f"counter {name}",
+            f"step {step.name} read kreduce.counters[{name!r}] as 0, since that holds only what the"
+            f" step before counted: ask the step that counts it, as STEP.counters[{name!r}]",
+        )

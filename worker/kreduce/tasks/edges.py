@@ -1,0 +1,78 @@
+"""The intermediate files that a task reads, and which earlier task to blame if one is lost."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+from kreduce.plan.work import Feed
+from kreduce.protocol import winning_files
+from kreduce.protocol.coordinator_pb2 import Task, Winners
+from kreduce.reasons import FilesLostError
+from kreduce.shuffle.errors import UnreadableError
+from kreduce.stages import split_run_name
+
+
+def outlet_file(file: str, outlet: int) -> str:
+    """A task writes a file for each outlet of its stage."""
+    return f"{file}.{outlet}" if outlet else file
+
+
+def winners_of(task: Task, stage: str) -> Winners:
+    """No task reads two rounds of one stage, so the name is enough."""
+    return next(each for each in task.reads if split_run_name(each.stage)[0] == stage)
+
+
+class Edges:
+    """The files of some feeds: those of the first in the order of its tasks, then the next's."""
+
+    def __init__(self, scratch: str, task: Task, feeds: Iterable[Feed]) -> None:
+        self._feeds: list[tuple[Winners, dict[int, str]]] = []
+        for feed in feeds:
+            winners = winners_of(task, feed.stage)
+            stored = winners.SerializeToString(deterministic=True)
+            self._feeds.append((winners, _paths(scratch, stored, feed.outlet)))
+
+    def paths(self) -> list[str]:
+        return [path for _, paths in self._feeds for path in paths.values()]
+
+    def run_of(self, index: int, count: int) -> list[tuple[str, str]]:
+        """Of `count` even runs of the files, the one at `index`: each file's maker and path."""
+        total = sum(winners.total for winners, _ in self._feeds)
+        start, end, found = index * total // count, (index + 1) * total // count, []
+        for winners, paths in self._feeds:
+            tasks = range(max(start, 0), min(end, winners.total))
+            found += [(f"task {at} of {winners.stage}", paths[at]) for at in tasks if at in paths]
+            start, end = start - winners.total, end - winners.total
+        return found
+
+    def every_nth(self, index: int, count: int) -> list[str]:
+        """The files of each feed's tasks `index`, `index + count` and so on."""
+        return [
+            paths[at]
+            for winners, paths in self._feeds
+            for at in range(index, winners.total, count)
+            if at in paths
+        ]
+
+    @contextmanager
+    def blaming_makers(self) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableError as error:
+            self.report_lost([error])
+            raise
+
+    def report_lost(self, errors: Sequence[UnreadableError]) -> None:
+        """Raises FilesLostError if any is one of these files. It names those of one stage."""
+        problems = {error.path: error.message for error in errors}
+        for winners, paths in self._feeds if problems else ():
+            if lost := [index for index, path in paths.items() if path in problems]:
+                more = f", and {len(errors) - 1:,} more cannot be read" if len(errors) > 1 else ""
+                raise FilesLostError(winners.stage, lost, problems[paths[lost[0]]] + more) from None
+
+
+@lru_cache(maxsize=8)  # every task of a stage names the same winners
+def _paths(scratch: str, stored: bytes, outlet: int) -> dict[int, str]:
+    winners = Winners.FromString(stored)
+    files = winning_files(winners).items()
+    return {at: f"{scratch}/{winners.stage}/{outlet_file(name, outlet)}" for at, name in files}

@@ -1,0 +1,95 @@
+"""Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from typing import BinaryIO
+
+from kreduce.cautions import warn
+from kreduce.core import BlockSink, Router, Sink
+from kreduce.plan.work import Outlet, Route
+from kreduce.program.model import Step
+from kreduce.shuffle.file import FileWriter
+from kreduce.storage import storage_at
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.edges import outlet_file
+from kreduce.tasks.parts import output_sink
+from kreduce.tasks.shuffling import shuffle_sink
+
+
+def count_sorts(context: TaskContext, outlets: Sequence[Outlet]) -> int:
+    """How many of the outlets sort their pairs, and so need a share of the memory."""
+    outputs = context.plan.header.outputs
+    return sum(
+        bool(outputs[each.target].partition_by)
+        if each.route is Route.OUTPUT
+        else each.route is Route.SHUFFLE
+        for each in outlets
+    )
+
+
+@contextmanager
+def open_outlets(
+    context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
+) -> Iterator[Sink]:
+    """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
+    sorts = max(1, count_sorts(context, outlets))
+
+    def memory() -> int:
+        return context.memory() // sorts
+
+    sinks: dict[str | None, list[Sink]] = {}
+    files: list[FileWriter] = []
+    with ExitStack() as closing:
+        with ExitStack() as flushing:
+            for number, outlet in enumerate(outlets):
+                name = outlet_file(context.file_name, number)
+                if outlet.route is Route.OUTPUT:
+                    opening = output_sink(context, outlet, context.staged_path(name), memory)
+                    context.has_written = True
+                else:
+                    file = closing.enter_context(
+                        intermediate_file(context, name, outlet.partitions)
+                    )
+                    files.append(file)
+                    opening = _in_order(file)
+                    if outlet.route is Route.SHUFFLE:
+                        reader = context.program.steps[outlet.target]
+                        own_bounds = bounds if reader is context.step else None
+                        opening = shuffle_sink(context, reader, file, own_bounds, memory)
+                sinks.setdefault(outlet.tag, []).append(flushing.enter_context(opening))
+            yield _routed(context.step, sinks)
+        # A task reports only whether it wrote at all, so it makes all of its files or none.
+        context.has_written |= any(file.exists for file in files)
+        for file in files if context.has_written else ():
+            file.open()
+
+
+def intermediate_file(context: TaskContext, name: str, partitions: int = 1) -> FileWriter:
+    path = f"{context.settings.scratch}/{context.task.id.stage}/{name}"
+    return FileWriter(path, partitions, _create, context.pulse.advance)
+
+
+@contextmanager
+def _in_order(file: FileWriter) -> Iterator[Sink]:
+    sink = BlockSink(file.add)
+    yield sink
+    sink.flush()
+
+
+def _routed(step: Step, sinks: dict[str | None, list[Sink]]) -> Sink:
+    plain, tagged = sinks.get(None, []), {tag: sinks[tag] for tag in sinks if tag is not None}
+    if len(plain) == 1 and not tagged:
+        return plain[0]
+    message = (
+        f"{step.described} yields pairs with no tag, and they are dropped, since only its tags are"
+        " read: make the step itself a source too, or do not yield them"
+    )
+    return Router(plain, tagged, partial(warn, f"plain pairs of {step.name}", message))
+
+
+def _create(path: str) -> AbstractContextManager[BinaryIO]:
+    # Never the parents: an attempt that was thought dead must not bring back an ended job's folder.
+    storage_at(path).make_folder(posixpath.dirname(path))
+    return storage_at(path).create(path)

@@ -1,0 +1,132 @@
+"""The sink for pairs that go to an output. Its parts wait in the staging folder for the commit.
+
+For a plain output a task writes one part, even an empty one. For a partitioned output it writes
+any number, and for a tag the commit drops the empty ones. For those two a file lists its parts.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kreduce.core import BlockSink, CallSink, Groups, Sink, Sorted, TextSink
+from kreduce.formats.partitioning import Partitioner, without_columns
+from kreduce.formats.writing import Part, as_text, write_part
+from kreduce.plan.work import Outlet
+from kreduce.program.job_errors import JobCode
+from kreduce.shuffle.file import find_segment
+from kreduce.shuffle.merging import merged
+from kreduce.shuffle.sorting import Gathering, Sorter
+from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_error, storage_errors
+from kreduce.tasks.context import TaskContext
+
+LIST_SUFFIX = ".list"
+
+
+class ListedPart(NamedTuple):
+    folder: str  # below the output's own: "" or such as "year=1995/"
+    has_pairs: bool
+
+
+def listed_file(file: str, number: int) -> str:
+    return f"{file}_{number}"
+
+
+@contextmanager
+def output_sink(
+    context: TaskContext, outlet: Outlet, path: str, memory: Callable[[], int]
+) -> Iterator[Sink]:
+    output = context.plan.header.outputs[outlet.target]
+    writer = _PartWriter(context, outlet.target)
+    listed: list[ListedPart] = []
+    with storage_errors(context.plan.staging.output):
+        if output.partition_by:
+            with _by_folder(context, writer, path, memory, listed) as sink:
+                yield sink
+        else:
+            first = listed_file(path, 0) if output.lists_parts else path
+            with writer.sink(first) as sink:
+                yield sink
+            listed.append(ListedPart("", writer.has_pairs))
+        if output.lists_parts:
+            storage_at(path).write(path + LIST_SUFFIX, msgspec.json.encode(listed))
+
+
+class _PartWriter:
+    def __init__(self, context: TaskContext, output: int) -> None:
+        self.output = context.plan.header.outputs[output]
+        self.described = context.program.outputs[output].described
+        self.has_pairs = False
+        self._context = context
+        self._separator = context.settings.spec.output.separator
+        self._schema = without_columns(
+            context.program.outputs[output].schema, self.output.partition_by
+        )
+
+    @contextmanager
+    def sink(self, path: str) -> Iterator[Sink]:
+        format, compression = self.output.format, self.output.compression
+        workspace = self._context.workspace
+        with write_part(
+            path, format, compression, self._separator, self._schema, workspace
+        ) as part:
+            sink: TextSink | CallSink
+            if format == "text":
+                sink = TextSink(partial(self._write_lines, part), as_text(self._separator), as_text)
+            else:
+                sink = CallSink(part.prepare, partial(self._write, part))
+            yield sink
+            sink.flush()
+
+    def _write(self, part: Part, prepared: Any) -> None:
+        self.has_pairs = True
+        try:  # far cheaper than `with storage_errors`, for each pair
+            part.write(prepared)
+        except OSError as error:
+            raise storage_error(error, self._context.plan.staging.output) from error
+
+    def _write_lines(self, part: Part, lines: bytes) -> None:
+        self._write(part, lines)
+        self._context.pulse.advance()
+
+
+@contextmanager
+def _by_folder(
+    context: TaskContext,
+    writer: _PartWriter,
+    path: str,
+    memory: Callable[[], int],
+    listed: list[ListedPart],
+) -> Iterator[Sink]:
+    """Sorts the rows by folder on the local disk, so that only one part is open at a time."""
+    output, spills = writer.output, context.spills
+    partitioner = Partitioner(output.partition_by, output.format, writer.described)
+    sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), _copy)
+    grouper = Gathering(memory, sorter.spill).sink
+
+    def prepare(key: Any, value: Any) -> list[tuple[str, bytes]]:
+        return [(folder, pickle.dumps(pair, 5)) for folder, pair in partitioner.split(key, value)]
+
+    sink = CallSink(prepare, grouper.extend)
+    yield sink
+    sink.flush()
+    with spills.writer() as file:
+        sorter.finish(grouper, file, memory)
+    segments = [find_segment(file.path)] if file.exists else []
+    with merged(segments, memory(), spills) as cursor:
+        for folder, pairs in Groups(cursor):
+            with (
+                writer.sink(listed_file(path, len(listed))) as part,
+                JobCode(writer.described, partial(str, folder), cursor),
+            ):
+                part.extend(map(pickle.loads, pairs))
+            listed.append(ListedPart(folder, True))
+            context.pulse.advance()
+
+
+def _copy(cursor: Sorted, blocks: BlockSink) -> None:
+    blocks.copy(cursor)

@@ -1,0 +1,137 @@
+"""Runs tasks of every kind, one after another, in a task process."""
+
+import gc
+import os
+from contextlib import closing, suppress
+
+import msgspec
+
+from kreduce import task_state
+from kreduce.cautions import take_warnings
+from kreduce.output.staging import clean
+from kreduce.plan.file import PlanFile, open_plan
+from kreduce.plan.planner import make_plan
+from kreduce.plan.work import JobCodeWork, Keep, Map, Reduce, Sample, Until
+from kreduce.program.children import warn_of_lost_counts
+from kreduce.program.job_errors import JobCode, printable, summary
+from kreduce.program.loading import FrontEnd, Loader
+from kreduce.program.until import holds
+from kreduce.protocol import pack_counters
+from kreduce.protocol.coordinator_pb2 import Result, Task
+from kreduce.pulse import Pulse
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import JobSettings
+from kreduce.stages import CLEAN, COMMIT, PLAN
+from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_errors
+from kreduce.tasks.bad_records import check_totals
+from kreduce.tasks.commit import commit
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.counters import provide_counters, warn_of_older_counters
+from kreduce.tasks.map_task import run_keep, run_map
+from kreduce.tasks.reduce_task import run_reduce
+from kreduce.tasks.sample_task import run_sample
+from kreduce.tasks.side import SideLoader
+
+
+class TaskRunner:
+    """`memory` is what the whole process may hold. `workspace` is a local folder of its own."""
+
+    def __init__(
+        self, settings: JobSettings, pulse: Pulse, memory: int, workspace: str, front_end: FrontEnd
+    ) -> None:
+        self._settings = settings
+        self._pulse = pulse
+        self._memory = memory
+        # An absolute path, since job code may change the working folder.
+        self._loader = Loader(settings, os.path.abspath(workspace), pulse, front_end)
+        self._side = SideLoader()
+
+    def run(self, task: Task) -> Result:
+        """Raises TaskError, and nothing else."""
+        self._pulse.place = ""
+        take_warnings()  # those of a failed attempt
+        try:
+            with storage_errors():
+                result = self._run(task)
+            result.warnings.update(take_warnings())
+            return result
+        except TaskError as error:
+            failure = error
+        except MemoryError:
+            failure = TaskError(Reason.OUT_OF_MEMORY, "out of memory", place=self._pulse.place)
+        except Exception as error:
+            import traceback
+
+            message = f"kreduce itself failed: {summary(error)}"
+            failure = TaskError(
+                Reason.TASK_CRASHED,
+                message,
+                place=self._pulse.place,
+                traceback=traceback.format_exc(),
+            )
+        for field in ("message", "place", "traceback"):
+            setattr(failure, field, printable(getattr(failure, field)))
+        # Its frames hold the attempt's buffers, which the next attempt needs room for.
+        failure.__traceback__ = failure.__cause__ = failure.__context__ = None
+        gc.collect()
+        raise failure
+
+    def _run(self, task: Task) -> Result:
+        settings, spec = self._settings, self._settings.spec
+        if task.id.stage == CLEAN:
+            clean(settings.scratch, spec.storage.keep)
+            return Result()
+        check_totals(
+            spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task).staging.path
+        )
+        for stage in () if spec.storage.keep else task.delete:
+            with suppress(OSError):  # the clean-up will try again
+                storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
+        if task.id.stage == PLAN:
+            graph = make_plan(settings, task, self._pulse, self._loader)
+            return Result(graph=msgspec.json.encode(graph))
+        if task.id.stage == COMMIT:
+            commit(settings, task, self._pulse)
+            return Result()
+        try:
+            return self._run_job_code(open_plan(settings, task), task)
+        finally:
+            self._loader.check_packages()
+
+    def _run_job_code(self, plan: PlanFile, task: Task) -> Result:
+        context = TaskContext(plan, task, self._pulse, self._memory, self._loader)
+        provide_counters(context)
+        if context.program.begin_task:
+            context.program.begin_task(context)
+        if isinstance(context.work, Until):
+            task_state.side.clear()
+            with JobCode("until", str):
+                return Result(ends_loop=holds(context.step.until), empty=True)
+        try:
+            with closing(context.spills), storage_errors():
+                if isinstance(context.work, JobCodeWork):
+                    self._side.provide(context, context.work.side)
+                _move_data(context)
+        except TaskError as error:
+            if error.reason == Reason.STORAGE_ERROR:
+                plan.check_folders()
+            raise
+        warn_of_lost_counts()
+        warn_of_older_counters(context)
+        # The map tasks will meet the sample's records again, and count then.
+        counters = {} if isinstance(context.work, Sample) else task_state.counts | context.counters
+        empty, read = not context.has_written, context.bytes_read
+        return Result(counters=pack_counters(counters), empty=empty, bytes_read=read)
+
+
+def _move_data(context: TaskContext) -> None:
+    match work := context.work:
+        case Sample():
+            run_sample(context, work)
+        case Map():
+            run_map(context, work)
+        case Reduce():
+            run_reduce(context, work)
+        case Keep():
+            run_keep(context, work)
