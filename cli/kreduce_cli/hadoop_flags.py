@@ -9,7 +9,8 @@ from kreduce.plan.globs import split_at_commas
 from kreduce.reasons import TaskError
 from kreduce.streaming import jobconf
 from kreduce_cli.errors import UsageError
-from kreduce_cli.job_flags import Fields, JobRequest, apply_field_flags, assignment, set_field
+from kreduce_cli.job_flags import apply_field_flags, assignment, set_field
+from kreduce_cli.job_request import Fields, JobRequest
 
 _REFUSED = (
     *("-archives", "-cacheArchive", "-conf", "-additionalconfspec", "-fs", "-dfs"),

@@ -5,23 +5,15 @@ import csv
 import os
 import re
 import tokenize
-from collections.abc import Mapping
 from types import NoneType
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from kreduce.quantity import parse_size
 from kreduce.spec import NAME_PATTERN, Compression, InputFormat, OutputFormat, Quoting, Spec
 from kreduce_cli.errors import UsageError
-
-Fields = dict[str, Any]
-
-
-class JobRequest(NamedTuple):
-    fields: Fields  # the spec, as in a manifest
-    script: str | None  # the file that its code came from
-    files: Mapping[str, bytes | str]  # name in the working folder -> content, or path
+from kreduce_cli.job_request import Fields, JobRequest
 
 
 def _size(text: str) -> str:

@@ -8,7 +8,7 @@ from kreduce.program.loading import load_module
 from kreduce.reasons import TaskError
 from kreduce.streaming.jobconf import spec_fields
 from kreduce_cli.errors import UsageError
-from kreduce_cli.job_flags import JobRequest
+from kreduce_cli.job_request import JobRequest
 
 
 def with_needs(request: JobRequest) -> JobRequest:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kreduce_cli.errors import UsageError, say
-from kreduce_cli.job_flags import JobRequest
+from kreduce_cli.job_request import JobRequest
 from kreduce_operator.kube.names import Manifest
 
 MAX_BYTES = 1 << 20  # Kubernetes' limit for a ConfigMap

@@ -16,7 +16,8 @@ from kreduce.reasons import Reason
 from kreduce.spec import Spec
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, object_name
 from kreduce_cli.errors import UsageError, say
-from kreduce_cli.job_flags import JobRequest, to_spec
+from kreduce_cli.job_flags import to_spec
+from kreduce_cli.job_request import JobRequest
 from kreduce_cli.verdict import tell_verdict
 from kreduce_operator.kube.names import API_VERSION, KIND, Manifest
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from kreduce_cli.main import COMMANDS
+from kreduce_cli.parser import COMMANDS
 
 
 def test_the_first_kubeconfig_decides_and_flags_overrule_it(call, fake, here, monkeypatch):
@@ -86,7 +86,7 @@ def test_bash_completes_commands_flags_choices_and_files(call, here):
 def test_no_command_loads_the_clusters_libraries_before_it_needs_them():
     script = """
 import sys
-from kreduce_cli.main import build_parser
+from kreduce_cli.parser import build_parser
 build_parser(lambda command: None)
 print(*{"kubernetes", "aiohttp", "kopf", "rich", "yaml", "pyarrow"} & sys.modules.keys())
 """

@@ -30,8 +30,8 @@ from kreduce.formats.columns.types import plain_layout, unify
 from kreduce.formats.parquet_part import ParquetPart, common_schema, rewrite, schema_of
 from kreduce.reasons import TaskError
 from tests.core.model import ZONES
-from tests.engine.driver import Job
 from tests.formats import arrow_model as model
+from tests.tasks.driver import Job
 
 RANDOMS = st.integers().map(Random)
 COPY = "def mapper(path, rows): yield None, rows"

@@ -10,8 +10,8 @@ import pytest
 
 from kreduce.reasons import Reason
 from tests.command import kreduce, output_lines, write_job
-from tests.engine.driver import Job
 from tests.jobs.tasks import fails
+from tests.tasks.driver import Job
 
 BY_PLACE = """
     import pyarrow
@@ -77,7 +77,8 @@ def test_thousands_of_values_fit_in_little_memory_and_few_open_files():
 
     flags = ["-o", "out", "--workers", 1, "--split-size", "1Gi", "--memory", "256Mi"]
     kreduce("run", job, "in", *flags, preexec_fn=few_files)
-    counted = duckdb.sql("select count(distinct id), count(distinct place) from 'out/*/*/part-*'")
+    parts = "read_parquet('out/*/*/part-*')"
+    counted = duckdb.sql(f"select count(distinct id), count(distinct place) from {parts}")
     assert counted.fetchall() == [(20_000, 2000)]
 
 

@@ -3,13 +3,13 @@
 import itertools
 from types import ModuleType
 
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from kreduce import testing
 from tests.command import output_lines
-from tests.engine.driver import Job
 from tests.graphs import drawn
+from tests.tasks.driver import Job
 
 PAIRS = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 20)), max_size=12)
 
@@ -61,7 +61,7 @@ def lose_a_file(job, after_stage, which):
     job.after = lose
 
 
-@settings(max_examples=120)
+@settings(max_examples=120, phases=[Phase.generate])  # shrinking a graph takes minutes
 @given(graphs(), PAIRS, PAIRS, st.integers(1, 30), st.integers(0, 99), st.booleans())
 def test_a_graph_gives_what_the_model_gives(tmp_path_factory, graph, a, b, stage, file, spills):
     folder, (steps, outputs) = tmp_path_factory.mktemp("graph"), graph

@@ -3,8 +3,8 @@
 import pytest
 
 from kreduce.reasons import Reason
-from tests.engine.driver import Job
 from tests.jobs.tasks import fails
+from tests.tasks.driver import Job
 
 HEAD = """import kreduce; from kreduce import Input, Output, Repeat, Step, to
 def same(key, value): yield key, value
@@ -23,7 +23,11 @@ def job(folder, code, inputs="ab", **options):
     ("code", "inputs", "said"),
     [
         ("outputs = [Output(Step(source=[a, b]))]", "a", "input b (line 4)|--input b="),
-        ("outputs = [Output(Step(source=a))]", "ab", "input b|never read"),
+        (
+            "outputs = [Output(Step(source=a))]",
+            "ab",
+            "input b|nothing that leads to an output reads it",
+        ),
         (
             "joined = Step(reducer=count, source=[a, b])\noutputs = [Output(joined)]",
             "ab",
@@ -73,7 +77,7 @@ def test_counters_of_a_step_that_is_not_read_are_an_error(tmp_path):
 first = Step(same, source=a)
 second = Step(lambda key, value: [(key, first.counters["n"])], source=b)
 outputs = [Output(first, "first"), Output(second, "second")]"""
-    with fails(Reason.INVALID_JOB, "counters"):
+    with fails(Reason.INVALID_JOB, "`counters` of the step on line 6"):
         job(tmp_path, code).run()
 
 

@@ -56,7 +56,7 @@ class Producer(Written):
     @property
     def counters(self) -> Mapping[str, float]:
         """In a later step's code: this step's totals. Of a Repeat, those of its last round."""
-        return task_state.counters_of(self)
+        return task_state.counters_of(self, self.line)
 
 
 class Tag:

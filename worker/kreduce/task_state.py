@@ -68,11 +68,14 @@ def count(name: str, n: float = 1) -> None:
         counts[name] = total
 
 
-def counters_of(step: object) -> Mapping[str, float]:
+def counters_of(step: object, line: int) -> Mapping[str, float]:
     if step not in _earlier_steps:
-        raise LookupError(
-            "a step's `counters` can be read only in the functions of a later step that depends on"
-            " it, by `source` or `side`"
+        from kreduce.reasons import Reason, TaskError
+
+        raise TaskError(
+            Reason.INVALID_JOB,
+            f"the `counters` of the step on line {line} can be read only in the functions of"
+            " a later step that depends on it: make it that step's `source` or `side`",
         )
     return _earlier_steps[step]
 

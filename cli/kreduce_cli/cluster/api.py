@@ -23,7 +23,7 @@ TIMEOUT = aiohttp.ClientTimeout(total=30, connect=10)
 _ROLE = "docs/command.md has the Role that kreduce needs"
 _Result = TypeVar("_Result")
 # Gets a frame's channel and content. Returns what to pass on to the socket.
-Sorter = Callable[[int, bytes], bytes]
+Demultiplexer = Callable[[int, bytes], bytes]
 
 
 class ApiError(CommandError):
@@ -72,11 +72,15 @@ class Api:
             return None
 
     def bridge(
-        self, path: str, query: list[tuple[str, str]], end: socket.socket, sort: Sorter
+        self,
+        path: str,
+        query: list[tuple[str, str]],
+        end: socket.socket,
+        demultiplex: Demultiplexer,
     ) -> None:
         """Joins a socket to a pod's `exec` or `portforward`, until either closes."""
         try:
-            self._run(self._bridge(path, query, end, sort))
+            self._run(self._bridge(path, query, end, demultiplex))
         except BaseException:
             end.close()
             raise
@@ -131,7 +135,11 @@ class Api:
         raise ApiError(code, message)
 
     async def _bridge(
-        self, path: str, query: list[tuple[str, str]], end: socket.socket, sort: Sorter
+        self,
+        path: str,
+        query: list[tuple[str, str]],
+        end: socket.socket,
+        demultiplex: Demultiplexer,
     ) -> None:
         try:
             stream = await self._session.ws_connect(
@@ -143,12 +151,14 @@ class Api:
             if error.status == 403:
                 message = f"you cannot get and create pods/{action} in {namespace}: {_ROLE}"
             raise ApiError(error.status, message) from error
-        task = asyncio.create_task(_pump(stream, end, sort))
+        task = asyncio.create_task(_pump(stream, end, demultiplex))
         self._bridges.add(task)  # the loop holds its tasks only weakly
         task.add_done_callback(self._bridges.discard)
 
 
-async def _pump(stream: aiohttp.ClientWebSocketResponse, end: socket.socket, sort: Sorter) -> None:
+async def _pump(
+    stream: aiohttp.ClientWebSocketResponse, end: socket.socket, demultiplex: Demultiplexer
+) -> None:
     """Each frame starts with its channel's number. A slow reader holds up the writer."""
     reader, writer = await asyncio.open_connection(sock=end, limit=1 << 20)
 
@@ -163,7 +173,7 @@ async def _pump(stream: aiohttp.ClientWebSocketResponse, end: socket.socket, sor
         with suppress(OSError):
             async for frame in stream:
                 if frame.type is aiohttp.WSMsgType.BINARY and frame.data:
-                    writer.write(sort(frame.data[0], frame.data[1:]))
+                    writer.write(demultiplex(frame.data[0], frame.data[1:]))
                     await writer.drain()
     finally:
         writer.close()

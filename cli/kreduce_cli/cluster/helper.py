@@ -145,7 +145,7 @@ def _last_event(api: Api, claim: Manifest | None, pod: Manifest) -> str:
 def _connect(api: Api, name: str) -> Iterator[Channel]:
     complaints = bytearray()
 
-    def sort(channel: int, data: bytes) -> bytes:
+    def demultiplex(channel: int, data: bytes) -> bytes:
         if channel == 2:
             complaints[:] = (complaints + data)[-500:]
         return data if channel == 1 else b""
@@ -155,7 +155,7 @@ def _connect(api: Api, name: str) -> Iterator[Channel]:
     query += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
     near, far = socket.socketpair()
     with near:
-        api.bridge(f"{api.path('pods', name)}/exec", query, far, sort)
+        api.bridge(f"{api.path('pods', name)}/exec", query, far, demultiplex)
         near.settimeout(SILENCE_SECONDS)
         channel = Channel(near.recv, near.sendall)
         try:

@@ -9,7 +9,7 @@ import argparse
 
 import shtab
 
-from kreduce_cli.main import build_parser
+from kreduce_cli.parser import build_parser
 
 _PATHS = {"JOB", "INPUT", "DIR", "PATH", "FILE", "FILE|NAME", "DIR|NAME", "FILE.html", "SRC", "DST"}
 

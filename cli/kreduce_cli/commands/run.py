@@ -19,7 +19,8 @@ from kreduce.reasons import Reason
 from kreduce.worker import limits
 from kreduce_cli import bars
 from kreduce_cli.errors import UsageError, say
-from kreduce_cli.job_flags import JobRequest, add_job_flags, read_job_flags, set_field, to_spec
+from kreduce_cli.job_flags import add_job_flags, read_job_flags, set_field, to_spec
+from kreduce_cli.job_request import JobRequest
 from kreduce_cli.parts import print_parts
 from kreduce_cli.verdict import tell_verdict
 from kreduce_operator.local.job import ListenError, LocalJob

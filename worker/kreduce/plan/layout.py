@@ -197,18 +197,21 @@ class _Layout:
                 reading.later = self._connect(stage, Source(step), _EDGE, Round.PREVIOUS)
         for number, source in enumerate([each for each in self._writers if each.origin is step]):
             if source.tag is not None:
-                self._add_keep(step, source, f"@tag{number}", map.tasks)
+                self._add_keep(step, source, f"@tag{number}", map.tasks, first)
         if step.until:
             before = self.stages[-1]
             self._add("until", step, Until()).reads.append((before, Need.COUNTERS, Round.LATEST))
         self._loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
 
-    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int) -> None:
+    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int, first: int) -> None:
         """A tag holds what all rounds sent to it, so each round adds to that of the one before."""
         stage = self._add("keep", step, work := Keep(reading=Reading(0), tasks=tasks), suffix)
         stage.tasks = tasks
         work.reading.feeds = self._connect(stage, source, _EDGE)
-        work.reading.later = [stage.outlet(_EDGE), *work.reading.feeds]
+        # The maps that come before the loop sent theirs only once.
+        looping = {each.name for each in self.stages[first:]}
+        again = [feed for feed in work.reading.feeds if feed.stage in looping]
+        work.reading.later = [stage.outlet(_EDGE), *again]
         stage.reads.append((stage, Need.FILES, Round.PREVIOUS))
         self._writers[source] = [(stage, None)]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from errno import EIO
 from typing import Protocol
 
-import kreduce
+from kreduce import graph
 from kreduce.core import PairError, UnreadTagError
 from kreduce.program.children import leave_if_forked
 from kreduce.reasons import Reason, TaskError
@@ -18,7 +18,7 @@ HOW_TO_SHIP = (
     "on your machine, pip install it; on a cluster, add a package with --set 'requirements=[NAME]'"
     " or --image, and your own module with --file or filesFrom"
 )
-_PACKAGE = os.path.dirname(kreduce.__file__) + os.sep
+_PACKAGE = os.path.dirname(graph.__file__) + os.sep
 _MAX_MESSAGE = 500
 _PAIR_HINT = ": write `yield key, value`"  # the core's, which knows of no place to follow it
 _short = reprlib.Repr()

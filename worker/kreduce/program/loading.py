@@ -10,8 +10,7 @@ from types import ModuleType
 
 import msgspec
 
-import kreduce
-from kreduce import graph
+from kreduce import graph, task_state
 from kreduce.program import children, requirements
 from kreduce.program.job_errors import HOW_TO_SHIP, shipping_hint
 from kreduce.program.kept_modules import Keeper, KeptModules
@@ -57,10 +56,9 @@ class Loader:
         program = self._front_end(self._settings, folder)
         used = keeper.finish_recording(self._settings.spec.code)
         used |= {name for name in sys.modules.keys() - before if "." not in name}
-        version.modules, version.packages = (
-            keeper.kept,
-            Packages(installed_versions(), sorted(used)),
-        )
+        version.modules = keeper.kept
+        version.packages = Packages(installed_versions(), sorted(used))
+        self._packages = PackageCheck(version.packages)
         return self._finish(version, program), version
 
     def load(self, version: CodeVersion, folder: str | None) -> Program:
@@ -119,8 +117,8 @@ def load_in_child(execute: bool) -> None:
 
 
 def _begin(settings: JobSettings, version: CodeVersion, folder: str | None) -> Keeper:
-    kreduce.params.clear()
-    kreduce.params.update(settings.spec.params)
+    task_state.params.clear()
+    task_state.params.update(settings.spec.params)
     keeper = Keeper(version.modules, settings.spec.app, folder)
     keeper.install()
     return keeper

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-import kreduce
+from kreduce import task_state
 from kreduce.cautions import warn
 
 
@@ -22,4 +22,4 @@ class _Watched(dict[str, float]):
 
 
 def holds(until: Callable[[Mapping[str, float]], object] | None) -> bool:
-    return bool(until and until(_Watched(kreduce.counters)))
+    return bool(until and until(_Watched(task_state.counters)))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import kreduce
+from kreduce import task_state
 from kreduce.pulse import Pulse
 from kreduce.streaming.lines import BLOCK, Blocks
 
@@ -45,7 +45,7 @@ class Call:
         found = _COUNTER.fullmatch(line[len(self.reporter) :].decode(errors="replace"))
         if found:
             group = "_kreduce" if found[1] == "kreduce" else found[1]  # that name is reserved
-            kreduce.count(f"{group}.{found[2]}", int(found[3]))
+            task_state.count(f"{group}.{found[2]}", int(found[3]))
         return bool(found)
 
 

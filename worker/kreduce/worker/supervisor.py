@@ -14,7 +14,7 @@ from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.settings import JobSettings
 from kreduce.stages import PLAN
 from kreduce.worker import housekeeping, limits
-from kreduce.worker.batch import Batch
+from kreduce.worker.assignment import Assignment
 from kreduce.worker.connection import Connection
 from kreduce.worker.process import TaskProcess
 from kreduce.worker.setup import Setup
@@ -72,7 +72,7 @@ class _Supervisor:
         self._settings = settings
         self._folder = folder
         self._slots: list[Slot] = []
-        self._batches: dict[Slot, Batch] = {}
+        self._assignments: dict[Slot, Assignment] = {}
         self._over = threading.Event()
         self._status = 0
 
@@ -102,8 +102,8 @@ class _Supervisor:
     def _beat(self) -> None:
         running = {slot: each for slot in self._slots if (each := slot.running())}
         request = pb.HeartbeatRequest(worker=self._name, running=running.values())
-        for batch in list(self._batches.values()):
-            request.reports.extend(batch.overdue())
+        for assignment in list(self._assignments.values()):
+            request.reports.extend(assignment.overdue())
         sent = time.monotonic()
         reply = self._connection.call(self._connection.stub.Heartbeat, request, timeout=4)
         for slot, each in running.items():
@@ -115,18 +115,18 @@ class _Supervisor:
             self._over.set()
 
     def _serve(self, slot: Slot) -> None:
-        connection, batch = self._connection, Batch(pb.PollReply())
+        connection, assignment = self._connection, Assignment(pb.PollReply())
         try:
             while not self._over.is_set():
-                poll = batch.next_poll(self._name, len(self._slots))
+                poll = assignment.next_poll(self._name, len(self._slots))
                 reply = connection.call(connection.stub.Poll, poll, POLL_TIMEOUT_SECONDS, math.inf)
                 if reply.over:
                     break
-                batch = self._batches[slot] = Batch(reply)
-                for task in batch:
+                assignment = self._assignments[slot] = Assignment(reply)
+                for task in assignment:
                     slot.take(task)
                     if report := self._attempt(slot, task):
-                        batch.add(report)
+                        assignment.add(report)
                     slot.take(None)
         except Exception:
             # Heartbeats for a task that nobody runs would hold the job up for ever.

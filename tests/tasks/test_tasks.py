@@ -8,7 +8,7 @@ import pytest
 from kreduce.program.model import Input, Output, Program, Source, Step
 from kreduce.shuffle.file import read_pairs
 from tests.command import output_lines
-from tests.engine.driver import Job, write_input
+from tests.tasks.driver import Job, write_input
 
 WORDS = """
 import kreduce

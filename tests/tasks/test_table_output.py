@@ -8,9 +8,9 @@ import pytest
 
 from kreduce.reasons import Reason
 from tests.command import output_lines
-from tests.engine.driver import Job
-from tests.engine.test_bounds import peak_memory
 from tests.jobs.tasks import fails
+from tests.tasks.driver import Job
+from tests.tasks.test_bounds import peak_memory
 
 COPY = "def mapper(path, rows): yield None, rows"
 

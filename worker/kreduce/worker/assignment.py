@@ -11,7 +11,7 @@ BATCH_SECONDS = 0.05
 OVERDUE_SECONDS = 0.5
 
 
-class Batch:
+class Assignment:
     def __init__(self, reply: pb.PollReply) -> None:
         self._task = reply.task if reply.HasField("task") else None
         self._more = deque(reply.more)

@@ -10,7 +10,7 @@ from kreduce import testing
 from kreduce.reasons import FilesLostError, Reason, TaskError
 from kreduce.storage.disk import Disk
 from tests.command import output_lines
-from tests.engine.driver import Job, write_input
+from tests.tasks.driver import Job, write_input
 
 MAPPER = "def mapper(path, line): yield line, 1\n"
 REDUCER = "def reducer(key, values): yield key, sum(values)\n"

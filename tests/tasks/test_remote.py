@@ -5,8 +5,8 @@ import pytest
 from kreduce.reasons import FilesLostError
 from kreduce.storage import storage_at
 from tests.command import output_lines
-from tests.engine.driver import Job, write_input
 from tests.storage.conftest import aws, bucket, server  # noqa: F401
+from tests.tasks.driver import Job, write_input
 
 SORT = "total_order = True\ndef mapper(path, line): yield line, None"
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.core import model
-from tests.engine.driver import Job
+from tests.tasks.driver import Job
 
 # A record is a pair, pickled. The last step writes down its pairs in the same way.
 FUNCTIONS = """

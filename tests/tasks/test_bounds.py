@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.command import output_lines
-from tests.engine.driver import write_input
+from tests.tasks.driver import write_input
 
 LIMIT = 80 << 20
 RUN = """
 import pathlib, resource, sys
-from tests.engine.driver import Job
+from tests.tasks.driver import Job
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 folder, code, memory, split_size = sys.argv[1:]
