@@ -35,6 +35,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade test builds the release from its commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"

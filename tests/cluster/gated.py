@@ -19,7 +19,10 @@ class Arrival(NamedTuple):
 
 
 class GatedJob(Job):
-    """The gates are load, map (for the last five of eight books), reduce (one task) and commit."""
+    """The gates are load, map (for the last five of eight books), reduce (one task) and commit.
+
+    Any job also has a gate named after each of its stages that writes intermediate files.
+    """
 
     def __init__(self, space, *closed, name="job", **spec):
         self.folder = space.put_books()
@@ -35,7 +38,7 @@ class GatedJob(Job):
         for gate in closed:
             (self.gates / gate).touch()
         defaults = {
-            "code": SOURCE,
+            **({} if "app" in spec else {"code": SOURCE}),
             "params": {"name": name},
             "input": {"paths": ["books"], "splitSize": 1},
             "workers": 2,

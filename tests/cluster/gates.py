@@ -43,9 +43,13 @@ def is_ordered(order):
     return False
 
 
-def hold_commit(event, arguments):
+def hold(event, arguments):
     if event == "os.rename" and str(arguments[1]) == COMMITTED:
         arrive("commit", "part-00001")
+    elif event == "open" and "/.kreduce/" in (path := str(arguments[0])):
+        stage, file = path.split("/")[-2:]
+        if "-" in stage and os.path.exists(f"{HOME}/{stage}"):
+            arrive(stage, file)
 
 
-sys.addaudithook(hold_commit)
+sys.addaudithook(hold)

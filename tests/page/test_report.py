@@ -126,3 +126,34 @@ def test_a_run_without_a_report_loads_nothing_of_the_page(tmp_path):
     assert "kreduce_operator.coordinator" in done.stderr
     assert "kreduce_operator.page" not in done.stderr
     assert "aiohttp" not in done.stderr
+
+
+def test_the_graph_shows_each_step_with_its_state(tab, tmp_path):
+    source = f"""
+        from kreduce import Input, Output, Step, to
+
+        def sort(path, line):
+            yield to({MARKUP!r}, line, 1)
+
+        first = Step(sort, source=Input("a"))
+        broken = Step(lambda key, n: [(key, n / 0)], source=first[{MARKUP!r}], side={{"s": first}})
+        last = Step(source=[broken, first])
+        outputs = [Output(last, "all"), Output(first, "none")]
+    """
+    write_job(tmp_path, source)
+    (tmp_path / "in").write_text("a\n")
+    flags = ["--input=a=in", "--max-attempts=1", "--report=job.html"]
+    kreduce("run", "job.py", *flags, cwd=tmp_path, status=1)
+    tab.goto((tmp_path / "job.html").as_uri())
+    nodes = tab.get_by_label("Steps").get_by_role("listitem")
+    expect(nodes).to_have_count(6)
+    assert [node.get_attribute("aria-label").strip() for node in nodes.all()] == [
+        "input a",
+        "first Done",
+        "output none",
+        "broken Failed",
+        "last Waiting",
+        "output all",
+    ]
+    expect(tab.locator(".edge")).to_have_count(7)
+    expect(tab.locator(".edge.side")).to_have_count(1)

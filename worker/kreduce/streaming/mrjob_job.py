@@ -134,7 +134,7 @@ def mrjob_program(job_class: Any, settings: JobSettings, folder: str | None) -> 
     steps = [_step(launch, number, settings.spec.reducers) for number in range(len(launch.steps))]
     whole_files = "input_manifest" in launch.steps[0]
     ignored = [name for conf in launch.confs for name in conf.ignored]
-    job = HadoopJob(steps, launch.environment, "file://{}".format, ignored, whole_files)
+    job = HadoopJob(steps, launch.environment, "file://{}".format, ignored, whole_files=whole_files)
     return program_for(job, settings)
 
 

@@ -1,0 +1,84 @@
+"""status, logs, output and inspect, for a job with several steps and outputs."""
+
+import json
+
+from tests.cli.files import files_in, make_files
+from tests.cli.test_results import words
+from tests.command import kreduce
+
+STATUS = {
+    "phase": "Succeeded",
+    "steps": [
+        {"name": "good", "state": "Done", "sources": ["input docs"], "outputs": ["rejected"]},
+        {"name": "Best of", "state": "Done", "sources": ["good"], "outputs": ["kept"]},
+    ],
+    "stages": [
+        {"name": "map-good", "total": 2, "completed": "0-1"},
+        {"name": "reduce-best_of", "total": 1, "completed": "0"},
+    ],
+}
+KEPT = {"_SUCCESS": b"", "year=1/part-00000": b"one\n", "year=2/part-00000": b"two\n"}
+OUTPUT = {f"kept/{name}": data for name, data in KEPT.items()} | {
+    "rejected/part-00000": b"bad\n",
+    "rejected/_SUCCESS": b"",
+    "_SUCCESS": b"kept\nrejected\n",
+}
+JOIN = b"""
+from kreduce import Input, Output, Step, to
+
+def sort(path, line):
+    yield line, 1
+    yield to("loud", line.upper(), 2)
+
+split = Step(sort, source=Input())
+both = Step(reducer=lambda key, a, b: [(key, sum(a) + sum(b))], source=[split, split["loud"]])
+outputs = [Output(both)]
+"""
+
+
+def test_status_shows_what_each_step_reads_and_writes(call, fake):
+    fake.job(status=STATUS)
+    lines = words(call("status", "job").out)
+    assert {"good Done input docs rejected", "Best of Done good kept"} <= set(lines)
+
+
+def test_logs_come_in_the_order_of_the_steps(call, fake):
+    uid = fake.job(status=STATUS)["metadata"]["uid"]
+    order = ["plan", "map-good", "reduce-good", "map-best_of@1", "reduce-best_of", "commit"]
+    files = {f"{stage}/00000-1-0-1.log": b"said" for stage in order}
+    make_files(fake.volume / f".kreduce/space/{uid}.logs", files)
+    printed = map(json.loads, call("logs", "job", "--json").out.splitlines())
+    assert [log["task"] for log in printed] == [f"{stage}/0" for stage in order]
+    assert call("logs", "job", "reduce-best_of").out.count(b"==>") == 1
+
+
+def test_output_prints_all_outputs_under_their_names_or_just_one(call, fake):
+    fake.job(status=STATUS)
+    make_files(fake.volume / "out", OUTPUT)
+    headings = b"==> kept/year=1 <==\none\n==> kept/year=2 <==\ntwo\n==> rejected <==\nbad\n"
+    assert call("output", "job").out == headings
+    assert call("output", "job", "rejected").out == b"bad\n"
+    assert "its outputs are rejected, kept" in call("output", "job", "other", status=2).err
+
+
+def test_saving_replaces_earlier_outputs_and_partitions(call, fake, here):
+    fake.job(status=STATUS)
+    make_files(fake.volume / "out", OUTPUT)
+    earlier = {"_SUCCESS": b"kept\nold\n", "old/part-00000": b"", "kept/year=9/part-00000": b""}
+    make_files(here / "all", earlier | {"mine/notes": b"mine"})
+    call("output", "job", "-o", "all", "--overwrite")
+    assert files_in(here / "all") == OUTPUT | {"mine/notes": b"mine"}
+    call("output", "job", "kept", "-o", "one")
+    assert files_in(here / "one") == KEPT
+
+
+def test_inspect_shows_each_of_the_files_that_a_task_wrote(call, fake, here):
+    make_files(here, {"job.py": JOIN, "in": b"a\n"})
+    keep = ["--set", "storage.keep=true", "--set", "storage.scratch=scratch"]
+    kreduce("run", "job.py", "in", "--reducers", 1, "--workers", 1, *keep)
+    uid = fake.job(code=JOIN.decode())["metadata"]["uid"]
+    (kept,) = (folder.parent for folder in here.glob("scratch/*/map-split"))
+    (fake.volume / ".kreduce/space").mkdir(parents=True)
+    kept.rename(fake.volume / f".kreduce/space/{uid}")
+    pairs = map(json.loads, call("inspect", "job", "map-split/0").out.splitlines())
+    assert [(pair["key"], pair["value"]) for pair in pairs] == [("a", 1), ("A", 2)]
