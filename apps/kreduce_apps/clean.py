@@ -11,9 +11,10 @@ from typing import Any
 
 import kreduce
 from kreduce import Input, Output, Step, to
-from kreduce_apps.dedupe import FIELD, signature
+from kreduce_apps.dedupe import signature
 
 BANDS, BAND = 14, 9  # texts that are 90% alike share a band 99.9% of the time; at 50%, 3%
+FIELD = kreduce.params.get("field", "text")
 MIN_WORDS = int(kreduce.params.get("min_words", "50"))
 
 Document = dict[str, Any]

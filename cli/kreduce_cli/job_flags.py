@@ -177,6 +177,12 @@ def _locate(path: str) -> tuple[list[str], bool]:
 
 
 def to_spec(fields: Fields) -> Spec:
+    named = fields.get("inputs")
+    for name, input in named.items() if isinstance(named, dict) else ():
+        if isinstance(input, dict) and "paths" not in input:
+            raise UsageError(
+                f"the input {name} has no path: check its name, or add --input {name}=PATH"
+            )
     try:
         spec = msgspec.convert(fields, Spec)
         msgspec.json.encode(spec)

@@ -112,6 +112,10 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
     return pb.Task(
         reads=map(_winners, history.reads()),
         counters={stage.name: pack_counters(stage.counters) for stage in counted},
+        old_rounds={
+            history.graph.nodes[first].name: pack_counters(loop.counters)
+            for first, loop in history.loops.items()
+        },
         totals=pack_counters(history.finished_counters),
         released_tasks={n.name: n.tasks for n in history.graph.nodes if history.graph.released},
     )

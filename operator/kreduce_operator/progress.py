@@ -162,8 +162,9 @@ def _steps(scheduler: Scheduler) -> Iterator[StepStatus]:
     for step in history.graph.steps:
         status = StepStatus(step.name, "Done", [*step.sources], [*step.side], [*step.outputs])
         status.round = begun.get(step.name, 0)
-        if step.name in unfinished:
-            status.state = "Waiting"
-            if step.name == history.current.node.step:
-                status.state = "Failed" if scheduler.verdict else "Running"
+        is_current = step.name == history.current.node.step
+        if is_current and scheduler.verdict:  # a job that succeeds ends in the commit
+            status.state = "Failed"
+        elif step.name in unfinished:
+            status.state = "Running" if is_current else "Waiting"
         yield status

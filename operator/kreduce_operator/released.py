@@ -4,6 +4,8 @@ Both know a job as a chain of steps. This turns the chain into a graph of stages
 and a task of that graph into their kind of task on the way out. Nothing else here knows of them.
 """
 
+import re
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -36,6 +38,10 @@ VERSION = 1
 SERVICE = "kreduce.v1.Coordinator"
 WAY_OUT = "the workers' image is built on an older kreduce: build it again FROM the operator's"
 
+# What Python says when a job uses a name or an argument that the released job API lacks.
+_NEWER_API = re.compile(
+    r"from 'kreduce'|'kreduce' has no attribute|(Step|Repeat)\.__init__\(\) got an unexpected"
+)
 _FIELDS = {
     "": "app code streaming args input output storage params filesFrom requirements workers"
     " processes reducers image resources template maxAttempts maxBadRecords backupTasks"
@@ -65,7 +71,7 @@ def translate_reports(reports: Any) -> None:
         if report.id.stage == PLAN and report.HasField("result"):
             plan = released_pb2.Plan.FromString(report.result.graph)
             report.result.graph = msgspec.json.encode(_graph_of(plan))
-        elif "from 'kreduce'" in report.failure.message:  # an ImportError for a newer name
+        elif _NEWER_API.search(report.failure.message):
             report.failure.message += f": {WAY_OUT}"
 
 
@@ -127,9 +133,11 @@ def _graph_of(plan: released_pb2.Plan) -> StageGraph:
             nodes.append(Node(f"sample-{name}", 1, tuple(reads), step=name))
             reads.append(Edge(first))
         later = (step.partitions or width) if step.rounds else width
-        nodes.append(Node(f"map-{name}", later, tuple(reads), width * (later != width), name, True))
+        first_tasks = 0 if later == width else width
+        add = partial(Node, step=name, moves_data=True)
+        nodes.append(add(f"map-{name}", later, tuple(reads), first_tasks=first_tasks))
         if step.partitions:
-            nodes.append(Node(f"reduce-{name}", step.partitions, (Edge(map_at),), 0, name, True))
+            nodes.append(add(f"reduce-{name}", step.partitions, (Edge(map_at),)))
         if step.until:
             nodes.append(Node(f"until-{name}", 1, (Edge(last, Need.COUNTERS),), step=name))
         if step.rounds:
@@ -184,7 +192,8 @@ def _upgrade_past(
         if (last := last_rounds.get(graph.nodes[loop.first].step, 0)) > 2
     }
     if stages:
-        # To run any of them again takes running the first again, so it can hold the others' sum.
+        # The old stages' counters are known only as a sum, which goes to the first map. Their files
+        # are gone, so if any must run again, all do, and then that sum is dropped with the first.
         step, round = max(map(_lap, stages))
         first = stages.get("map-1") or stages["map-1.1"]
         latest: Counters = past.get("lastCounters", {})

@@ -113,5 +113,5 @@ def test_the_released_command_works_against_this_operator(space, release, tmp_pa
     assert checksum(tmp_path / "saved") == WORDCOUNT
     assert "reduce-1" in released("status", "counts")
     assert "Succeeded" in released("status")
-    assert '"key": "the"' in released("inspect", "counts", "map-1/0")
+    assert '"key":"the"' in released("inspect", "counts", "map-1/0")
     assert released("logs", "counts") == ""

@@ -88,7 +88,7 @@ def build(steps, outputs):
 
 def model(steps, outputs, inputs):
     """Each output's pairs, and the counters. None if a loop does not end."""
-    pairs, counters, sums = defaultdict(list, inputs), Counter(), {}
+    pairs, counters, sums = defaultdict(list, inputs), Counter(), Counter()
 
     def emit(number, role, found):
         counters.update([f"{role} {number}"] * len(found))
@@ -113,9 +113,10 @@ def model(steps, outputs, inputs):
             if step["reduces"]:
                 values = {k: [[v for at, v in s if at == k] for s in sources] for k, _ in now}
                 now = emit(number, "reduce", [(k, total(v, extra)) for k, v in values.items()])
-                sums[number] = sum(value for _, value in now)
-                counters["sum"] += sums[number]
-            if step["until"] and is_settled({"sum": sums[number]}):
+                latest = sum(value for _, value in now)
+                sums[number] += latest
+                counters["sum"] += latest
+            if step["until"] and is_settled({"sum": latest}):
                 break
         else:
             if step["until"]:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from kreduce.front_ends import read_program
 from kreduce.reasons import Reason
+from kreduce.tasks.runner import TaskRunner
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job
 
@@ -50,6 +52,10 @@ def job(folder, code, inputs="ab", **options):
             "has the name of step n",
         ),
         ("outputs = [Output(a, partition_by=['..'])]", "a", "cannot start with a dot"),
+        ("outputs = [Output(a, partition_by=['_day'])]", "a", "readers skip those"),
+        ("outputs = [Step(source=a)]", "a", "wrap each source in kreduce.Output"),
+        ("outputs = {'a': Output(a)}", "a", "`outputs` is a list"),
+        ("total_order = True\noutputs = [Output(a)]", "a", "Step(total_order=...)"),
     ],
 )
 def test_the_plan_refuses(tmp_path, code, inputs, said):
@@ -99,3 +105,41 @@ def test_an_older_job_may_use_the_name_outputs_for_something_else(tmp_path):
     (tmp_path / "in").write_text("x\n")
     done = Job(tmp_path, "outputs = ['a', 'b']\ndef mapper(path, line): yield line, outputs").run()
     assert (done.output / "part-00000").read_text() == 'x\t["a","b"]\n'
+
+
+def test_an_output_that_is_left_out_gets_a_warning(tmp_path):
+    done = job(tmp_path, "spare = Output(a, 'spare')\noutputs = [Output(a, 'all')]", "a").run()
+    [warning] = done.scheduler.warnings.values()
+    assert "output spare (line 5) is not in `outputs`" in warning
+
+
+def test_a_graph_that_differs_between_processes_is_refused(tmp_path):
+    code = """import os
+names = ["x", "y"] if os.path.exists("planned") else ["y", "x"]
+outputs = [Output(Step(lambda k, v, name=name: [(name, v)], source=a), name) for name in names]"""
+    differing = job(tmp_path, code, "a")
+
+    def start_another_process(stage):
+        (tmp_path / "planned").touch()
+        differing.runner = TaskRunner(
+            differing.settings, differing.pulse, 1 << 30, str(tmp_path / "other"), read_program
+        )
+
+    differing.after = start_another_process
+    with fails(Reason.INVALID_JOB, "fixed order"):
+        differing.run()
+
+
+def test_a_join_of_strings_with_numbers_gets_a_warning(tmp_path):
+    code = """
+mappers = [lambda path, line: [("1", line)], lambda path, line: [(1, line)]]
+outputs = [Output(Step(mappers, lambda key, a, b: None, source=[a, b]))]"""
+    [warning] = job(tmp_path, code).run().scheduler.warnings.values()
+    assert "such as '1' and 1, which never match" in warning
+
+
+def test_advice_names_the_field_of_the_one_input_that_it_is_about(tmp_path):
+    wrong = job(tmp_path, "outputs = [Output(Step(source=[a, b]))]")
+    (tmp_path / "b").write_bytes("Jörg\n".encode("cp1252"))
+    with fails(Reason.BAD_INPUT, "set inputs.b.encoding (--set)"):
+        wrong.run()

@@ -157,3 +157,10 @@ def test_the_graph_shows_each_step_with_its_state(tab, tmp_path):
     ]
     expect(tab.locator(".edge")).to_have_count(7)
     expect(tab.locator(".edge.side")).to_have_count(1)
+
+
+def test_a_loop_that_does_not_end_is_the_step_that_failed(tab, tmp_path):
+    write_job(tmp_path, "from kreduce import *\nsteps = [Repeat(Step(), lambda _: False, 2)]")
+    kreduce("run", "job.py", "job.py", "--report=job.html", cwd=tmp_path, status=1)
+    tab.goto((tmp_path / "job.html").as_uri())
+    expect(tab.get_by_label("1 Failed, round 2")).to_have_count(1)

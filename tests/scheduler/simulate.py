@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from multiprocessing import Pool
 
 from tests.scheduler.world import World
 
@@ -16,6 +17,10 @@ def simulate(seed, trace=None):
     return world.status.checkpoint
 
 
+def reason_of(seed):
+    return simulate(seed).verdict.reason
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000)
@@ -24,5 +29,6 @@ if __name__ == "__main__":
     if args.seed is not None:
         print(simulate(args.seed, print).verdict)
     else:
-        verdicts = Counter(simulate(seed).verdict.reason for seed in range(args.runs))
+        with Pool() as pool:
+            verdicts = Counter(pool.imap_unordered(reason_of, range(args.runs), chunksize=200))
         print(f"{args.runs} runs, every check held: {dict(verdicts.most_common())}")

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     Pairs: TypeAlias = "Iterable[tuple[Any, Any] | Tagged] | None"
     Mapper: TypeAlias = "Callable[[Any, Any], Pairs]"
 
-made: list[Producer] = []
-"""The steps of the job that is being loaded, so that one which nothing reads can be pointed out."""
+made: list[Written] = []
+"""All that the job which is being loaded has made, so that what it leaves unused can be named."""
 
 
 class Written:
@@ -28,6 +28,7 @@ class Written:
     def __new__(cls, *_arguments: Any, **_options: Any) -> Any:
         self, caller = super().__new__(cls), sys._getframe(1)
         self.file, self.line = caller.f_code.co_filename, caller.f_lineno
+        made.append(self)
         return self
 
 
@@ -45,7 +46,7 @@ class Producer(Written):
     def __init__(self, source: Source | Sequence[Source] | None, name: str | None) -> None:
         self.source = source
         self.name = name
-        made.append(self)
+        self.repeated_by: Repeat | None = None
 
     def __getitem__(self, tag: str) -> Tag:
         """What the step yields as `to(tag, ...)`."""
@@ -55,7 +56,7 @@ class Producer(Written):
 
     @property
     def counters(self) -> Mapping[str, float]:
-        """In a later step's code: this step's totals. Of a Repeat, those of its last round."""
+        """In a later step's code: this step's totals. Of a Repeat, those of all rounds."""
         return task_state.counters_of(self, self.line)
 
 
@@ -119,6 +120,8 @@ class Repeat(Producer):
         self.step = step
         self.until = until
         self.at_most = at_most
+        if isinstance(step, Producer):
+            step.repeated_by = self
 
 
 class Output(Written):

@@ -83,7 +83,7 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
 
 def slug(step: str) -> str:
     """A step's name as part of a stage's, and so of a path. Some disks ignore case."""
-    return re.sub(r"[^-\w]", "_", step).lower()
+    return re.sub(r"[^-\w]", "_", step.lower())[:60]
 
 
 def run_name(stage: str, round: int) -> str:

@@ -75,7 +75,8 @@ def counters_of(step: object, line: int) -> Mapping[str, float]:
         raise TaskError(
             Reason.INVALID_JOB,
             f"the `counters` of the step on line {line} can be read only in the functions of"
-            " a later step that depends on it: make it that step's `source` or `side`",
+            " a later step that depends on it, and only if it stands once in the job: make it that"
+            " step's `source` or `side`",
         )
     return _earlier_steps[step]
 

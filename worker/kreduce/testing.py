@@ -13,7 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from kreduce import task_state
-from kreduce.core import UnreadTagError, encode_key
+from kreduce.core import NoValues, UnreadTagError, encode_key
+from kreduce.formats.reading import TABLE_FORMATS
 from kreduce.graph import Tagged
 from kreduce.program.from_module import program_of
 from kreduce.program.job_errors import job_error
@@ -99,7 +100,10 @@ class _Run:
         readers = chain(*([*step.sources, *step.side.values()] for step in program.steps))
         sources = (*readers, *(output.source for output in program.outputs))
         self.pairs |= {source: [] for source in sources if source.tag is not None}
-        self._counted: dict[Step, Counter[str]] = {}
+        self._readers = Counter(s.origin.name for step in program.steps for s in step.sources)
+        self._step_of = program.step_of
+        self._counted: dict[Step, Counter[str]] = {}  # of a Repeat, in its last round
+        self._totals_of: dict[Step, Counter[str]] = {step: Counter() for step in program.steps}
         for step in program.steps:
             self._run_step(step)
 
@@ -113,14 +117,14 @@ class _Run:
         # What a Repeat reads besides the round before is mapped once.
         own = range(1, len(step.sources)) if step.rounds else ()
         fixed = [self._map(step, at, self._read(step.sources[at])) for at in own]
-        once, pairs = self._end(), self._read(step.sources[0])
+        once, pairs = self._end(step), self._read(step.sources[0])
         for _ in range(step.rounds or 1):
             self._begin(step, before)
             mapped = [self._map(step, 0, pairs), *fixed]
             for at in range(len(mapped), len(step.sources)):
                 mapped.append(self._map(step, at, self._read(step.sources[at])))
             pairs = self._reduce(step, mapped)
-            before = self._end()
+            before = self._end(step)
             before.update(once)
             self._begin(step, before)
             if holds(step.until):
@@ -132,19 +136,22 @@ class _Run:
         self.pairs[Source(step)], self._counted[step] = pairs, before
 
     def _begin(self, step: Step, before: Mapping[str, float]) -> None:
-        earlier = {w: self._counted[each] for each in step.ancestors() for w in each.written_as}
+        ancestors = step.ancestors()
+        earlier = {
+            w: self._totals_of[each] for w, each in self._step_of.items() if each in ancestors
+        }
         task_state.begin_task(before, earlier)
 
-    def _end(self) -> Counter[str]:
+    def _end(self, step: Step) -> Counter[str]:
         counted: Any = task_state.counts
         self.totals.update(counted)
+        self._totals_of[step].update(counted)
         return Counter(counted)
 
     def _read(self, source: Source) -> list[_Pair]:
-        """Each reader of a step has its own copy, which it may change."""
-        return (
-            self.pairs[source] if isinstance(source.origin, Input) else _copies(self.pairs[source])
-        )
+        """Each reader has its own copy, which it may change. Only then must an input pickle."""
+        is_own = isinstance(source.origin, Input) and self._readers[source.origin.name] == 1
+        return self.pairs[source] if is_own else _copies(self.pairs[source])
 
     def _side(self, step: Step, name: str) -> Any:
         source, described = step.side[name], f"the side data {name!r} of {step.described}"
@@ -152,13 +159,15 @@ class _Run:
         if source.origin.side_input is None:
             return as_dict(self._read(source), described)
         values = [value for _, value in self._read(source)]
-        if not (values and all(isinstance(value, dict) for value in values)):
+        has_rows = values or source.origin.side_input.format in TABLE_FORMATS
+        if not (has_rows and all(isinstance(value, dict) for value in values)):
             return values
         import pyarrow
 
         from kreduce.formats.columns.rows import arrays_of
 
-        batches = [pyarrow.RecordBatch.from_struct_array(array) for array, _ in arrays_of(values)]
+        arrays = arrays_of(values) if values else ()
+        batches = [pyarrow.RecordBatch.from_struct_array(array) for array, _ in arrays]
         return as_table(batches, described)
 
     def _map(self, step: Step, source: int, pairs: list[_Pair]) -> list[_Pair]:
@@ -186,7 +195,8 @@ class _Run:
             for each in lists if step.sort_values else ():
                 each.sort(key=step.sort_values if callable(step.sort_values) else lambda v: v)
             if step.reducer:
-                reduced += self._untagged(step, step.reducer(key, *map(iter, lists)))
+                arguments = (iter(each) if each else NoValues() for each in lists)
+                reduced += self._untagged(step, step.reducer(key, *arguments))
             else:
                 reduced += [(key, value) for value in lists[0]]
         return reduced

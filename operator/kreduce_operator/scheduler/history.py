@@ -26,7 +26,7 @@ class Run(NamedTuple):
     round: int = 0
 
 
-PLAN = Run(0)
+PLANNING = Run(0)
 
 
 class History:
@@ -144,7 +144,7 @@ class History:
         run = next(run for run, each in self.stages.items() if each is stage)
         stage.forget(tasks)
         self._drop_readers(run)
-        if run == PLAN:
+        if run == PLANNING:
             self.graph = StageGraph()
         # What has to run again may need files that were deleted. Those are made again, too.
         while gone := self._first_unavailable():
@@ -165,7 +165,7 @@ class History:
             if changed.round <= self._state(loop).folded:
                 self._drop_loop(loop)
         for index in range(max(nodes) + 1, len(self.graph.nodes)):
-            if changed == PLAN or any(e.stage in nodes for e in self.graph.nodes[index].reads):
+            if changed == PLANNING or any(e.stage in nodes for e in self.graph.nodes[index].reads):
                 nodes.add(index)
                 self.stages.pop(Run(index), None)
                 if loop := self.graph.loop_of(index):
@@ -204,9 +204,9 @@ class History:
         return needs
 
     def _inputs(self, reader: Run) -> Iterator[tuple[Run, Need]]:
-        if reader == PLAN:
+        if reader == PLANNING:
             return
-        yield PLAN, Need.FILES
+        yield PLANNING, Need.FILES
         loop = self.graph.loop_of(reader.node)
         if loop and reader.round > 1:
             yield Run(loop.last, reader.round - 1), Need.COUNTERS

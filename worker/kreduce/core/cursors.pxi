@@ -64,6 +64,7 @@ cdef class Groups:
     cdef uint64_t serial  # of the current key
     cdef bint inside  # whether the cursor is on an entry of the current key
     cdef bint ahead  # whether it is on the first entry of the next
+    cdef uint64_t kinds  # in a join: a bit for each type of key so far
     cdef readonly object key
 
     def __init__(self, Cursor cursor not None):
@@ -131,15 +132,55 @@ cdef class CoGroups:
             ):
                 least = groups
         if least is None:
+            self.warn_if_no_key_could_match()
             return None
         cdef list arguments = [None]
         for groups in self.sources:
             if groups.ahead and same(groups.cursor.entry.key, least.cursor.entry.key):
                 arguments.append(groups.enter())
+                groups.kinds |= kind_bit(groups.encoded.data[0])
             else:
-                arguments.append(iter(()))
+                arguments.append(NO_VALUES)
         arguments[0] = self.key = least.key
         return arguments
+
+    cdef warn_if_no_key_could_match(self):
+        cdef Groups one, other
+        for one in self.sources:
+            for other in self.sources:
+                if one.kinds and other.kinds and not one.kinds & other.kinds:
+                    warn(
+                        "join of two types",
+                        f"a join's sources have keys of different types, such as {one.key!r:.40} and"
+                        f" {other.key!r:.40}, which never match: convert them in the mappers",
+                    )
+
+
+cdef inline uint64_t kind_bit(uint8_t first) noexcept:
+    """By a key's first byte: none for None, one for all numbers, and one for each other type."""
+    if first < K_STR:
+        return first != K_NONE
+    return <uint64_t>2 << (first - K_STR)
+
+
+@cython.final
+cdef class NoValues:
+    """Of a source that lacks the key. It is false, so that `if not orders` works in a join."""
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        raise StopIteration
+
+    def __bool__(self):
+        return False
+
+    def __repr__(self):
+        return "<no values>"
+
+
+NO_VALUES = NoValues()
 
 
 @cython.final
@@ -213,7 +254,8 @@ cdef class Once:
 
 cdef warn_of_second_reading(str name):
     code = sys._getframe().f_code
-    if "islice" not in code.co_names:  # which takes chunks until it gets an empty one
+    # islice takes chunks until it gets an empty one, and heapq's functions go on after their first.
+    if "islice" not in code.co_names and code.co_name not in ("nsmallest", "nlargest"):
         warn(
             f"{name} read twice",
             f"{code.co_name} read `{name}` a second time, and got nothing: they can be read once,"

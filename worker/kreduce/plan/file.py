@@ -19,7 +19,7 @@ from kreduce.output.folder import staging_folder
 from kreduce.plan import released, shipped_files
 from kreduce.plan.work import AnyWork
 from kreduce.program.loading import CodeVersion, Loader
-from kreduce.program.model import Program
+from kreduce.program.model import Program, invalid_job
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.reasons import FilesLostError
@@ -64,6 +64,7 @@ class Header(msgspec.Struct):
     files: str | None  # the digest of the job's shipped files
     work: dict[str, AnyWork] = {}  # by stage
     code: CodeVersion = msgspec.field(default_factory=CodeVersion)
+    shape: int | None = None  # of the Program
     is_released: bool = False  # whether the file is of version 1
 
 
@@ -102,7 +103,13 @@ class PlanFile:
             folder = shipped_files.local_copy(f"{self.path}.files", digest, loader.workspace)
             if folder is None:
                 raise lost("the copy of the job's files")
-        return loader.load(self.header.code, folder)
+        program = loader.load(self.header.code, folder)
+        if self.header.shape not in (None, program.shape):
+            raise invalid_job(
+                "the job's steps or outputs differ from one process to the next: build them in a"
+                " fixed order, as with sorted() around a set or a folder's listing"
+            )
+        return program
 
     def split(self, input: InputPlan, index: int) -> list[Piece]:
         stored = _read_entry(self.path, 1 + input.first_split + index, list[_StoredPiece])

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from kreduce.plan.work import (
     AnyWork,
-    Commit,
+    CommitWork,
+    Destination,
     Feed,
     Keep,
     Map,
     Outlet,
     Reading,
     Reduce,
-    Route,
     Sample,
     Until,
 )
@@ -34,7 +34,7 @@ from kreduce.stages import (
     slug,
 )
 
-_EDGE = Outlet(Route.EDGE)
+_EDGE = Outlet(Destination.EDGE)
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ class _Layout:
         self._loops: list[Loop] = []
         # For each step and tag: the stages that write it, and the tag under which they do.
         self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}
-        self._accounted: set[Input] = set()
+        self._accounted: set[str] = set()
         reads = [each for step in program.steps for each in (*step.sources, *step.side.values())]
         self._readers = Counter([*reads, *(output.source for output in program.outputs)])
 
@@ -105,10 +105,12 @@ class _Layout:
             self._close_loop(step, first, maps[0], count)
 
     def add_commit(self) -> None:
-        commit = _Stage(COMMIT, work := Commit(parts=[], skipping=[]))
+        commit = _Stage(COMMIT, work := CommitWork(parts=[], skipping=[]))
         for index, output in enumerate(self._program.outputs):
             writers = self._writers[output.source]
-            work.parts.append([s.outlet(Outlet(Route.OUTPUT, t, target=index)) for s, t in writers])
+            work.parts.append(
+                [s.outlet(Outlet(Destination.OUTPUT, t, target=index)) for s, t in writers]
+            )
             commit.reads += [(stage, Need.WINNERS, Round.LATEST) for stage, _ in writers]
         for stage in self.stages:
             if isinstance(stage.work, Map) and stage.work.reading.input is not None:
@@ -130,7 +132,7 @@ class _Layout:
                 stage.first_tasks if stage.first_tasks != stage.tasks else 0,
                 stage.step.name if stage.step else "",
                 moves_data=isinstance(stage.work, Map | Reduce | Keep),
-                commits=isinstance(stage.work, Commit),
+                commits=isinstance(stage.work, CommitWork),
             )
             nodes.append(node)
         return StageGraph(tuple(nodes), tuple(self._loops), tuple(_outlines(self._program)))
@@ -163,8 +165,8 @@ class _Layout:
         source = step.sources[at]
         if isinstance(source.origin, Input):
             stage.tasks = self._splits[self._inputs.index(source.origin)]
-            work.reading.accounts = source.origin not in self._accounted
-            self._accounted.add(source.origin)
+            work.reading.accounts = source.origin.name not in self._accounted
+            self._accounted.add(source.origin.name)
         else:
             stage.tasks = min(sum(writer.tasks for writer, _ in self._writers[source]), MAX_TASKS)
         work.tasks = stage.tasks, stage.tasks
@@ -235,7 +237,7 @@ class _Layout:
 
     def _shuffle(self, step: Step, at: int, count: int) -> Outlet:
         target = self._program.steps.index(step)
-        return Outlet(Route.SHUFFLE, None, target, at, count)
+        return Outlet(Destination.SHUFFLE, None, target, at, count)
 
     def _fuses(self, step: Step, at: int) -> bool:
         """Whether the source can partition for the step, which then needs no pass of its own."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kreduce.formats.source import Piece, bad_input
+from kreduce.output.folder import SUCCESS
 from kreduce.plan.globs import expand_braces, has_wildcard, is_glob, matcher
 from kreduce.plan.logged_tables import LoggedTables
 from kreduce.reasons import Reason, TaskError
@@ -32,13 +33,18 @@ def list_input(patterns: Iterable[str], root: str, advance: Callable[[], None]) 
             if not error.filename or is_remote(error.filename) or is_away(error):
                 raise
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
-        if not found:
+        if not (found or _is_empty_output(resolve(root, pattern))):
             raise _not_found(root, pattern)
         for file in found:
             files.setdefault(posixpath.normpath(resolve(root, file.name)), file)
         if any("=" in file.name[len(fixed) :].rpartition("/")[0] for file in found):
             hive_tops.add(fixed and fixed.rstrip("/") + "/")
     return Listing(list(files.values()), hive_tops)
+
+
+def _is_empty_output(folder: str) -> bool:
+    """A partitioned output with no rows has no parts."""
+    return not is_glob(folder) and storage_at(folder).names(folder) == [SUCCESS]
 
 
 def _not_found(root: str, pattern: str) -> TaskError:

@@ -10,6 +10,7 @@ from kreduce.formats.source import Piece
 from kreduce.output.folder import check_holds_no_input, check_output, staging_folder
 from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
+from kreduce.plan.advice import advice_for
 from kreduce.plan.file import Header, InputPlan, OutputPlan, plan_path, write_plan
 from kreduce.plan.input_plan import check_inputs_match, survey_input
 from kreduce.plan.layout import lay_out
@@ -59,7 +60,7 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -
             with storage.create(f"{path}.files") as file:
                 while data := archive.read(1 << 20):
                     file.write(data)
-        write_plan(path, Header(inputs, outputs, digest, work, code), splits)
+        write_plan(path, Header(inputs, outputs, digest, work, code, program.shape), splits)
     return graph
 
 
@@ -70,8 +71,9 @@ def _plan_inputs(
     plans, files = [], {}
     splits: list[list[Piece]] = []
     for input in program.inputs:
-        reader, files[input] = survey_input(settings, input, pulse.advance)
-        own = cut_splits(reader, files[input], capacity, pulse.advance)
+        with advice_for(settings.spec, input.name):
+            reader, files[input] = survey_input(settings, input, pulse.advance)
+            own = cut_splits(reader, files[input], capacity, pulse.advance)
         columns, as_tables = reader.folder_columns, reader.as_tables
         plans.append(
             InputPlan(input.name, reader.format, len(own), len(splits), columns, as_tables)

@@ -7,7 +7,7 @@ out with the same stages and file names, so the work can be derived.
 import msgspec
 
 from kreduce.plan.layout import lay_out
-from kreduce.plan.work import AnyWork, Commit, Feed
+from kreduce.plan.work import AnyWork, CommitWork, Feed
 from kreduce.program.model import Program
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.spec import InputFormat, OutputFormat
@@ -27,7 +27,7 @@ def work_of_stages(program: Program, splits: int, task: Task) -> dict[str, AnyWo
     return lay_out(program, [splits], lambda step: task.released_tasks[f"reduce-{step.name}"])[1]
 
 
-def work_of_commit(task: Task) -> Commit:
+def work_of_commit(task: Task) -> CommitWork:
     """After the plan, a commit reads the last stage, and then the first if that is another."""
     last, first = (split_run_name(task.reads[at].stage)[0] for at in (1, -1))
-    return Commit(parts=[[Feed(last)]], skipping=[first])
+    return CommitWork(parts=[[Feed(last)]], skipping=[first])

@@ -12,7 +12,7 @@ class Feed(Struct, frozen=True, array_like=True):
     outlet: int = 0
 
 
-class Route(StrEnum):
+class Destination(StrEnum):
     EDGE = auto()  # to later steps, in the order in which it was yielded
     SHUFFLE = auto()  # to one step's reducers
     OUTPUT = auto()
@@ -21,7 +21,7 @@ class Route(StrEnum):
 class Outlet(Struct, omit_defaults=True):
     """One place to which a stage's tasks write."""
 
-    route: Route
+    to: Destination
     tag: str | None = None
     target: int = 0  # SHUFFLE: the step. OUTPUT: the output
     source: int = 0  # SHUFFLE: which of that step's sources this is
@@ -81,9 +81,9 @@ class Until(Work):
     pass
 
 
-class Commit(Work):
+class CommitWork(Work):
     parts: list[list[Feed]]  # for each output
     skipping: list[str]  # the stages that may have listed skipped records
 
 
-AnyWork = Sample | Map | Reduce | Keep | Until | Commit
+AnyWork = Sample | Map | Reduce | Keep | Until | CommitWork

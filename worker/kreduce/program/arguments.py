@@ -44,11 +44,22 @@ def read_output(written: graph.Output, source: Source, described: str) -> Output
     _check_choice(written.compression, Compression, "compression", described)
     _check_schema(written.schema, "schema", described)
     by = _columns(written.partition_by, "partition_by", described) if written.partition_by else []
-    problem = "a column of `partition_by` names folders, so it cannot start with a dot or _kreduce"
-    _require(all(re.match(r"(?!\.|_kreduce).", column) for column in by), described, problem)
+    problem = "a column of `partition_by` names folders, so it cannot start with a dot or _"
+    problem += ", since readers skip those: give it another name"
+    _require(all(re.match(r"[^._]", column) for column in by), described, problem)
     format: Any = written.format
     compression: Any = written.compression
     return Output(source, name, format, compression, written.schema, by, described)
+
+
+def check_none_is_ignored(names: Mapping[str, Any], steps: list[Step]) -> None:
+    """In a job of one step these names of the module take effect. In a graph they do not."""
+    for name in ("combiner", "partitioner", "total_order", "sort_values"):
+        if (value := names.get(name)) and not any(getattr(step, name) is value for step in steps):
+            raise invalid_job(
+                f"the job defines `{name}`, which does nothing beside `outputs`: pass it as"
+                f" Step({name}=...), or give it another name"
+            )
 
 
 def check_output_names(outputs: list[Output]) -> None:

@@ -56,11 +56,15 @@ def program_of(module: ModuleType) -> Program:
 def _outputs_of(module: ModuleType) -> list[graph.Output]:
     """Older jobs may use the name for something else."""
     value = getattr(module, "outputs", None)
-    items: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
-    if not any(isinstance(item, graph.Output) for item in items):
+    items = _listed(list(value.values()) if isinstance(value, dict) else value)
+    if not any(isinstance(item, graph.Output) or _is_in_a_graph(item) for item in items):
         return []
+    if isinstance(value, dict):
+        raise invalid_job("`outputs` is a list: write [Output(source, 'name'), ...]")
     for item in (item for item in items if not isinstance(item, graph.Output)):
-        raise invalid_job(f"`outputs` holds {item!r:.80}: wrap each source in kreduce.Output")
+        raise invalid_job(
+            f"`outputs` holds a {type(item).__name__}: wrap each source in kreduce.Output"
+        )
     return items
 
 
@@ -75,25 +79,26 @@ class _Builder:
         self._file = getattr(module, "__file__", None)
         self._variables = {id(value): name for name, value in reversed(vars(module).items())}
         self._default_input = graph.Input()
-        self._own_names = {slug(name) for step in graph.made if (name := self._name_of(step))}
+        self._made = [each for each in graph.made if isinstance(each, graph.Producer)]
+        self._own_names = {slug(name) for step in self._made if (name := self._name_of(step))}
         self._steps: list[Step] = []
         self._step_of: dict[graph.Producer, Step] = {}
-        self._repeat_of: dict[object, graph.Repeat] = {}  # by the step that it repeats
+        self._read_whole: set[graph.Producer] = set()
         self._visiting: set[graph.Producer] = set()
 
     def from_outputs(self, outputs: list[graph.Output]) -> Program:
-        reached = _reachable(output.source for output in outputs)
-        self._repeat_of = {
-            each.step: each
-            for each in reached
-            if isinstance(each, graph.Repeat) and not any(each.step is other for other in reached)
-        }
+        self._read_whole = _read_whole(output.source for output in outputs)
         built = [self._output(output) for output in outputs]
         arguments.check_output_names(built)
         used = {id(each) for step in self._steps for each in step.written_as}
-        for unread in (s for s in graph.made if id(s) not in used and s.file == self._file):
+        for unread in (s for s in self._made if id(s) not in used and s.file == self._file):
             described = self._describe("step", self._name_of(unread), unread)
             warn(described, f"nothing reads {described}, so it does not run: give it an Output")
+        for each in graph.made:
+            if isinstance(each, graph.Output) and each.file == self._file and each not in outputs:
+                described = self._describe("output", each.name, each)
+                warn(described, f"{described} is not in `outputs`, so it is not written: add it")
+        arguments.check_none_is_ignored(self._defaults, self._steps)
         for step in self._steps:
             arguments.check_signatures(step)
         return Program(self._steps, built, is_chain=False)
@@ -129,7 +134,10 @@ class _Builder:
         return output
 
     def _writable(self, source: Source, name: str) -> Source:
-        """No round knows whether it is the last, and an input has no tasks of its own."""
+        """Only a plain step writes parts, so an input or a Repeat gets a step that copies it.
+
+        A round cannot write them, since it does not know whether it is the last.
+        """
         is_plain_step = isinstance(source.origin, Step) and not source.origin.rounds
         return source if is_plain_step else self._copy(source, name)
 
@@ -146,7 +154,10 @@ class _Builder:
             described = self._describe("input", written.name, written) if own else "the input"
             return Source(arguments.read_input(written, self._defaults, described))
         if isinstance(written, graph.Tag):
-            return Source(self._step(self._repeat_of.get(written.step, written.step)), written.tag)
+            owner = written.step  # which stands for its Repeat, unless it runs by itself too
+            if owner.repeated_by and owner not in self._read_whole:
+                owner = owner.repeated_by
+            return Source(self._step(owner), written.tag)
         if isinstance(written, graph.Producer):
             return Source(self._step(written))
         raise invalid_job(
@@ -220,20 +231,21 @@ def _listed(sources: Any) -> list[Any]:
     return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
-def _reachable(sources: Iterable[object]) -> list[graph.Producer]:
-    """The steps that are read whole. A Repeat counts even if only tags of its step are."""
-    found: dict[graph.Producer, None] = {}
-    seen: set[int] = set()
+def _read_whole(sources: Iterable[object]) -> set[graph.Producer]:
+    """The steps on the way to these sources that are read themselves, and not only by a tag."""
+    found: set[graph.Producer] = set()
+    seen: set[graph.Producer] = set()
     unseen = list(sources)
     while unseen:
         written = unseen.pop()
-        if isinstance(written, graph.Producer):
-            found[written] = None
-        step = written.step if isinstance(written, graph.Tag) else written
-        if isinstance(step, graph.Producer) and id(step) not in seen:
-            seen.add(id(step))
-            for each in {step, getattr(step, "step", step)}:
+        if isinstance(written, graph.Tag):
+            written = written.step.repeated_by or written.step
+        elif isinstance(written, graph.Producer):
+            found.add(written)
+        if isinstance(written, graph.Producer) and written not in seen:
+            seen.add(written)
+            for each in (written, getattr(written, "step", None)):
                 side = getattr(each, "side", None)
                 unseen += _listed(getattr(each, "source", None))
                 unseen += side.values() if isinstance(side, dict) else ()
-    return [*found, *(each for each in graph.made if isinstance(each, graph.Repeat))]
+    return found

@@ -1,7 +1,10 @@
 """A job as the planner and the tasks see it, whatever it was written as."""
 
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from kreduce.reasons import Reason, TaskError
@@ -41,7 +44,7 @@ class Step:
     reducers: int = 0  # in place of the job's
     rounds: int = 0  # a Repeat's at_most; 0 for a plain step
     until: Function | None = None
-    written_as: list[object] = field(default_factory=list)  # the job's own objects
+    written_as: list[object] = field(default_factory=list)  # the job's object, and its inner step
     described: str = ""  # for messages: its name and line. Empty for a job's only step
     # For front ends, in place of reducer and combiner: they get all of a task's (key, values).
     reduce_task: Function | None = None
@@ -101,6 +104,33 @@ class Program:
     def inputs(self) -> list[Input]:
         origins = (source.origin for step in self.steps for source in step.sources)
         return list(dict.fromkeys(origin for origin in origins if isinstance(origin, Input)))
+
+    @cached_property
+    def shape(self) -> int:
+        """A checksum of the names and the order. The plan refers to the job's parts by position."""
+
+        def show(source: Source) -> tuple[str, str | None]:
+            return source.origin.name, source.tag
+
+        steps = [
+            (step.name, [*map(show, step.sources)], sorted(step.side), step.described)
+            for step in self.steps
+        ]
+        outputs = [(output.name, show(output.source)) for output in self.outputs]
+        return zlib.crc32(ascii((steps, outputs)).encode())
+
+    @cached_property
+    def step_of(self) -> dict[object, Step]:
+        """By the job's own objects, for `step.counters`. One that runs twice is left out.
+
+        A repeated step stands for its Repeat, unless it also runs by itself.
+        """
+        found: dict[object, Step] = {}
+        for position in (1, 0):
+            uses = [(step.written_as[position], step) for step in self.steps if step.written_as]
+            counts = Counter(written for written, _ in uses)
+            found |= {written: step for written, step in uses if counts[written] == 1}
+        return found
 
 
 def invalid_job(message: str) -> TaskError:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"kreduce/protocol/coordinator.proto\x12\nkreduce.v2\"/\n\x0bJoinRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x10\n\x08protocol\x18\x02 \x01(\r\"\x1d\n\tJoinReply\x12\x10\n\x08settings\x18\x01 \x01(\x0c\"c\n\x0bPollRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x11\n\tprocesses\x18\x02 \x01(\r\x12#\n\x07reports\x18\x03 \x03(\x0b\x32\x12.kreduce.v2.Report\x12\x0c\n\x04room\x18\x04 \x01(\r\"^\n\tPollReply\x12\x1e\n\x04task\x18\x01 \x01(\x0b\x32\x10.kreduce.v2.Task\x12\x0c\n\x04over\x18\x02 \x01(\x08\x12#\n\x04more\x18\x03 \x03(\x0b\x32\x15.kreduce.v2.AttemptId\"m\n\x10HeartbeatRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12$\n\x07running\x18\x02 \x03(\x0b\x32\x13.kreduce.v2.Running\x12#\n\x07reports\x18\x03 \x03(\x0b\x32\x12.kreduce.v2.Report\"M\n\x07Running\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12\x10\n\x08progress\x18\x02 \x01(\x04\x12\r\n\x05place\x18\x03 \x01(\t\"E\n\x0eHeartbeatReply\x12%\n\x06\x63\x61ncel\x18\x01 \x03(\x0b\x32\x15.kreduce.v2.AttemptId\x12\x0c\n\x04over\x18\x02 \x01(\x08\"\x16\n\x06JobIds\x12\x0c\n\x04uids\x18\x01 \x03(\t\":\n\tAttemptId\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\t\"\x90\x03\n\x04Task\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12\"\n\x05reads\x18\x02 \x03(\x0b\x32\x13.kreduce.v2.Winners\x12\x30\n\x08\x63ounters\x18\x03 \x03(\x0b\x32\x1e.kreduce.v2.Task.CountersEntry\x12$\n\x06totals\x18\x04 \x01(\x0b\x32\x14.kreduce.v2.Counters\x12\x0e\n\x06\x64\x65lete\x18\x05 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x06 \x01(\r\x12\r\n\x05\x61lone\x18\x07 \x01(\x08\x12;\n\x0ereleased_tasks\x18\x08 \x03(\x0b\x32#.kreduce.v2.Task.ReleasedTasksEntry\x1a\x45\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.kreduce.v2.Counters:\x02\x38\x01\x1a\x34\n\x12ReleasedTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"\x84\x01\n\x07Winners\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05total\x18\x02 \x01(\r\x12-\n\x05tasks\x18\x03 \x03(\x0b\x32\x1e.kreduce.v2.Winners.TasksEntry\x1a,\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc6\x01\n\x08\x43ounters\x12,\n\x04ints\x18\x01 \x03(\x0b\x32\x1e.kreduce.v2.Counters.IntsEntry\x12\x30\n\x06\x66loats\x18\x02 \x03(\x0b\x32 .kreduce.v2.Counters.FloatsEntry\x1a+\n\tIntsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x12:\x02\x38\x01\x1a-\n\x0b\x46loatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x84\x01\n\x06Report\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12$\n\x06result\x18\x02 \x01(\x0b\x32\x12.kreduce.v2.ResultH\x00\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x13.kreduce.v2.FailureH\x00\x42\t\n\x07outcome\"\xda\x01\n\x06Result\x12&\n\x08\x63ounters\x18\x01 \x01(\x0b\x32\x14.kreduce.v2.Counters\x12\r\n\x05\x65mpty\x18\x02 \x01(\x08\x12\x12\n\nbytes_read\x18\x03 \x01(\x04\x12\r\n\x05graph\x18\x04 \x01(\x0c\x12\x11\n\tends_loop\x18\x05 \x01(\x08\x12\x32\n\x08warnings\x18\x06 \x03(\x0b\x32 .kreduce.v2.Result.WarningsEntry\x1a/\n\rWarningsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"o\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05place\x18\x03 \x01(\t\x12\x11\n\ttraceback\x18\x04 \x01(\t\x12!\n\x04lost\x18\x05 \x01(\x0b\x32\x13.kreduce.v2.Winners2\xf5\x01\n\x0b\x43oordinator\x12\x36\n\x04Join\x12\x17.kreduce.v2.JoinRequest\x1a\x15.kreduce.v2.JoinReply\x12\x36\n\x04Poll\x12\x17.kreduce.v2.PollRequest\x1a\x15.kreduce.v2.PollReply\x12\x45\n\tHeartbeat\x12\x1c.kreduce.v2.HeartbeatRequest\x1a\x1a.kreduce.v2.HeartbeatReply\x12/\n\x05Sweep\x12\x12.kreduce.v2.JobIds\x1a\x12.kreduce.v2.JobIdsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"kreduce/protocol/coordinator.proto\x12\nkreduce.v2\"/\n\x0bJoinRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x10\n\x08protocol\x18\x02 \x01(\r\"\x1d\n\tJoinReply\x12\x10\n\x08settings\x18\x01 \x01(\x0c\"c\n\x0bPollRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x11\n\tprocesses\x18\x02 \x01(\r\x12#\n\x07reports\x18\x03 \x03(\x0b\x32\x12.kreduce.v2.Report\x12\x0c\n\x04room\x18\x04 \x01(\r\"^\n\tPollReply\x12\x1e\n\x04task\x18\x01 \x01(\x0b\x32\x10.kreduce.v2.Task\x12\x0c\n\x04over\x18\x02 \x01(\x08\x12#\n\x04more\x18\x03 \x03(\x0b\x32\x15.kreduce.v2.AttemptId\"m\n\x10HeartbeatRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12$\n\x07running\x18\x02 \x03(\x0b\x32\x13.kreduce.v2.Running\x12#\n\x07reports\x18\x03 \x03(\x0b\x32\x12.kreduce.v2.Report\"M\n\x07Running\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12\x10\n\x08progress\x18\x02 \x01(\x04\x12\r\n\x05place\x18\x03 \x01(\t\"E\n\x0eHeartbeatReply\x12%\n\x06\x63\x61ncel\x18\x01 \x03(\x0b\x32\x15.kreduce.v2.AttemptId\x12\x0c\n\x04over\x18\x02 \x01(\x08\"\x16\n\x06JobIds\x12\x0c\n\x04uids\x18\x01 \x03(\t\":\n\tAttemptId\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\t\"\x8d\x04\n\x04Task\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12\"\n\x05reads\x18\x02 \x03(\x0b\x32\x13.kreduce.v2.Winners\x12\x30\n\x08\x63ounters\x18\x03 \x03(\x0b\x32\x1e.kreduce.v2.Task.CountersEntry\x12$\n\x06totals\x18\x04 \x01(\x0b\x32\x14.kreduce.v2.Counters\x12\x0e\n\x06\x64\x65lete\x18\x05 \x03(\t\x12\x10\n\x08\x63\x61pacity\x18\x06 \x01(\r\x12\r\n\x05\x61lone\x18\x07 \x01(\x08\x12;\n\x0ereleased_tasks\x18\x08 \x03(\x0b\x32#.kreduce.v2.Task.ReleasedTasksEntry\x12\x33\n\nold_rounds\x18\t \x03(\x0b\x32\x1f.kreduce.v2.Task.OldRoundsEntry\x1a\x45\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.kreduce.v2.Counters:\x02\x38\x01\x1a\x34\n\x12ReleasedTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a\x46\n\x0eOldRoundsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.kreduce.v2.Counters:\x02\x38\x01\"\x84\x01\n\x07Winners\x12\r\n\x05stage\x18\x01 \x01(\t\x12\r\n\x05total\x18\x02 \x01(\r\x12-\n\x05tasks\x18\x03 \x03(\x0b\x32\x1e.kreduce.v2.Winners.TasksEntry\x1a,\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc6\x01\n\x08\x43ounters\x12,\n\x04ints\x18\x01 \x03(\x0b\x32\x1e.kreduce.v2.Counters.IntsEntry\x12\x30\n\x06\x66loats\x18\x02 \x03(\x0b\x32 .kreduce.v2.Counters.FloatsEntry\x1a+\n\tIntsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x12:\x02\x38\x01\x1a-\n\x0b\x46loatsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x84\x01\n\x06Report\x12!\n\x02id\x18\x01 \x01(\x0b\x32\x15.kreduce.v2.AttemptId\x12$\n\x06result\x18\x02 \x01(\x0b\x32\x12.kreduce.v2.ResultH\x00\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x13.kreduce.v2.FailureH\x00\x42\t\n\x07outcome\"\xda\x01\n\x06Result\x12&\n\x08\x63ounters\x18\x01 \x01(\x0b\x32\x14.kreduce.v2.Counters\x12\r\n\x05\x65mpty\x18\x02 \x01(\x08\x12\x12\n\nbytes_read\x18\x03 \x01(\x04\x12\r\n\x05graph\x18\x04 \x01(\x0c\x12\x11\n\tends_loop\x18\x05 \x01(\x08\x12\x32\n\x08warnings\x18\x06 \x03(\x0b\x32 .kreduce.v2.Result.WarningsEntry\x1a/\n\rWarningsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"o\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05place\x18\x03 \x01(\t\x12\x11\n\ttraceback\x18\x04 \x01(\t\x12!\n\x04lost\x18\x05 \x01(\x0b\x32\x13.kreduce.v2.Winners2\xf5\x01\n\x0b\x43oordinator\x12\x36\n\x04Join\x12\x17.kreduce.v2.JoinRequest\x1a\x15.kreduce.v2.JoinReply\x12\x36\n\x04Poll\x12\x17.kreduce.v2.PollRequest\x1a\x15.kreduce.v2.PollReply\x12\x45\n\tHeartbeat\x12\x1c.kreduce.v2.HeartbeatRequest\x1a\x1a.kreduce.v2.HeartbeatReply\x12/\n\x05Sweep\x12\x12.kreduce.v2.JobIds\x1a\x12.kreduce.v2.JobIdsb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TASK_COUNTERSENTRY']._serialized_options = b'8\001'
   _globals['_TASK_RELEASEDTASKSENTRY']._loaded_options = None
   _globals['_TASK_RELEASEDTASKSENTRY']._serialized_options = b'8\001'
+  _globals['_TASK_OLDROUNDSENTRY']._loaded_options = None
+  _globals['_TASK_OLDROUNDSENTRY']._serialized_options = b'8\001'
   _globals['_WINNERS_TASKSENTRY']._loaded_options = None
   _globals['_WINNERS_TASKSENTRY']._serialized_options = b'8\001'
   _globals['_COUNTERS_INTSENTRY']._loaded_options = None
@@ -62,29 +64,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ATTEMPTID']._serialized_start=612
   _globals['_ATTEMPTID']._serialized_end=670
   _globals['_TASK']._serialized_start=673
-  _globals['_TASK']._serialized_end=1073
-  _globals['_TASK_COUNTERSENTRY']._serialized_start=950
-  _globals['_TASK_COUNTERSENTRY']._serialized_end=1019
-  _globals['_TASK_RELEASEDTASKSENTRY']._serialized_start=1021
-  _globals['_TASK_RELEASEDTASKSENTRY']._serialized_end=1073
-  _globals['_WINNERS']._serialized_start=1076
-  _globals['_WINNERS']._serialized_end=1208
-  _globals['_WINNERS_TASKSENTRY']._serialized_start=1164
-  _globals['_WINNERS_TASKSENTRY']._serialized_end=1208
-  _globals['_COUNTERS']._serialized_start=1211
-  _globals['_COUNTERS']._serialized_end=1409
-  _globals['_COUNTERS_INTSENTRY']._serialized_start=1319
-  _globals['_COUNTERS_INTSENTRY']._serialized_end=1362
-  _globals['_COUNTERS_FLOATSENTRY']._serialized_start=1364
-  _globals['_COUNTERS_FLOATSENTRY']._serialized_end=1409
-  _globals['_REPORT']._serialized_start=1412
-  _globals['_REPORT']._serialized_end=1544
-  _globals['_RESULT']._serialized_start=1547
-  _globals['_RESULT']._serialized_end=1765
-  _globals['_RESULT_WARNINGSENTRY']._serialized_start=1718
-  _globals['_RESULT_WARNINGSENTRY']._serialized_end=1765
-  _globals['_FAILURE']._serialized_start=1767
-  _globals['_FAILURE']._serialized_end=1878
-  _globals['_COORDINATOR']._serialized_start=1881
-  _globals['_COORDINATOR']._serialized_end=2126
+  _globals['_TASK']._serialized_end=1198
+  _globals['_TASK_COUNTERSENTRY']._serialized_start=1003
+  _globals['_TASK_COUNTERSENTRY']._serialized_end=1072
+  _globals['_TASK_RELEASEDTASKSENTRY']._serialized_start=1074
+  _globals['_TASK_RELEASEDTASKSENTRY']._serialized_end=1126
+  _globals['_TASK_OLDROUNDSENTRY']._serialized_start=1128
+  _globals['_TASK_OLDROUNDSENTRY']._serialized_end=1198
+  _globals['_WINNERS']._serialized_start=1201
+  _globals['_WINNERS']._serialized_end=1333
+  _globals['_WINNERS_TASKSENTRY']._serialized_start=1289
+  _globals['_WINNERS_TASKSENTRY']._serialized_end=1333
+  _globals['_COUNTERS']._serialized_start=1336
+  _globals['_COUNTERS']._serialized_end=1534
+  _globals['_COUNTERS_INTSENTRY']._serialized_start=1444
+  _globals['_COUNTERS_INTSENTRY']._serialized_end=1487
+  _globals['_COUNTERS_FLOATSENTRY']._serialized_start=1489
+  _globals['_COUNTERS_FLOATSENTRY']._serialized_end=1534
+  _globals['_REPORT']._serialized_start=1537
+  _globals['_REPORT']._serialized_end=1669
+  _globals['_RESULT']._serialized_start=1672
+  _globals['_RESULT']._serialized_end=1890
+  _globals['_RESULT_WARNINGSENTRY']._serialized_start=1843
+  _globals['_RESULT_WARNINGSENTRY']._serialized_end=1890
+  _globals['_FAILURE']._serialized_start=1892
+  _globals['_FAILURE']._serialized_end=2003
+  _globals['_COORDINATOR']._serialized_start=2006
+  _globals['_COORDINATOR']._serialized_end=2251
 # @@protoc_insertion_point(module_scope)

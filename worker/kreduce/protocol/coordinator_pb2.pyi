@@ -296,6 +296,27 @@ class Task(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OldRoundsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Counters: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Counters | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     READS_FIELD_NUMBER: _builtins.int
     COUNTERS_FIELD_NUMBER: _builtins.int
@@ -304,6 +325,7 @@ class Task(_message.Message):
     CAPACITY_FIELD_NUMBER: _builtins.int
     ALONE_FIELD_NUMBER: _builtins.int
     RELEASED_TASKS_FIELD_NUMBER: _builtins.int
+    OLD_ROUNDS_FIELD_NUMBER: _builtins.int
     capacity: _builtins.int
     """task processes that the job may have at once"""
     alone: _builtins.bool
@@ -330,6 +352,10 @@ class Task(_message.Message):
     def released_tasks(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """If a worker of protocol 1 made the plan: the tasks of each stage, which its file does not hold."""
 
+    @_builtins.property
+    def old_rounds(self) -> _containers.MessageMap[_builtins.str, Global___Counters]:
+        """the sum of each loop's, by its first stage"""
+
     def __init__(
         self,
         *,
@@ -341,10 +367,11 @@ class Task(_message.Message):
         capacity: _builtins.int = ...,
         alone: _builtins.bool = ...,
         released_tasks: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        old_rounds: _abc.Mapping[_builtins.str, Global___Counters] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "id", b"id", "reads", b"reads", "released_tasks", b"released_tasks", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "id", b"id", "old_rounds", b"old_rounds", "reads", b"reads", "released_tasks", b"released_tasks", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kreduce.formats.source import Piece
-from kreduce.plan.work import Map, Reduce, Route
+from kreduce.plan.work import Destination, Map, Reduce
 from kreduce.program.model import Input, Output, Program, Source, Step
 from kreduce.settings import JobSettings, is_remote
 from kreduce.spec import MAX_REDUCERS, Spec
@@ -210,7 +210,7 @@ class _Run:
         """The number of the step's reducers."""
         work = self.context.work
         if isinstance(work, Map):
-            return work.outlets[0].partitions if work.outlets[0].route is Route.SHUFFLE else 0
+            return work.outlets[0].partitions if work.outlets[0].to is Destination.SHUFFLE else 0
         assert isinstance(work, Reduce)
         return work.partitions
 

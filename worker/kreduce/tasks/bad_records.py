@@ -25,18 +25,25 @@ def allows_any(allowance: int | str) -> bool:
 def check_totals(
     allowance: int | str, totals: Mapping[str, int], staging: Callable[[], str]
 ) -> None:
-    bad, records = totals.get(BAD, 0), totals.get(ALL, 0)
-    if not bad:
+    """A number holds for the whole job. A percentage holds for each input."""
+    if not totals.get(BAD):
         return
     from fractions import Fraction
 
-    most = allowance if isinstance(allowance, int) else Fraction(allowance[:-1]) * records / 100
-    if bad > most:
-        raise TaskError(
-            Reason.TOO_MANY_BAD_RECORDS,
-            f"{bad:,} of {records:,} records are bad, and {allowance} may be"
-            f"{_first_skipped(staging)}: {_WAY_OUT}",
-        )
+    named = [name.removeprefix(BAD) for name in totals if name.startswith(f"{BAD}.")]
+    counts = {f" of the input {s[1:]}": (totals[BAD + s], totals.get(ALL + s, 0)) for s in named}
+    counts[""] = (
+        totals[BAD] - sum(bad for bad, _ in counts.values()),
+        totals.get(ALL, 0) - sum(records for _, records in counts.values()),
+    )
+    for which, (bad, records) in counts.items():
+        most = allowance if isinstance(allowance, int) else Fraction(allowance[:-1]) * records / 100
+        if bad > most:
+            raise TaskError(
+                Reason.TOO_MANY_BAD_RECORDS,
+                f"{bad:,} of {records:,} records{which} are bad, and {allowance} may be"
+                f"{_first_skipped(staging)}: {_WAY_OUT}",
+            )
 
 
 def _first_skipped(staging: Callable[[], str]) -> str:
@@ -59,12 +66,18 @@ class BadRecords(ExitStack):
     and lists those that cannot be read. Each lists the records that its own mapper fails on.
     """
 
-    def __init__(self, context: TaskContext, accounts: bool) -> None:
+    def __init__(self, context: TaskContext, input: str, accounts: bool) -> None:
         super().__init__()
         self._context = context
         self._accounts = accounts
         self._file: BinaryIO | None = None
         context.counters.update({BAD: 0, ALL: 0})
+        if input and isinstance(context.settings.spec.max_bad_records, str):
+            self.callback(self._count_for, input)
+
+    def _count_for(self, input: str) -> None:
+        counters = self._context.counters
+        counters.update({f"{name}.{input}": counters[name] for name in (BAD, ALL)})
 
     def count(self, records: int) -> None:
         if self._accounts:
@@ -87,6 +100,8 @@ class BadRecords(ExitStack):
                 traceback=error.traceback,
             )
         note = {"place": error.place, "error": error.message, "record": record[:_MAX_SHOWN]}
+        if not context.program.is_chain:
+            note["step"] = context.step.name
         line = json.dumps(
             {name: printable(text) for name, text in note.items()}, ensure_ascii=False
         )

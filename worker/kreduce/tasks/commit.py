@@ -48,7 +48,7 @@ class _CommitTask:
         self.commit = Commit(self.staging, self._before_change)
         header = self.plan.header
         own = released.work_of_commit(task) if header.is_released else header.work[COMMIT]
-        assert isinstance(own, work.Commit)
+        assert isinstance(own, work.CommitWork)
         self.outputs = list(zip(header.outputs, own.parts, strict=True))
         self.skipping = [winners_of(task, stage) for stage in own.skipping]
         self.names = [output.name for output in header.outputs if output.name]

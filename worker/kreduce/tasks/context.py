@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kreduce.core import Caller
 from kreduce.plan import released
 from kreduce.plan.file import PlanFile
-from kreduce.plan.work import Feed, Reading, Route
+from kreduce.plan.work import Destination, Feed, Reading
 from kreduce.program.loading import Loader
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import Task
@@ -48,7 +48,7 @@ class TaskContext:
         """What the task's buffers may take, beside all that it holds now."""
         uploads = sum(
             is_remote(
-                self.plan.staging.path if each.route is Route.OUTPUT else self.settings.scratch
+                self.plan.staging.path if each.to is Destination.OUTPUT else self.settings.scratch
             )
             for each in getattr(self.work, "outlets", ())
         )

@@ -1,6 +1,8 @@
 """The counters that job code sees: those of the step or round before, and of earlier steps."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from kreduce import task_state
 from kreduce.cautions import warn
@@ -22,21 +24,32 @@ def provide_counters(context: TaskContext) -> None:
             rounds.setdefault(round, Counter()).update(unpack_counters(counters))
 
     def totals(of: Step, round: int | None = None) -> Counter[str]:
-        rounds, total = counted.get(of, {}), Counter[str]()
-        for each in {0, max(rounds, default=0) if round is None else round}:
-            total.update(rounds.get(each, {}))
-        return total
+        """Of a Repeat: those of one round, by default the last."""
+        rounds = counted.get(of, {})
+        chosen = {0, max(rounds, default=0) if round is None else round}
+        return _sum(rounds.get(each, {}) for each in chosen)
+
+    def of_all_rounds(of: Step) -> Counter[str]:
+        old = context.task.old_rounds.items()
+        own = (unpack_counters(n) for stage, n in old if steps[context.stages[stage].step] is of)
+        return _sum((*counted.get(of, {}).values(), *own))
 
     if isinstance(context.work, Until):
         before = totals(step, context.round)
     elif context.round > 1:
         before = totals(step, context.round - 1)
     else:
-        before = Counter()
-        for source in step.source_steps():
-            before.update(totals(source))
-    earlier = {written: totals(each) for each in step.ancestors() for written in each.written_as}
+        before = _sum(map(totals, step.source_steps()))
+    ancestors, written_steps = step.ancestors(), context.program.step_of.items()
+    earlier = {written: of_all_rounds(each) for written, each in written_steps if each in ancestors}
     task_state.begin_task(before, earlier)
+
+
+def _sum(counters: Iterable[Mapping[str, Any]]) -> Counter[str]:
+    total = Counter[str]()
+    for each in counters:
+        total.update(each)  # unlike +, it keeps what is zero or negative
+    return total
 
 
 def warn_of_older_counters(context: TaskContext) -> None:

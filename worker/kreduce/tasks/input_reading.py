@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from typing import Protocol
 
 from kreduce.formats.source import Batch, Piece, refuse
-from kreduce.plan.work import Map, Route
+from kreduce.plan.advice import advice_for
+from kreduce.plan.work import Destination, Map
 from kreduce.program.job_errors import JobCode
 from kreduce.reasons import TaskError
 from kreduce.storage.errors import storage_errors
@@ -34,7 +35,7 @@ class InputReader:
         pulse.place = name if whole else f"{name}, bytes {piece.start} to {piece.end}"
         self._context.bytes_read += piece.end - piece.start
         skip = skipper.skip_unreadable if skipper else refuse
-        with storage_errors(name):
+        with storage_errors(name), advice_for(self._context.settings.spec, self.plan.name):
             batches = self.reader.read([piece], skip, self._splitter)
             guard = JobCode("the splitter", lambda: name) if self._splitter else nullcontext()
             while True:
@@ -58,5 +59,5 @@ class InputReader:
             context.plan.header.outputs[outlet.target].format == "parquet"
             and context.program.outputs[outlet.target].schema is None
             for outlet in context.work.outlets
-            if outlet.route is Route.OUTPUT
+            if outlet.to is Destination.OUTPUT
         )

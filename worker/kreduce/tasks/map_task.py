@@ -42,7 +42,9 @@ def _map_input(context: TaskContext, work: Map, input: InputReader, sink: Sink) 
     with ExitStack() as stack:
         skipper = None
         if allows_any(context.settings.spec.max_bad_records):
-            skipper = stack.enter_context(BadRecords(context, work.reading.accounts))
+            skipper = stack.enter_context(
+                BadRecords(context, input.plan.name, work.reading.accounts)
+            )
         pieces = input.split(context.task.id.index)
         batches = (batch for piece in pieces for batch in input.read(piece, skipper))
         stack.callback(batches.close)

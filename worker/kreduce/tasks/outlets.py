@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from kreduce.cautions import warn
 from kreduce.core import BlockSink, Router, Sink
-from kreduce.plan.work import Outlet, Route
+from kreduce.plan.work import Destination, Outlet
 from kreduce.program.model import Step
 from kreduce.shuffle.file import FileWriter
 from kreduce.storage import storage_at
@@ -23,8 +23,8 @@ def count_sorts(context: TaskContext, outlets: Sequence[Outlet]) -> int:
     outputs = context.plan.header.outputs
     return sum(
         bool(outputs[each.target].partition_by)
-        if each.route is Route.OUTPUT
-        else each.route is Route.SHUFFLE
+        if each.to is Destination.OUTPUT
+        else each.to is Destination.SHUFFLE
         for each in outlets
     )
 
@@ -45,7 +45,7 @@ def open_outlets(
         with ExitStack() as flushing:
             for number, outlet in enumerate(outlets):
                 name = outlet_file(context.file_name, number)
-                if outlet.route is Route.OUTPUT:
+                if outlet.to is Destination.OUTPUT:
                     opening = output_sink(context, outlet, context.staged_path(name), memory)
                     context.has_written = True
                 else:
@@ -54,7 +54,7 @@ def open_outlets(
                     )
                     files.append(file)
                     opening = _in_order(file)
-                    if outlet.route is Route.SHUFFLE:
+                    if outlet.to is Destination.SHUFFLE:
                         reader = context.program.steps[outlet.target]
                         own_bounds = bounds if reader is context.step else None
                         opening = shuffle_sink(context, reader, file, own_bounds, memory)
