@@ -24,7 +24,7 @@ $(READY): pyproject.toml constraints.txt | $(INSTALLED)
 	touch $@
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 4
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 test-install: $(READY)
 	$(BIN)/pytest -m install

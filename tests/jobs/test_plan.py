@@ -72,7 +72,7 @@ def test_a_name_need_not_be_utf8(tmp_path):
 
 @pytest.mark.parametrize("pattern", ["nothing.txt", "in/*.csv", "in/_tmp/none", "empty"])
 def test_a_path_that_matches_nothing_fails_before_anything_is_made(tmp_path, pattern):
-    make(tmp_path, "in/a", "empty/_SUCCESS")
+    make(tmp_path, "in/a", "empty/.keep")
     with fails(Reason.INPUT_NOT_FOUND, pattern):
         Job(tmp_path, "in", pattern)
     assert sorted(os.listdir(tmp_path)) == ["empty", "in"]
