@@ -59,7 +59,7 @@ class Job:
             files=files,
         )
         task = Task(id=AttemptId(stage="plan", attempt="p"), capacity=capacity)
-        self.graph = make_plan(self.settings, task, living_pulse(), self.loader())
+        self.graph = make_plan(self.settings, task, living_pulse(), self.loader(), 1 << 30)
         self.plan = open_plan(self.settings, Task(reads=[PLAN]))
         [self.input] = self.plan.header.inputs
         self.parts = 0

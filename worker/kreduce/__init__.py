@@ -3,7 +3,7 @@
 Every part of kreduce imports this module, so it and the two behind it import next to nothing.
 """
 
-from kreduce.graph import Input, Output, Repeat, Step, to
+from kreduce.graph import Input, Output, Repeat, Step, TableStep, to
 from kreduce.task_state import count, counters, params, side
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Output",
     "Repeat",
     "Step",
+    "TableStep",
     "count",
     "counters",
     "params",

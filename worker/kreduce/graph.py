@@ -33,11 +33,26 @@ class Written:
 
 
 class Input(Written):
-    """The files of `spec.inputs.NAME` or, without a name, of `spec.input`."""
+    """The files of `spec.inputs.NAME` or, without a name, of `spec.input`.
 
-    def __init__(self, name: str | None = None, *, format: str | None = None) -> None:
+    For tables: only `columns` are read, and only the rows for which `where` holds, which is a
+    pyarrow.compute.Expression. `schema` gives the types of some or all columns.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        format: str | None = None,
+        columns: Sequence[str] | None = None,
+        where: Any = None,
+        schema: Any = None,
+    ) -> None:
         self.name = name
         self.format = format
+        self.columns = columns
+        self.where = where
+        self.schema = schema
 
 
 class Producer(Written):
@@ -100,6 +115,38 @@ class Step(Producer):
         self.reducers = reducers
 
 
+class TableStep(Producer):
+    """A step whose functions take and give whole tables.
+
+    `mapper` gets consecutive rows, at most `batch_rows` of them. `reducer` gets a table for each
+    source, which together hold all rows of some of the keys in the columns `by`.
+    """
+
+    def __init__(
+        self,
+        mapper: Callable[[Any], Any] | Sequence[Callable[[Any], Any] | None] | None = None,
+        reducer: Callable[..., Any] | None = None,
+        *,
+        by: str | Sequence[str] | Sequence[Sequence[str]] | None = None,
+        combiner: Callable[[Any], Any] | None = None,
+        total_order: bool = False,
+        batch_rows: int | None = None,
+        source: Source | Sequence[Source] | None = None,
+        side: Mapping[str, Source] | None = None,
+        reducers: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(source, name)
+        self.mapper = mapper
+        self.reducer = reducer
+        self.by = by
+        self.combiner = combiner
+        self.total_order = total_order
+        self.batch_rows = batch_rows
+        self.side = side
+        self.reducers = reducers
+
+
 class Repeat(Producer):
     """Runs a step on its own output, `at_most` times or until `until(counters)` holds.
 
@@ -109,7 +156,7 @@ class Repeat(Producer):
 
     def __init__(
         self,
-        step: Step,
+        step: Step | TableStep,
         until: Callable[[Mapping[str, float]], object] | None = None,
         at_most: int = 100,
         *,
@@ -154,5 +201,5 @@ class Tagged:
 
 
 def to(tag: str, *content: Any) -> Tagged:
-    """Yield `to(tag, key, value)` to send the pair to `step[tag]`."""
+    """Yield `to(tag, key, value)` to send the pair to `step[tag]`, or `to(tag, table)`."""
     return Tagged(tag, content)

@@ -25,6 +25,7 @@ class JobSettings(Struct, kw_only=True):
     files: str | None = None  # a folder of helper modules and side data
     script: str | None = None  # the file that `spec.code` was read from, on this machine
     keeps_logs: bool = False  # whether what tasks print is stored, besides being shown
+    is_scratch_temporary: bool = False  # then no job outlives this machine, so none waits for fsync
 
     def resolve(self, path: str) -> str:
         return resolve(self.root, path)

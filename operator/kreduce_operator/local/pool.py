@@ -9,10 +9,11 @@ import sys
 
 
 class Pool:
-    def __init__(self, folder: str, memory: int | None, output: int | None) -> None:
+    def __init__(self, folder: str, memory: int | None, cpus: int, output: int | None) -> None:
         """Workers keep their files in `folder`, and print to `output` or standard error."""
         self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
-        self._command += [f"--folder={folder}", *([f"--memory={memory}"] if memory else [])]
+        self._command += [f"--folder={folder}", f"--cpus={cpus}"]
+        self._command += [f"--memory={memory}"] if memory else []
         self._output = output
         self._names = (f"worker-{n}" for n in itertools.count(1))
         self._invitation = b""

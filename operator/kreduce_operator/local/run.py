@@ -28,7 +28,8 @@ def run_job(job: LocalJob) -> "Coordinator":
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings, job.say)
-        pool = Pool(job.folder, _worker_memory(job), job.output)
+        cpus = max(1, limits.cpus() // max(1, job.workers))
+        pool = Pool(job.folder, _worker_memory(job), cpus, job.output)
         stack.callback(pool.close)
         pool.grow(min(job.workers, 1))
         from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
@@ -52,6 +53,8 @@ def _settings(job: LocalJob) -> JobSettings:
     )
     if storage.scratch or storage.keep or job.listen:  # other machines see no temporary folder
         settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")
+    else:
+        settings.is_scratch_temporary = True
     if job.files:
         settings.files = f"{job.folder}/files"
         os.mkdir(settings.files)

@@ -7,6 +7,21 @@
 #error "kreduce needs a little-endian 64-bit machine"
 #endif
 
+typedef __int128 int128;
+
+/* The first fields of the two structs of Arrow's C data interface, whose layout is fixed. */
+typedef struct ArrowSchema {
+    const char *format, *name, *metadata;
+    int64_t flags, n_children;
+    struct ArrowSchema **children, *dictionary;
+} ArrowSchema;
+
+typedef struct ArrowArray {
+    int64_t length, null_count, offset, n_buffers, n_children;
+    const void **buffers;
+    struct ArrowArray **children;
+} ArrowArray;
+
 static inline uint64_t load_word(const uint8_t *at) {
     uint64_t word;
     memcpy(&word, at, 8);

@@ -15,10 +15,11 @@ from cpython.datetime cimport (
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_FromDouble
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE, PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport INFINITY, floor, isfinite, isinf, isnan, nextafter
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy, memmove, memset
 from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
@@ -32,6 +33,18 @@ cdef extern from "Python.h":
     void PyErr_Clear()
 
 cdef extern from "machine.h" nogil:
+    ctypedef long long int128  # to Cython, just some integer
+
+    ctypedef struct ArrowSchema:
+        const char* format
+        ArrowSchema** children
+        ArrowSchema* dictionary
+
+    ctypedef struct ArrowArray:
+        int64_t length, null_count, offset, n_children
+        const void** buffers
+        ArrowArray** children
+
     uint64_t load_word(const uint8_t* at)
     void store_word(uint8_t* at, uint64_t word)
     uint64_t mix(uint64_t a, uint64_t b)
@@ -69,3 +82,4 @@ include "merge.pxi"
 include "group.pxi"
 include "sort.pxi"
 include "calls.pxi"
+include "tables.pxi"

@@ -60,6 +60,10 @@ class Dialect(NamedTuple):
             return list(lines_of(rows))
         return list(filter(None, _grammar(self).row.findall(rows)))
 
+    def has_sound_quotes(self, rows: str) -> bool:
+        """Whether each quoted cell is closed where it ends. For text with doubled quotes."""
+        return bool(_grammar(self._replace(quoting="double")).sound_rows.fullmatch(rows))
+
     def cells(self, row: str) -> list[str] | None:
         """Those of the text's first row, or None if its quotes are wrong."""
         try:
@@ -112,6 +116,7 @@ class _Grammar(NamedTuple):
     rows: Any  # as many whole ones as there are, so its `match` is never None
     text_after_quote: re.Pattern[str]
     escaped_cell: re.Pattern[str]  # one in quotes, or one without that has a backslash
+    sound_rows: re.Pattern[str]
 
 
 @lru_cache
@@ -136,7 +141,9 @@ def _grammar(dialect: Dialect) -> _Grammar:
     row = rf"{cell}{any_number(delimiter + cell)}(?:\r\n?|\n|\Z)"
     escaped = rf"({quoted})((?:{stray_text})?)|(?!{opening})[^{delimiter}\r\n\\]*+\\{plain}*+"
     patterns = f"{row}|.+", any_number(row), quoted + plain, f"(?<!{plain})(?:{escaped})"
-    return _Grammar(*(re.compile(pattern, re.DOTALL) for pattern in patterns))
+    # A quote either opens a cell, or is an ordinary character inside one.
+    sound = any_number(rf'[^"]++|(?<!{plain}){quoted}(?!{plain})|(?<={plain})"')
+    return _Grammar(*(re.compile(pattern, re.DOTALL) for pattern in (*patterns, sound)))
 
 
 def _doubled(cell: re.Match[str]) -> str:

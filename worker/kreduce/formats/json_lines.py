@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import msgspec
 
@@ -12,6 +11,7 @@ from kreduce.formats import json_array
 from kreduce.formats.source import Batch, Source, bad_input
 from kreduce.formats.text import BATCH_SIZE, read_lines
 
+_DECODERS = {False: msgspec.json.Decoder(), True: msgspec.json.Decoder(dict)}
 _ARRAY_OF_ROWS = "if the file is one array of rows, name it .json and use the format rows"
 
 
@@ -24,21 +24,23 @@ def read_rows(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
 
 def read_values(source: Source, rows: bool = False, size: int = BATCH_SIZE) -> Iterator[Batch]:
     """With `rows`, a value that is not an object is a bad record."""
-    decode = msgspec.json.Decoder(dict if rows else Any).decode
     first = source.piece.start == 0
     for batch in read_lines(source, size):
         if first:
-            _check_beginning(batch)
+            check_beginning(batch)
             first = False
-        try:
-            parsed = batch._replace(values=list(map(decode, batch.values)))
-        except (ValueError, RecursionError):
-            parsed = _one_by_one(source, batch, rows)
-        if parsed.values:
+        if (parsed := parse_lines(source, batch, rows)).values:
             yield parsed
 
 
-def _check_beginning(batch: Batch) -> None:
+def parse_lines(source: Source, lines: Batch, rows: bool) -> Batch:
+    try:
+        return lines._replace(values=list(map(_DECODERS[rows].decode, lines.values)))
+    except (ValueError, RecursionError):
+        return _one_by_one(source, lines, rows)
+
+
+def check_beginning(batch: Batch) -> None:
     """Skipping the bad lines of one long value would keep a few of its rows, in silence."""
     first, second, *_ = *islice(filter(None, map(str.strip, batch.values)), 2), "", ""
     cut_record = first.startswith("{") and second.startswith("{") and not first.endswith("[")

@@ -1,6 +1,7 @@
 """Reads Parquet files, as rows or as batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from kreduce.formats import int96
 from kreduce.formats.columns.to_python import rows_of
 from kreduce.formats.frames import warn_of_lost_index
-from kreduce.formats.parquet_batches import BatchReader
+from kreduce.formats.parquet_batches import BATCH, BatchReader
 from kreduce.formats.source import Batch, Source, bad_input
 
 _CELLS = 32_768  # that are Python's objects at once
@@ -17,7 +18,7 @@ _LEAST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
-    for before, batch, coarse in _parquet(source):
+    for before, batch, coarse in _parquet(source, any_layout=True):
         step = max(_LEAST_ROWS, min(_CELLS // max(1, batch.num_columns), _MOST_ROWS))
         for start in range(0, len(batch), step):
             indexes: Sequence[int] = range(start, min(start + step, len(batch)))
@@ -29,12 +30,42 @@ def read_rows(source: Source) -> Iterator[Batch]:
                 yield Batch(source.name, rows, partial(_place, source.name, before, indexes))
 
 
-def read_batches(source: Source) -> Iterator[Batch]:
+def read_batches(
+    source: Source,
+    columns: Collection[str] | None = None,
+    size: int = BATCH,
+    groups: Collection[int] | None = None,
+    any_layout: bool = False,
+) -> Iterator[Batch]:
     """A file with no rows is one empty batch, which has its columns."""
-    for before, batch, coarse in _parquet(source):
-        place = partial(_place, source.name, before, [0])
+    for before, batch, coarse in _parquet(source, columns, size, groups, any_layout):
+        place = partial(_place, source.name, before, range(len(batch) + 1))
         exact = batch if coarse is None else int96.exact_batch(batch, coarse, place(0))
         yield Batch(source.name, [exact], place)
+
+
+@contextmanager
+def opened(
+    source: Source,
+    columns: Collection[str] | None = None,
+    size: int = BATCH,
+    any_layout: bool = False,
+) -> Iterator[BatchReader]:
+    """pyarrow's errors within the block are the file's."""
+    try:
+        reader = BatchReader(source.file, columns, size, any_layout)
+        if len(set(names := reader.schema.names)) < len(names):
+            raise bad_input(source.name, "two columns have one name: rename one")
+        warn_of_lost_index(reader.schema, source.name, "to_parquet")
+        yield reader
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        cause = str(error).partition("\n")[0]
+        problem = (
+            f"not a whole Parquet file, or an invalid one ({cause}): replace it or leave it out"
+        )
+        raise bad_input(source.name, problem) from None
 
 
 def _rows(batch: Any, coarse: Any, start: int, length: int) -> list[dict[str, Any]]:
@@ -61,34 +92,29 @@ def _one_by_one(
     return rows, kept
 
 
-def _parquet(source: Source) -> Iterator[tuple[int, Any, Any]]:
+def _parquet(
+    source: Source,
+    columns: Collection[str] | None = None,
+    batch_size: int = BATCH,
+    groups: Collection[int] | None = None,
+    any_layout: bool = False,
+) -> Iterator[tuple[int, Any, Any]]:
     """For the piece's row groups: the number of rows before a batch, then `with_int96`'s two."""
     piece = source.piece
     if not piece.size:
         return
-    try:
-        reader = BatchReader(source.file)
-        if len(set(names := reader.schema.names)) < len(names):
-            raise bad_input(source.name, "two columns have one name: rename one")
-        warn_of_lost_index(reader.schema, source.name, "to_parquet")
+    with opened(source, columns, batch_size, any_layout) as reader:
         rows, total = 0, sum(reader.group_sizes)
         if not total and piece.start == 0:
             yield 0, pa.RecordBatch.from_pylist([], reader.schema), None
         for number, size in enumerate(reader.group_sizes):
             before, rows = rows, rows + size
             # A group lies where its first row would, were rows of one size: planning reads nothing.
-            if size and piece.start <= piece.size * before // total < piece.end:
+            is_in_piece = size and piece.start <= piece.size * before // total < piece.end
+            if is_in_piece and (groups is None or number in groups):
                 for batch, coarse in reader.with_int96(number):
                     yield before, batch, coarse
                     before += len(batch)
-    except (pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
-            raise
-        cause = str(error).partition("\n")[0]
-        problem = (
-            f"not a whole Parquet file, or an invalid one ({cause}): replace it or leave it out"
-        )
-        raise bad_input(source.name, problem) from None
 
 
 def _place(name: str, before: int, indexes: Sequence[int], at: int) -> str:

@@ -5,8 +5,9 @@ may hold most of it. pyarrow takes a number of rows, not of bytes. So columns th
 a batch are read some rows at a time until it is full, and the others follow in one go.
 """
 
+import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -14,9 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-_BATCH = 4 << 20
-_MOST_ROWS = 65_536
-_WORST_CASE = 16 << 20  # what the columns that are read in one go might take together
+from kreduce.formats.columns.tables import table_layout
+
+BATCH = 4 << 20
+_LEAST_ROW = 64  # bytes that a row counts for, however small it is
+_WORST_CASE = 4  # batches' worth: what the columns that are read in one go might take together
 _STEP = 16 << 10  # bytes of average rows in a step: a row may be a thousand times the average
 _LEAST_STEP = 32  # rows, unless they have shown to be large
 _BUFFERS = 16 << 20  # for reading, of all columns together
@@ -33,16 +36,33 @@ class _Column:
 
 
 class BatchReader:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(
+        self,
+        file: BinaryIO,
+        columns: Collection[str] | None = None,
+        size: int = BATCH,
+        any_layout: bool = False,
+    ) -> None:
+        """Of `columns` it reads those that the file has, or else its first, to count the rows.
+
+        With `any_layout`, a column of views may come as plain strings, which is twice as fast.
+        """
         self._file = file
+        self._size = size
         self._metadata = metadata = pq.read_metadata(file)
         self._reader = self._open()
+        if any_layout and "_view" in str(self._reader.schema_arrow.types):
+            self._leave_views_out()
         self.schema = self._reader.schema_arrow
         self.group_sizes = [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
         self._leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
         self._leaves_of: dict[str, list[int]] = {}
         for leaf, path in enumerate(self._reader.column_paths):
             self._leaves_of.setdefault(path[0], []).append(leaf)
+        if columns is not None:
+            fields = [field for field in self.schema if field.name in columns]
+            self.schema = pa.schema(fields or list(self.schema)[:1])
+            self._leaves_of = {name: self._leaves_of[name] for name in self.schema.names}
         self._int96 = [
             leaf
             for leaves in self._leaves_of.values()
@@ -66,10 +86,10 @@ class BatchReader:
         # Batches that keep a dictionary look small, but are not when job code has decoded them.
         for column, kind in zip(columns, self.schema.types, strict=True):
             size += column.repeated / 4 if "dictionary<" in str(kind) else 0
-        most = max(1, min(int(_BATCH / max(size, 1)), _MOST_ROWS, rows))
+        most = max(1, min(int(self._size / max(size, _LEAST_ROW)), rows))
         steady: list[_Column] = []
         unsteady: list[_Column] = []
-        room: float = _WORST_CASE
+        room: float = _WORST_CASE * self._size
         for column in sorted(columns, key=lambda column: column.uneven + most * column.repeated):
             room -= column.uneven + most * column.repeated
             (steady if room >= 0 else unsteady).append(column)
@@ -91,6 +111,35 @@ class BatchReader:
         for batch in self.batches(group):
             yield batch, take(len(batch)) if take else None
 
+    def unset_columns(self) -> frozenset[str]:
+        """Those that are null in every row, as far as the footer tells."""
+
+        def is_unset(group: int, leaf: int) -> bool:
+            statistics = self._metadata.row_group(group).column(leaf).statistics
+            return bool(statistics and statistics.null_count == self.group_sizes[group])
+
+        return frozenset(
+            field.name
+            for field in self.schema
+            if not field.type.num_fields
+            and all(
+                is_unset(n, self._leaves_of[field.name][0]) for n in range(len(self.group_sizes))
+            )
+        )
+
+    def _leave_views_out(self) -> None:
+        """Views come from a note in the footer, which pyarrow has no option to pass over."""
+        noted, footer = self._metadata, io.BytesIO()
+        noted.write_metadata_file(footer)
+        # The note comes after the row groups, whose least and greatest values may be any bytes.
+        before, _, after = footer.getvalue().rpartition(b"ARROW:schema")
+        self._metadata = pq.read_metadata(io.BytesIO(before + b"ARROW:unused" + after))
+        plain = self._open()
+        if pa.struct(plain.schema_arrow) == table_layout(self._reader.schema_arrow):
+            self._reader = plain
+        else:  # the note says more than that, such as a time zone
+            self._metadata = noted
+
     def _open(self, **options: Any) -> Any:
         return pq.ParquetFile(
             self._file,
@@ -110,11 +159,11 @@ class BatchReader:
         step = 1
         while left:
             steps, length, size = [], 0, 0
-            while length < min(most, left) and size < _BATCH:
+            while length < min(most, left) and size < self._size:
                 steps.append(take(min(step, most - length, left - length)))
                 added = steps[-1].get_total_buffer_size()
                 length, size = length + len(steps[-1]), size + added
-                step = max(1, min(2 * step, longest, len(steps[-1]) * _BATCH // max(added, 1)))
+                step = max(1, min(2 * step, longest, len(steps[-1]) * self._size // max(added, 1)))
             left -= length
             batch = steps[0] if len(steps) == 1 else pa.concat_batches(steps)
             steps.clear()

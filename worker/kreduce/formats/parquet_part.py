@@ -32,6 +32,7 @@ from kreduce.spec import Compression
 _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 _COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20
+_DICTIONARY = 64 << 10  # a larger one is slow to fill, and seldom beats the codec alone
 _ARRAY = 512  # what an array takes beside its values
 _FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
 
@@ -185,7 +186,13 @@ class _RowGroup:
 class _Writer:
     def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
         self.kind = pa.struct(schema)
-        self._writer = pq.ParquetWriter(target, schema, compression=compression or "snappy")
+        self._writer = pq.ParquetWriter(
+            target,
+            schema,
+            compression=compression or "snappy",
+            dictionary_pagesize_limit=_DICTIONARY,
+            store_decimal_as_integer=True,
+        )
 
     def write(self, group: _RowGroup) -> None:
         arrays = [conform(array, self.kind) for array in group.take()]

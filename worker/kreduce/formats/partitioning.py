@@ -15,6 +15,7 @@ from kreduce.spec import OutputFormat
 
 MAX_FOLDERS = 100_000
 _MAX_NAME = 255  # bytes, on nearly every file system
+_TABLE_SIZE = 8 << 20
 _Pair = tuple[Any, Any]
 
 
@@ -59,18 +60,26 @@ class Partitioner:
     def _split_table(self, table: Any) -> Iterator[tuple[str, _Pair]]:
         import pyarrow as pa
 
-        from kreduce.formats.columns.conform import conform
-        from kreduce.formats.columns.types import plain_layout
+        from kreduce.formats.columns.tables import plain_batches
 
         self._check_columns(table.schema.names)
-        for batch in table.to_batches() if isinstance(table, pa.Table) else [table]:
-            indexes: dict[str, list[int]] = {}
-            for index, row in enumerate(table_rows(batch.select(self._columns))):
-                indexes.setdefault(self._folder(row), []).append(index)
-            rest = batch.drop_columns(self._columns).to_struct_array()
-            rest = conform(rest, plain_layout(rest.type))  # pyarrow cannot `take` from views
-            for folder, rows in indexes.items():
-                yield folder, (None, pa.RecordBatch.from_struct_array(rest.take(rows)))
+        for whole in table.to_batches() if isinstance(table, pa.Table) else [table]:
+            for batch in filter(len, plain_batches(whole, _TABLE_SIZE)):
+                rest = batch.drop_columns(self._columns)
+                for folder, rows in self._rows_by_folder(batch.select(self._columns)):
+                    yield folder, (None, rest.take(rows))
+
+    def _rows_by_folder(self, values: Any) -> Iterator[tuple[str, Any]]:
+        import pyarrow as pa
+
+        for field in (field for field in values.schema if field.type.num_fields):
+            raise self._refuse(f"{field.name} is nested: make it a string, a number or a date")
+        names = [str(at) for at in range(values.num_columns)]
+        numbered = pa.table([*values.columns, pa.arange(0, len(values))], [*names, "row"])
+        groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
+        distinct = table_rows(groups.select(names).rename_columns(self._columns))
+        for row, rows in zip(distinct, groups["row_list"], strict=True):
+            yield self._folder(row), rows.values
 
     def _check_columns(self, names: Any) -> None:
         for column in self._columns:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from kreduce.cautions import warn
 from kreduce.formats import text
@@ -18,6 +18,9 @@ from kreduce.reasons import Reason, TaskError
 from kreduce.settings import resolve
 from kreduce.spec import Input, InputFormat
 from kreduce.storage import storage_at
+
+if TYPE_CHECKING:
+    from kreduce.formats.table_input import TableReader
 
 Splitter = Callable[[str, BinaryIO], Iterable[tuple[Any, Any]]]
 
@@ -52,7 +55,7 @@ class Reader:
     format: InputFormat | None  # None: the job's splitter
     folder_columns: FolderColumns = field(default_factory=FolderColumns)
     memory: int = sys.maxsize  # what the process may hold
-    as_tables: bool = False  # gives batches, as the format of that name does, for any table format
+    tables: "TableReader | None" = None  # reads in place of the format, for a TablePlan
 
     def layout_of(self, name: str) -> InputFormat | None:
         """The format of one file: `rows` and `batches` go by its extension."""
@@ -117,7 +120,9 @@ class Reader:
         assert layout
         if layout in _TEXT_READERS:
             return _TEXT_READERS[layout](source)
-        if self.format == "batches" or self.as_tables:
+        if self.tables:
+            return self.tables.read(source, layout)
+        if self.format == "batches":
             from kreduce.formats import batches
 
             return batches.read_batches(source, layout)

@@ -26,7 +26,9 @@ class Piece(NamedTuple):
 class Batch(NamedTuple):
     key: Any  # of every record here: the file's path, unless a splitter chose another
     values: list[Any]
-    place: Callable[[int], str]  # names the file and line of values[i]; may have to read for it
+    # Names the file and line of values[i], or of a table's row i. It may have to read for that.
+    place: Callable[[int], str]
+    left_out: int = 0  # rows that were read, and that `where` did not want
 
 
 class FolderColumn(NamedTuple):
@@ -58,6 +60,11 @@ class Source:
     def head(self) -> bytes:
         """The first bytes of the file, wherever the piece is. Ask before reading from `file`."""
         return self.read_range(0, HEAD_SIZE) if self.piece.start else head_of(self.file)
+
+
+def from_row(start: int, place: Callable[[int], str]) -> Callable[[int], str]:
+    """The places of a batch's rows from `start` on."""
+    return (lambda row: place(start + row)) if start else place
 
 
 def head_of(file: BinaryIO) -> bytes:

@@ -97,8 +97,14 @@ class _Text(_Lines):
         self._separator = as_text(separator)
 
     def prepare(self, key: Any, value: Any) -> bytes:
+        if is_many_rows(key, value):
+            return b"".join(map(self._line, table_rows(value)))
         halves = [as_text(half) for half in (key, value) if half is not None]
         return self._separator.join(halves) + b"\n"
+
+    def _line(self, row: dict[str, Any]) -> bytes:
+        cells = [b"" if cell is None else as_text(cell) for cell in row.values()]
+        return self._separator.join(cells) + b"\n"
 
 
 class _JsonLines(_Lines):

@@ -15,6 +15,7 @@ import msgspec
 from kreduce.formats.hive import FolderColumns
 from kreduce.formats.reading import Reader
 from kreduce.formats.source import Piece
+from kreduce.formats.table_options import TablePlan
 from kreduce.output.folder import staging_folder
 from kreduce.plan import released, shipped_files
 from kreduce.plan.work import AnyWork
@@ -40,7 +41,7 @@ class InputPlan(msgspec.Struct):
     splits: int
     first_split: int = 0  # among those of all inputs
     folder_columns: FolderColumns = FolderColumns()
-    as_tables: bool = False
+    tables: TablePlan | None = None
 
 
 class OutputPlan(msgspec.Struct):
@@ -117,7 +118,7 @@ class PlanFile:
 
     def reader(self, input: InputPlan, memory: int) -> Reader:
         options, root = self.settings.spec.all_inputs[input.name], self.settings.root
-        return Reader(options, root, input.format, input.folder_columns, memory, input.as_tables)
+        return Reader(options, root, input.format, input.folder_columns, memory)
 
     def staged_name(self, stage: str, file: str) -> str:
         """What a task's file is called in the staging folder, which all stages share."""

@@ -3,12 +3,15 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from kreduce.cautions import warn
 from kreduce.formats.hive import FolderColumns
 from kreduce.formats.reading import TABLE_FORMATS, Reader, is_table_file
 from kreduce.formats.source import Piece
+from kreduce.formats.table_options import TableOptions, TablePlan
 from kreduce.plan.listing import list_input
+from kreduce.plan.splitting import decompressed_size
 from kreduce.program import model
 from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
@@ -33,9 +36,15 @@ def check_inputs_match(spec: Spec, program: model.Program) -> None:
         )
 
 
-def survey_input(
-    settings: JobSettings, input: model.Input, advance: Callable[[], None]
-) -> tuple[Reader, list[Piece]]:
+class Survey(NamedTuple):
+    reader: Reader
+    listed: list[Piece]
+    files: list[Piece]  # those of them that are read
+    size: int  # about that of their records in memory
+    tables: TablePlan | None = None
+
+
+def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[], None]) -> Survey:
     """Checks the options, chooses the format, and lists the files."""
     options, root = settings.spec.all_inputs[input.name], settings.root
     with _naming(input):
@@ -45,12 +54,15 @@ def survey_input(
         files, tops = list_input(options.paths, root, advance)
         format = options.format or input.format or _default_format(input, files)
         _check_options(options, format)
+        if input.options and format not in TABLE_FORMATS:
+            raise model.invalid_job(
+                f"`columns`, `where` and `schema` are for tables, and the input is read as"
+                f" {format or 'the splitter says'}: give the Input format='rows'"
+            )
     columns = FolderColumns()
     if tops and format in TABLE_FORMATS:
         columns = FolderColumns.find(tops, (file.name for file in files))
-    reader = Reader(
-        options, root, format, columns, as_tables=input.is_side and format in TABLE_FORMATS
-    )
+    reader = Reader(options, root, format, columns)
     layouts = [reader.layout_of(file.name) for file in files]
     _warn_of_unused_options(options, set(layouts))
     tables = [
@@ -58,7 +70,14 @@ def survey_input(
     ]
     if len(tables) > 1 and not options.header:
         _compare_headers(reader, tables)
-    return reader, files
+    if not (format in TABLE_FORMATS and (input.as_tables or input.options)):
+        return Survey(reader, files, files, sum(map(decompressed_size, files)))
+    from kreduce.plan.table_survey import TableSurvey
+
+    with _naming(input):
+        survey = TableSurvey(reader, input.options or TableOptions(), files, advance)
+        size = sum(survey.decoded_size(file) or decompressed_size(file) for file in survey.files)
+    return Survey(reader, files, survey.files, size, survey.plan)
 
 
 @contextmanager
@@ -75,7 +94,9 @@ def _default_format(input: model.Input, files: list[Piece]) -> InputFormat | Non
     """None stands for the job's splitter."""
     if input.splitter:
         return None
-    return "rows" if input.is_side and any(is_table_file(file.name) for file in files) else "lines"
+    if input.is_side and not input.options:
+        return "rows" if any(is_table_file(file.name) for file in files) else "lines"
+    return "rows" if input.as_tables or input.options else "lines"
 
 
 def _check_options(options: Input, format: InputFormat | None) -> None:

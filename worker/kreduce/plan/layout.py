@@ -248,6 +248,7 @@ class _Layout:
             and step.reduces
             and isinstance(source.origin, Step)
             and not source.origin.rounds
+            and source.origin.has_tables == step.has_tables
             and self._readers[source] == 1
         )
 

@@ -12,9 +12,10 @@ from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
 from kreduce.plan.advice import advice_for
 from kreduce.plan.file import Header, InputPlan, OutputPlan, plan_path, write_plan
-from kreduce.plan.input_plan import check_inputs_match, survey_input
+from kreduce.plan.input_plan import Survey, check_inputs_match, survey_input
 from kreduce.plan.layout import lay_out
-from kreduce.plan.splitting import cut_splits, default_reducers
+from kreduce.plan.splitting import MAX_PARTITION, cut_splits, default_reducers
+from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
 from kreduce.program.model import Input, Output, Program, Step, invalid_job
 from kreduce.protocol.coordinator_pb2 import Task
@@ -26,7 +27,9 @@ from kreduce.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.storage import storage_at
 
 
-def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -> StageGraph:
+def make_plan(
+    settings: JobSettings, task: Task, pulse: Pulse, loader: Loader, memory: int
+) -> StageGraph:
     """Writes nothing outside the workspace until all is known to be in order."""
     spec, capacity, workspace = settings.spec, max(1, task.capacity), loader.workspace
     with ExitStack() as stack:
@@ -39,14 +42,16 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -
         check_inputs_match(spec, program)
         outputs = [_plan_output(spec, output) for output in program.outputs]
         replaces = check_output(settings, [output.name for output in outputs])
-        inputs, files, splits = _plan_inputs(settings, program, capacity, pulse)
+        inputs, surveys, splits = _plan_inputs(settings, program, capacity, pulse)
         if replaces:
-            check_holds_no_input(settings, (file.name for each in files.values() for file in each))
+            check_holds_no_input(
+                settings, (f.name for each in surveys.values() for f in each.listed)
+            )
 
         def partitions(step: Step) -> int:
-            return (
-                step.reducers or spec.reducers or default_reducers(_upstream(step, files), capacity)
-            )
+            largest = TableMemory(memory).partition if step.has_tables else MAX_PARTITION
+            default = default_reducers(_upstream_size(step, surveys), capacity, largest)
+            return step.reducers or spec.reducers or default
 
         graph, work = lay_out(program, [input.splits for input in inputs], partitions)
         _check_size(graph)
@@ -66,26 +71,25 @@ def make_plan(settings: JobSettings, task: Task, pulse: Pulse, loader: Loader) -
 
 def _plan_inputs(
     settings: JobSettings, program: Program, capacity: int, pulse: Pulse
-) -> tuple[list[InputPlan], dict[Input, list[Piece]], list[list[Piece]]]:
-    """The plan and the files of each input, and the splits of all."""
-    plans, files = [], {}
+) -> tuple[list[InputPlan], dict[Input, Survey], list[list[Piece]]]:
+    """The plan and the survey of each input, and the splits of all."""
+    plans, surveys = [], {}
     splits: list[list[Piece]] = []
     for input in program.inputs:
         with advice_for(settings.spec, input.name):
-            reader, files[input] = survey_input(settings, input, pulse.advance)
-            own = cut_splits(reader, files[input], capacity, pulse.advance)
-        columns, as_tables = reader.folder_columns, reader.as_tables
-        plans.append(
-            InputPlan(input.name, reader.format, len(own), len(splits), columns, as_tables)
-        )
+            survey = surveys[input] = survey_input(settings, input, pulse.advance)
+            reader = survey.reader
+            own = cut_splits(reader, survey.files, survey.size, capacity, pulse.advance)
+        columns, tables = reader.folder_columns, survey.tables
+        plans.append(InputPlan(input.name, reader.format, len(own), len(splits), columns, tables))
         splits += own
-    return plans, files, splits
+    return plans, surveys, splits
 
 
-def _upstream(step: Step, files: dict[Input, list[Piece]]) -> list[Piece]:
-    """The input files that a step reads, directly or not."""
+def _upstream_size(step: Step, surveys: dict[Input, Survey]) -> int:
+    """Of the inputs that a step reads, directly or not."""
     origins = {source.origin for each in (step, *step.ancestors()) for source in each.sources}
-    return [file for input, listed in files.items() if input in origins for file in listed]
+    return sum(survey.size for input, survey in surveys.items() if input in origins)
 
 
 def _check_size(graph: StageGraph) -> None:
@@ -105,7 +109,9 @@ def _temporary_file(workspace: str) -> BinaryIO:
 
 
 def _plan_output(spec: Spec, output: Output) -> OutputPlan:
-    default: OutputFormat = "text" if output.schema is None else "parquet"
+    default: OutputFormat = (
+        "parquet" if output.schema is not None or output.source.has_tables else "text"
+    )
     format = spec.output.format or output.format or default
     compression = spec.output.compression or output.compression
     if format == "parquet" and compression in ("bz2", "xz"):

@@ -14,6 +14,7 @@ from kreduce.spec import MAX_REDUCERS, MAX_TASKS, InputFormat
 
 MIN_SPLIT = 1 << 20
 MAX_SPLIT = 128 << 20
+MAX_DECODED = 384 << 20
 MAX_PARTITION = 256 << 20
 WAVES = 3  # enough to even out slow tasks; more would leave a combiner less to combine
 MOST_SPLITS = 9_000  # packing may leave splits half full, which still makes under 20,000
@@ -21,20 +22,26 @@ _COMPRESSION_RATIO = 4
 _COST_OF_A_FILE = {False: 1 << 10, True: 256 << 10}  # in bytes of input: on disk, and in S3
 
 
-def default_reducers(files: list[Piece], capacity: int) -> int:
-    size = sum(file.size * _expansion(file) for file in files)
-    even_waves = capacity * _divide(size, capacity * MAX_PARTITION)
+def decompressed_size(file: Piece) -> int:
+    """A guess."""
+    return file.size * _expansion(file)
+
+
+def default_reducers(size: int, capacity: int, largest: int = MAX_PARTITION) -> int:
+    even_waves = capacity * _divide(size, capacity * largest)
     return max(1, min(even_waves, size // MIN_SPLIT, MAX_REDUCERS))
 
 
 def cut_splits(
-    reader: Reader, files: list[Piece], capacity: int, advance: Callable[[], None]
+    reader: Reader, files: list[Piece], decoded: int, capacity: int, advance: Callable[[], None]
 ) -> list[list[Piece]]:
-    """At least one split, in input order."""
+    """At least one split, in input order. `decoded` is about the size of all their records."""
     asked = reader.options.split_size
     weigh = _size if asked else _work
     total = sum(map(weigh, files))
-    size = parse_size(asked) if asked else _default_size(total, capacity)
+    # Parquet may grow tenfold as it is read, and a map task's rows should fit in memory.
+    largest = max(MIN_SPLIT, min(MAX_SPLIT, MAX_DECODED * total // max(1, decoded)))
+    size = parse_size(asked) if asked else _default_size(total, capacity, largest)
     splits: list[list[Piece]] = [[]]
     room, sliver = size, size // 128
 
@@ -76,8 +83,8 @@ def cut_splits(
     return splits
 
 
-def _default_size(total: int, capacity: int) -> int:
-    waves = max(_divide(total, capacity * MAX_SPLIT), min(WAVES, total // (capacity * MIN_SPLIT)))
+def _default_size(total: int, capacity: int, largest: int) -> int:
+    waves = max(_divide(total, capacity * largest), min(WAVES, total // (capacity * MIN_SPLIT)))
     tasks = max(1, min(capacity * waves, total // MIN_SPLIT, MOST_SPLITS))
     # The slack keeps the last bytes from becoming a task, and so a wave, of their own.
     return _divide(total, tasks) * 101 // 100 + 1

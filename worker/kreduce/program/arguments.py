@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from kreduce import graph
+from kreduce.formats.table_options import TableOptions
 from kreduce.program.model import Function, Input, Output, Source, Step, invalid_job
 from kreduce.spec import MAX_REDUCERS, NAME_PATTERN, Compression, InputFormat, OutputFormat
 
@@ -30,7 +31,21 @@ def read_input(written: graph.Input, defaults: Mapping[str, Any], described: str
     _check_choice(written.format, InputFormat, "format", described)
     format: Any = written.format or defaults.get("input_format")
     splitter = None if written.format else defaults.get("splitter")
-    return Input(name, format, splitter, described=described)
+    return Input(name, format, splitter, _table_options(written, described), described=described)
+
+
+def _table_options(written: graph.Input, described: str) -> TableOptions | None:
+    if written.columns is None and written.where is None and written.schema is None:
+        return None
+    _check_schema(written.schema, "schema", described)
+    if written.where is not None:
+        from pyarrow.compute import Expression
+
+        problem = '`where` is an expression of pyarrow.compute, such as pc.field("year") == 2024'
+        is_by_name = "FieldPath(" not in str(written.where)  # and not by a column's position
+        _require(isinstance(written.where, Expression) and is_by_name, described, problem)
+    columns = None if written.columns is None else _columns(written.columns, "columns", described)
+    return TableOptions(columns, written.where, written.schema)
 
 
 def read_output(written: graph.Output, source: Source, described: str) -> Output:
@@ -71,14 +86,14 @@ def check_output_names(outputs: list[Output]) -> None:
         _require(other is output, output.described, f"{other.described} has that name too")
 
 
-def inner_step(written: graph.Producer, described: str) -> graph.Step:
+def inner_step(written: graph.Producer, described: str) -> graph.Step | graph.TableStep:
     step = written.step if isinstance(written, graph.Repeat) else written
-    if not isinstance(step, graph.Step):
+    if not isinstance(step, graph.Step | graph.TableStep):
         raise invalid_job(f"{described}: kreduce.Repeat takes one kreduce.Step, not {step!r}")
     return step
 
 
-def read_side(step: graph.Step, described: str) -> Mapping[str, object]:
+def read_side(step: graph.Step | graph.TableStep, described: str) -> Mapping[str, object]:
     side = {} if step.side is None else step.side
     is_named = isinstance(side, Mapping) and all(isinstance(name, str) for name in side)
     _require(is_named, described, '`side` must be a dict: side={"name": source}')
@@ -103,7 +118,12 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
         step.until = written.until
     problem = f"`total_order` must be True or False, not {step.total_order!r:.80}"
     _require(isinstance(step.total_order, bool), described, problem)
-    _read_rules(given, step)
+    problem = "a repeated step with sources of its own needs a reducer, which gets their values"
+    _require(step.reducer or not step.rounds or len(sources) == 1, described, problem)
+    if isinstance(given, graph.TableStep):
+        _read_table_rules(given, step)
+    else:
+        _read_rules(given, step)
     for role in ("map_task", "reducer", "combiner", "partitioner", "until"):
         _check_function(getattr(step, role), role, described)
     for mapper in step.mappers:
@@ -113,8 +133,13 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
 
 def check_signatures(step: Step) -> None:
     count = len(step.sources)
-    expected = [("reducer", step.reducer, ["key", *["values"] * count])]
-    expected += [("mapper", each, ["key", "value"]) for each in step.mappers]
+    if step.has_tables:
+        expected = [("reducer", step.reducer, ["table"] * count)]
+        expected += [("mapper", each, ["table"]) for each in step.mappers]
+        expected += [("combiner", step.combiner, ["table"])]
+    else:
+        expected = [("reducer", step.reducer, ["key", *["values"] * count])]
+        expected += [("mapper", each, ["key", "value"]) for each in step.mappers]
     for role, function, names in expected:
         if function and not _takes(function, len(names)):
             each = f", with one for each of its {count} sources" * (role == "reducer" and count > 1)
@@ -145,12 +170,34 @@ def _read_rules(given: graph.Step, step: Step) -> None:
         "`total_order` chooses the partitions: remove `partitioner`": not (
             step.total_order and step.partitioner
         ),
-        "a repeated step with sources of its own needs a reducer, which gets their values": not (
-            step.rounds and len(step.sources) > 1 and not step.reducer
-        ),
     }
     for problem, holds in rules.items():
         _require(holds, step.described, problem)
+
+
+def _read_table_rules(given: graph.TableStep, step: Step) -> None:
+    step.has_tables, described, count = True, step.described, len(step.sources)
+    step.batch_rows = _whole_number(given.batch_rows, "batch_rows", described, 2**31 - 1)
+    _require(step.reducer or not step.combiner, described, "a combiner needs a reducer")
+    by: Any = given.by
+    if by is None:
+        problem = "give its key columns, as in by=['id'], or by=[] to make all rows one key"
+        _require(not step.reduces, described, problem)
+        return
+    is_list = isinstance(by, list | tuple)
+    for_each = by if is_list and by and not any(isinstance(n, str) for n in by) else [by] * count
+    step.by = [[] if names in ([], ()) else _columns(names, "by", described) for names in for_each]
+    rules = {
+        f"`by` has {len(step.by)} lists, but the step has {count} sources": len(step.by) == count,
+        "`by` must name as many columns for each source": len(set(map(len, step.by))) == 1,
+        "with no reducer the sources become one table, so `by` must be one list": (
+            step.reducer or all(names == step.by[0] for names in step.by)
+        ),
+    }
+    for problem, holds in rules.items():
+        _require(holds, described, problem)
+    if not step.by[0]:
+        step.reducers = 1
 
 
 def _columns(given: object, argument: str, described: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from kreduce import graph
 from kreduce.cautions import warn
 from kreduce.program import arguments
-from kreduce.program.model import Output, Program, Source, Step, invalid_job
+from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
 from kreduce.program.near_misses import find_near_miss
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import MAX_STEPS
@@ -81,6 +81,7 @@ class _Builder:
         self._default_input = graph.Input()
         self._made = [each for each in graph.made if isinstance(each, graph.Producer)]
         self._own_names = {slug(name) for step in self._made if (name := self._name_of(step))}
+        self._inputs: dict[graph.Input, Input] = {}
         self._steps: list[Step] = []
         self._step_of: dict[graph.Producer, Step] = {}
         self._read_whole: set[graph.Producer] = set()
@@ -145,14 +146,15 @@ class _Builder:
         taken = {slug(step.name) for step in self._steps} | self._own_names
         while slug(name) in taken:
             name += "_"
-        self._steps.append(Step(name, [source], [None]))
+        self._steps.append(Step(name, [source], [None], has_tables=source.has_tables))
         return Source(self._steps[-1])
 
     def _source(self, written: object, reader: str) -> Source:
         if isinstance(written, graph.Input):
             own = written is not self._default_input
             described = self._describe("input", written.name, written) if own else "the input"
-            return Source(arguments.read_input(written, self._defaults, described))
+            input = arguments.read_input(written, self._defaults, described)
+            return Source(self._inputs.setdefault(written, input))
         if isinstance(written, graph.Tag):
             owner = written.step  # which stands for its Repeat, unless it runs by itself too
             if owner.repeated_by and owner not in self._read_whole:
@@ -185,6 +187,8 @@ class _Builder:
         inner = arguments.inner_step(written, described)
         if inner is not written and inner.source is not None:
             sources += [self._source(each, described) for each in _listed(inner.source)]
+        if isinstance(inner, graph.TableStep):
+            sources = list(map(_read_as_tables, sources))
         side = {
             key: self._side(each, key, described)
             for key, each in arguments.read_side(inner, described).items()
@@ -205,7 +209,9 @@ class _Builder:
         source = self._source(written, reader)
         if isinstance(source.origin, Step):
             return source
-        return self._copy(Source(replace(source.origin, is_side=True)), f"side-{name[:50]}")
+        return self._copy(
+            Source(replace(source.origin, as_tables=True, is_side=True)), f"side-{name[:50]}"
+        )
 
     def _check_size(self, steps: int) -> None:
         if steps > MAX_STEPS:
@@ -225,6 +231,11 @@ class _Builder:
     def _describe(self, kind: str, name: object, written: graph.Written) -> str:
         file = "" if written.file == self._file else f"{os.path.basename(written.file)}, "
         return f"{f'{kind} {name}' if name else f'the {kind}'} ({file}line {written.line})"
+
+
+def _read_as_tables(source: Source) -> Source:
+    origin = source.origin
+    return Source(replace(origin, as_tables=True)) if isinstance(origin, Input) else source
 
 
 def _listed(sources: Any) -> list[Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from kreduce.formats.table_options import TableOptions
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import Compression, InputFormat, OutputFormat
 
@@ -20,13 +21,19 @@ class Input:
     name: str = ""  # "" is spec.input
     format: InputFormat | None = None
     splitter: Function | None = field(default=None, hash=False)
-    is_side: bool = False  # then tables are read as tables, and not row by row
+    options: TableOptions | None = None
+    as_tables: bool = False  # for a TableStep or as side data, and so not row by row
+    is_side: bool = False
     described: str = field(default="the input", compare=False)  # for messages
 
 
 class Source(NamedTuple):
     origin: "Input | Step"
     tag: str | None = None
+
+    @property
+    def has_tables(self) -> bool:
+        return isinstance(self.origin, Step) and self.origin.has_tables
 
 
 @dataclass(eq=False)
@@ -46,13 +53,17 @@ class Step:
     until: Function | None = None
     written_as: list[object] = field(default_factory=list)  # the job's object, and its inner step
     described: str = ""  # for messages: its name and line. Empty for a job's only step
+    has_tables: bool = False  # whether it is a TableStep
+    by: list[list[str]] | None = None  # its key columns in each source
+    batch_rows: int = 0
     # For front ends, in place of reducer and combiner: they get all of a task's (key, values).
     reduce_task: Function | None = None
     combine_task: Function | None = None
 
     @property
     def reduces(self) -> bool:
-        return self.reducer is not None or self.reduce_task is not None or self.total_order
+        parts = self.reducer, self.reduce_task, self.by
+        return self.total_order or any(part is not None for part in parts)
 
     @property
     def side_input(self) -> Input | None:

@@ -3,14 +3,14 @@
 docs/data-path.md gives the layout. Readers hold no file open: each read stands by itself.
 """
 
-import io
 import struct
-import zlib
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from zlib_ng.zlib_ng import crc32  # the same as that of zlib, and ten times as fast
 
 from kreduce.core import Merge, Pairs
 from kreduce.settings import is_remote
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
 MAGIC = b"krpair\x00\x01"  # the last byte is the version
+TABLE_MAGIC = b"krtabl\x00\x01"
 MIN_CHUNK = 64 << 10
 _LANDMARKS = 16
 _BLOCK = struct.Struct("<2I")  # size, checksum
@@ -51,6 +52,7 @@ class FileWriter(ExitStack):
         self.path = path
         self.partition = 0  # where blocks go; it may only rise
         self.partitions = partitions
+        self.magic = MAGIC
         self._create = create
         self._advance = advance
         self._file: BinaryIO | None = None
@@ -67,18 +69,22 @@ class FileWriter(ExitStack):
             self.enter_context(storage_errors(self.path))
             self._file = self.enter_context(self._create(self.path))
             self.push(self._write_index)
-            self._file.write(MAGIC)
+            self._file.write(self.magic)
         return self._file
 
-    def add(self, block: bytes) -> None:
+    def add(self, *parts: bytes | memoryview) -> None:
+        """One block."""
+        size, checksum = 0, self._size & 0xFFFFFFFF
+        for part in parts:
+            size, checksum = size + len(part), crc32(part, checksum)
         with storage_errors(self.path):
             file = self.open()
-            file.write(_BLOCK.pack(len(block), zlib.crc32(block, self._size & 0xFFFFFFFF)))
-            file.write(block)
+            for part in (_BLOCK.pack(size, checksum), *parts):
+                file.write(part)
         start, _, largest = self._ranges.get(self.partition, (self._size, 0, 0))
         self._starts.append(self._size)
-        self._size += _BLOCK.size + len(block)
-        self._ranges[self.partition] = start, self._size - start, max(largest, len(block))
+        self._size += _BLOCK.size + size
+        self._ranges[self.partition] = start, self._size - start, max(largest, size)
         self._advance()
 
     def _write_index(self, _kind: object, error: BaseException | None, _trace: object) -> None:
@@ -91,7 +97,7 @@ class FileWriter(ExitStack):
             entry = _RANGE.pack(*self._ranges.get(partition, (0, 0, 0)))
             index += entry + _entry_checksum(entry, partition, size)
         landmarks = (starts[i * len(starts) // _LANDMARKS] for i in range(_LANDMARKS))
-        self.open().write(index + _TRAILER.pack(*landmarks, partitions, MAGIC))
+        self.open().write(index + _TRAILER.pack(*landmarks, partitions, self.magic))
 
 
 def find_segment(path: str, partition: int = 0, partitions: int = 1) -> Segment:
@@ -115,7 +121,20 @@ def read_blocks(
     segment: Segment, chunk: int = 1 << 20, advance: Callable[[], None] = lambda: None
 ) -> Iterator[bytes]:
     """Reads `chunk` bytes at a time. From remote storage it reads a chunk ahead, starting now."""
+    return map(bytes, view_blocks(segment, chunk, advance))
+
+
+def view_blocks(
+    segment: Segment, chunk: int, advance: Callable[[], None] = lambda: None
+) -> Iterator[memoryview]:
+    """The same without a copy. A block keeps the whole chunk that it lies in alive."""
     return _checked_blocks(segment, _Stream(segment, chunk), advance)
+
+
+def read_head(path: str) -> tuple[bytes, int]:
+    """What a file holds, as MAGIC or TABLE_MAGIC, and its number of partitions."""
+    *_, partitions, magic = _read_trailer(path)
+    return magic, partitions
 
 
 def read_pairs(path: str) -> Iterator[tuple[int, Any, Any]]:
@@ -135,12 +154,12 @@ def remote_readers() -> "ThreadPoolExecutor":
 
 def _checked_blocks(
     segment: Segment, stream: "_Stream", advance: Callable[[], None]
-) -> Iterator[bytes]:
+) -> Iterator[memoryview]:
     position, end = segment.start, segment.start + segment.size
     while position < end:
         size, checksum = _BLOCK.unpack(stream.read(_BLOCK.size))
         block = stream.read(size) if 0 < size <= segment.largest else None
-        if block is None or checksum != zlib.crc32(block, position & 0xFFFFFFFF):
+        if block is None or checksum != crc32(block, position & 0xFFFFFFFF):
             raise UnreadableError(segment.path, f"is damaged after byte {position}")
         position += _BLOCK.size + size
         advance()
@@ -153,22 +172,24 @@ class _Stream:
         self._next = segment.start
         self._end = segment.start + segment.size
         self._chunk = chunk
-        self._data = io.BytesIO()
+        self._data = memoryview(b"")
         self._ahead: Future[bytes] | None = None
         self._read_ahead()
 
-    def read(self, size: int) -> bytes:
-        parts = [self._data.read(size)]
-        while size := size - len(parts[-1]):
+    def read(self, size: int) -> memoryview:
+        parts = []
+        while size > len(self._data):
             if self._next == self._end:
                 raise UnreadableError(self._path, "has a block that is cut short")
-            self._data.close()
+            parts += [bytes(self._data)] if self._data else []
+            size, self._data = size - len(self._data), memoryview(b"")
             data = self._ahead.result() if self._ahead else _read(*self._next_range())
             self._next += len(data)
             self._read_ahead()
-            self._data = io.BytesIO(data)
-            parts.append(self._data.read(size))
-        return b"".join(parts)
+            self._data = memoryview(data)
+            del data
+        last, self._data = self._data[:size], self._data[size:]
+        return memoryview(b"".join([*parts, last])) if parts else last
 
     def _next_range(self) -> tuple[str, int, int]:
         return self._path, self._next, min(self._chunk, self._end - self._next)
@@ -182,12 +203,12 @@ class _Stream:
 def _entry_checksum(entry: bytes, partition: int, file_size: int) -> bytes:
     """It covers the version and the entry's place, so that one small read is enough to trust it."""
     covered = MAGIC + struct.pack("<2Q", partition, file_size) + entry
-    return zlib.crc32(covered).to_bytes(4, "little")
+    return crc32(covered).to_bytes(4, "little")
 
 
 def _read_trailer(path: str) -> tuple[Any, ...]:
     trailer = _TRAILER.unpack(_read(path, _size_of(path) - _TRAILER.size, _TRAILER.size))
-    if trailer[-1] != MAGIC or not trailer[-2]:
+    if trailer[-1] not in (MAGIC, TABLE_MAGIC) or not trailer[-2]:
         raise UnreadableError(path, "is damaged, or is not a file of pairs that this kreduce reads")
     return trailer
 

@@ -1,10 +1,9 @@
 """What a running task knows: its job, its stage's work, and the memory that it may use."""
 
-from collections.abc import Iterable
-
 from kreduce.core import Caller
 from kreduce.plan import released
 from kreduce.plan.file import PlanFile
+from kreduce.plan.table_memory import TableMemory
 from kreduce.plan.work import Destination, Feed, Reading
 from kreduce.program.loading import Loader
 from kreduce.protocol import file_name
@@ -28,6 +27,7 @@ class TaskContext:
         self.task = task
         self.pulse = pulse
         self.process_memory = limit
+        self.table_memory = TableMemory(limit)
         self.workspace = loader.workspace
         self.program = plan.program(loader)
         self.stages = plan.header.work
@@ -55,8 +55,10 @@ class TaskContext:
         limit = self.process_memory
         return buffer_memory(max(limit - uploads * _UPLOAD, limit // 2))
 
-    def edges(self, feeds: Iterable[Feed]) -> Edges:
-        return Edges(self.settings.scratch, self.task, feeds)
+    def edges(self, feeds: list[Feed]) -> Edges:
+        makers = (self.stages[feed.stage] for feed in feeds)
+        has_tables = any(self.program.steps[maker.step].has_tables for maker in makers)
+        return Edges(self.settings.scratch, self.task, feeds, has_tables)
 
     def source_of(self, reading: Reading) -> int | Edges:
         """In this round: the index of an input, or the files of earlier stages."""

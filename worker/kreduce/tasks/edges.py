@@ -25,7 +25,8 @@ def winners_of(task: Task, stage: str) -> Winners:
 class Edges:
     """The files of some feeds: those of the first in the order of its tasks, then the next's."""
 
-    def __init__(self, scratch: str, task: Task, feeds: Iterable[Feed]) -> None:
+    def __init__(self, scratch: str, task: Task, feeds: Iterable[Feed], has_tables: bool) -> None:
+        self.has_tables = has_tables
         self._feeds: list[tuple[Winners, dict[int, str]]] = []
         for feed in feeds:
             winners = winners_of(task, feed.stage)

@@ -1,15 +1,18 @@
 """Reads the records of one of the job's inputs, and keeps the task's place and figures current."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Protocol
 
 from kreduce.formats.source import Batch, Piece, refuse
+from kreduce.formats.table_options import TableOptions
 from kreduce.plan.advice import advice_for
 from kreduce.plan.work import Destination, Map
 from kreduce.program.job_errors import JobCode
 from kreduce.reasons import TaskError
 from kreduce.storage.errors import storage_errors
+from kreduce.tasks.bad_records import BadRecords, allows_any
 from kreduce.tasks.context import TaskContext
 
 
@@ -20,11 +23,19 @@ class Skipper(Protocol):
 
 
 class InputReader:
-    def __init__(self, context: TaskContext, index: int) -> None:
+    def __init__(self, context: TaskContext, index: int, size: int = 0) -> None:
+        """`size` is that of a batch, if the input is read as tables."""
         self.plan = context.plan.header.inputs[index]
         self.reader = context.plan.reader(self.plan, context.process_memory)
         self._context = context
-        self._splitter = None if self.plan.format else context.program.inputs[index].splitter
+        input = context.program.inputs[index]
+        self._splitter = None if self.plan.format else input.splitter
+        self._as_tables = bool(self.plan.tables and input.as_tables)
+        if self.plan.tables:
+            from kreduce.formats.table_input import TableReader
+
+            options, size = input.options or TableOptions(), size or context.table_memory.batch
+            self.reader = replace(self.reader, tables=TableReader(options, self.plan.tables, size))
 
     def split(self, index: int) -> list[Piece]:
         return self._context.plan.split(self.plan, index)
@@ -37,6 +48,10 @@ class InputReader:
         skip = skipper.skip_unreadable if skipper else refuse
         with storage_errors(name), advice_for(self._context.settings.spec, self.plan.name):
             batches = self.reader.read([piece], skip, self._splitter)
+            if self.plan.tables and not self._as_tables and self.plan.format != "batches":
+                from kreduce.formats.table_input import as_rows
+
+                batches = (rows for batch in batches for rows in as_rows(skip, batch))
             guard = JobCode("the splitter", lambda: name) if self._splitter else nullcontext()
             while True:
                 with guard:
@@ -47,12 +62,13 @@ class InputReader:
                 if self._is_needless(batch):
                     continue
                 if skipper:
-                    skipper.count(len(batch.values))
+                    records = batch.values[0] if self._as_tables else batch.values
+                    skipper.count(len(records) + batch.left_out)
                 yield batch
 
     def _is_needless(self, batch: Batch) -> bool:
         """A mapper may not expect a batch with no rows. It gets one only to pass on its columns."""
-        if self.plan.format != "batches" or self.plan.as_tables or any(map(len, batch.values)):
+        if self.plan.format != "batches" or self._as_tables or any(map(len, batch.values)):
             return False
         context = self._context
         return not isinstance(context.work, Map) or not any(
@@ -61,3 +77,17 @@ class InputReader:
             for outlet in context.work.outlets
             if outlet.to is Destination.OUTPUT
         )
+
+
+@contextmanager
+def read_split(
+    context: TaskContext, input: InputReader, accounts: bool
+) -> Iterator[tuple[Iterator[Batch], Skipper | None]]:
+    """A map task's records, and what takes the bad ones, if the job allows any."""
+    with ExitStack() as stack:
+        skipper = None
+        if allows_any(context.settings.spec.max_bad_records):
+            skipper = stack.enter_context(BadRecords(context, input.plan.name, accounts))
+        pieces = input.split(context.task.id.index)
+        batches = (batch for piece in pieces for batch in input.read(piece, skipper))
+        yield stack.enter_context(closing(batches)), skipper

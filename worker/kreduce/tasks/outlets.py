@@ -1,10 +1,10 @@
 """Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from kreduce.cautions import warn
 from kreduce.core import BlockSink, Router, Sink
@@ -16,6 +16,8 @@ from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import outlet_file
 from kreduce.tasks.parts import output_sink
 from kreduce.tasks.shuffling import shuffle_sink
+
+_Sink = TypeVar("_Sink")
 
 
 def count_sorts(context: TaskContext, outlets: Sequence[Outlet]) -> int:
@@ -39,27 +41,47 @@ def open_outlets(
     def memory() -> int:
         return context.memory() // sorts
 
-    sinks: dict[str | None, list[Sink]] = {}
+    def to_file(outlet: Outlet, file: FileWriter) -> AbstractContextManager[Sink]:
+        if outlet.to is Destination.EDGE:
+            return _in_order(file)
+        reader = context.program.steps[outlet.target]
+        return shuffle_sink(
+            context, reader, file, bounds if reader is context.step else None, memory
+        )
+
+    def to_output(sink: Sink) -> AbstractContextManager[Sink]:
+        return nullcontext(sink)
+
+    with open_sinks(context, outlets, memory, to_file, to_output) as sinks:
+        yield _routed(context.step, sinks)
+
+
+@contextmanager
+def open_sinks(
+    context: TaskContext,
+    outlets: Sequence[Outlet],
+    memory: Callable[[], int],
+    to_file: Callable[[Outlet, FileWriter], AbstractContextManager[_Sink]],
+    to_output: Callable[[Sink], AbstractContextManager[_Sink]],
+) -> Iterator[dict[str | None, list[_Sink]]]:
+    """By tag. The two functions make the sinks, for pairs or for tables."""
+    sinks: dict[str | None, list[_Sink]] = {}
     files: list[FileWriter] = []
     with ExitStack() as closing:
         with ExitStack() as flushing:
             for number, outlet in enumerate(outlets):
                 name = outlet_file(context.file_name, number)
                 if outlet.to is Destination.OUTPUT:
-                    opening = output_sink(context, outlet, context.staged_path(name), memory)
+                    parts = output_sink(context, outlet, context.staged_path(name), memory)
+                    opening = to_output(flushing.enter_context(parts))
                     context.has_written = True
                 else:
-                    file = closing.enter_context(
-                        intermediate_file(context, name, outlet.partitions)
-                    )
+                    partitions = outlet.partitions + context.step.has_tables  # for their columns
+                    file = closing.enter_context(intermediate_file(context, name, partitions))
                     files.append(file)
-                    opening = _in_order(file)
-                    if outlet.to is Destination.SHUFFLE:
-                        reader = context.program.steps[outlet.target]
-                        own_bounds = bounds if reader is context.step else None
-                        opening = shuffle_sink(context, reader, file, own_bounds, memory)
+                    opening = to_file(outlet, file)
                 sinks.setdefault(outlet.tag, []).append(flushing.enter_context(opening))
-            yield _routed(context.step, sinks)
+            yield sinks
         # A task reports only whether it wrote at all, so it makes all of its files or none.
         context.has_written |= any(file.exists for file in files)
         for file in files if context.has_written else ():
@@ -68,7 +90,8 @@ def open_outlets(
 
 def intermediate_file(context: TaskContext, name: str, partitions: int = 1) -> FileWriter:
     path = f"{context.settings.scratch}/{context.task.id.stage}/{name}"
-    return FileWriter(path, partitions, _create, context.pulse.advance)
+    create = partial(_create, is_temporary=context.settings.is_scratch_temporary)
+    return FileWriter(path, partitions, create, context.pulse.advance)
 
 
 @contextmanager
@@ -89,7 +112,7 @@ def _routed(step: Step, sinks: dict[str | None, list[Sink]]) -> Sink:
     return Router(plain, tagged, partial(warn, f"plain pairs of {step.name}", message))
 
 
-def _create(path: str) -> AbstractContextManager[BinaryIO]:
+def _create(path: str, is_temporary: bool) -> AbstractContextManager[BinaryIO]:
     # Never the parents: an attempt that was thought dead must not bring back an ended job's folder.
     storage_at(path).make_folder(posixpath.dirname(path))
-    return storage_at(path).create(path)
+    return open(path, "wb") if is_temporary else storage_at(path).create(path)

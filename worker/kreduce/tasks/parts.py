@@ -75,7 +75,7 @@ class _PartWriter:
             path, format, compression, self._separator, self._schema, workspace
         ) as part:
             sink: TextSink | CallSink
-            if format == "text":
+            if format == "text" and not self._context.step.has_tables:
                 sink = TextSink(partial(self._write_lines, part), as_text(self._separator), as_text)
             else:
                 sink = CallSink(part.prepare, partial(self._write, part))

@@ -8,16 +8,12 @@ from typing import Any
 from kreduce.core import CoGroups, Cursor, Groups, Once, Pairs, Sink, Values
 from kreduce.plan.work import Reduce
 from kreduce.program.job_errors import JobCode, job_error, key_place
-from kreduce.settings import is_remote
 from kreduce.shuffle.errors import UnreadableError
-from kreduce.shuffle.file import Segment, find_segment, read_blocks, remote_readers
 from kreduce.shuffle.merging import merged
 from kreduce.shuffle.value_order import ValueSorter
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import Edges
 from kreduce.tasks.outlets import count_sorts, open_outlets
-
-_LOOKUPS = 256  # at once, in remote storage
+from kreduce.tasks.segments import check_all, find_segments
 
 
 def run_reduce(context: TaskContext, work: Reduce) -> None:
@@ -26,7 +22,7 @@ def run_reduce(context: TaskContext, work: Reduce) -> None:
     # With no reducer to keep them apart, the sources are sorted as one.
     feeds = work.sources if step.reducer else [list(chain(*work.sources))]
     sources = [context.edges(each) for each in feeds]
-    segments = [_find_segments(context, edges, work.partitions) for edges in sources]
+    segments = [find_segments(context, edges, work.partitions) for edges in sources]
     context.bytes_read = sum(segment.size for segment in chain(*segments))
     shares = len(sources) * (2 if step.sort_values else 1) + count_sorts(context, work.outlets)
     try:
@@ -36,7 +32,7 @@ def run_reduce(context: TaskContext, work: Reduce) -> None:
             _reduce(context, list(cursors), sink, memory)
     except UnreadableError:
         for edges, found in zip(sources, segments, strict=True):
-            _check_all(context, edges, found)
+            check_all(context, edges, found)
         raise
 
 
@@ -83,37 +79,3 @@ def _reduce(context: TaskContext, cursors: list[Cursor], sink: Sink, memory: int
 
 def _identity(key: Any, values: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
     return zip(repeat(key), values)
-
-
-def _find_segments(context: TaskContext, edges: Edges, partitions: int) -> list[Segment]:
-    paths = edges.paths()
-
-    def find(path: str) -> Segment | UnreadableError:
-        try:
-            return find_segment(path, context.task.id.index, partitions)
-        except UnreadableError as error:
-            return UnreadableError(path, error.problem)  # without the frames that it holds
-
-    apply = remote_readers().map if is_remote(context.settings.scratch) else map
-    segments, errors = [], []
-    for start in range(0, len(paths), _LOOKUPS):
-        for found in apply(find, paths[start : start + _LOOKUPS]):
-            context.pulse.advance()
-            if isinstance(found, UnreadableError):
-                errors.append(found)
-            elif found.size:
-                segments.append(found)
-    edges.report_lost(errors)
-    return segments
-
-
-def _check_all(context: TaskContext, edges: Edges, segments: list[Segment]) -> None:
-    """One bad file is seldom alone, and finding them one by one would cost an attempt each."""
-    errors = []
-    for segment in segments:
-        try:
-            for _ in read_blocks(segment, advance=context.pulse.advance):
-                pass
-        except UnreadableError as error:
-            errors.append(UnreadableError(segment.path, error.problem))
-    edges.report_lost(errors)

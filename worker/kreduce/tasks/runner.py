@@ -2,7 +2,9 @@
 
 import gc
 import os
+from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import Any
 
 import msgspec
 
@@ -32,6 +34,9 @@ from kreduce.tasks.map_task import run_keep, run_map
 from kreduce.tasks.reduce_task import run_reduce
 from kreduce.tasks.sample_task import run_sample
 from kreduce.tasks.side import SideLoader
+
+_Tasks = dict[type, Callable[[TaskContext, Any], None]]
+_PAIR_TASKS: _Tasks = {Sample: run_sample, Map: run_map, Reduce: run_reduce, Keep: run_keep}
 
 
 class TaskRunner:
@@ -89,7 +94,7 @@ class TaskRunner:
             with suppress(OSError):  # the clean-up will try again
                 storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
         if task.id.stage == PLAN:
-            graph = make_plan(settings, task, self._pulse, self._loader)
+            graph = make_plan(settings, task, self._pulse, self._loader, self._memory)
             return Result(graph=msgspec.json.encode(graph))
         if task.id.stage == COMMIT:
             commit(settings, task, self._pulse)
@@ -126,12 +131,13 @@ class TaskRunner:
 
 
 def _move_data(context: TaskContext) -> None:
-    match work := context.work:
-        case Sample():
-            run_sample(context, work)
-        case Map():
-            run_map(context, work)
-        case Reduce():
-            run_reduce(context, work)
-        case Keep():
-            run_keep(context, work)
+    tasks = _table_tasks() if context.step.has_tables else _PAIR_TASKS
+    tasks[type(context.work)](context, context.work)
+
+
+def _table_tasks() -> _Tasks:
+    from kreduce.tasks.tables.map_task import run_keep, run_map
+    from kreduce.tasks.tables.reduce_task import run_reduce
+    from kreduce.tasks.tables.sample_task import run_sample
+
+    return {Sample: run_sample, Map: run_map, Reduce: run_reduce, Keep: run_keep}

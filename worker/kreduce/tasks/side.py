@@ -1,7 +1,8 @@
 """Side data: small sources that each task gets whole, as `kreduce.side`."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from kreduce import task_state
 from kreduce.core import Merge, Pairs
@@ -13,7 +14,10 @@ from kreduce.quantity import show_size
 from kreduce.reasons import Reason, TaskError
 from kreduce.shuffle.file import find_segment, read_blocks
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.memory import resident_memory
+
+_Item = TypeVar("_Item")
 
 
 class SideLoader:
@@ -40,26 +44,38 @@ def _load(context: TaskContext, name: str, feeds: list[Feed]) -> Any:
     context.pulse.place = described
     edges, origin = context.edges(feeds), context.step.side[name].origin
     assert isinstance(origin, Step)
+    fitting = partial(_while_they_fit, context, described)
+    if edges.has_tables:
+        from kreduce.tasks.tables.files import TableFiles
+
+        files = TableFiles(context, edges)
+        batches = fitting(files.in_order((described, path) for path in edges.paths()))
+        return as_table([batch.values[0] for batch in batches], described, files.columns.kind)
     with edges.blaming_makers():
-        cursor = Merge([_blocks_that_fit(context, edges.paths(), described)])
+        segments = map(find_segment, edges.paths())
+        blocks = (b for each in segments for b in read_blocks(each, advance=context.pulse.advance))
+        cursor = Merge([fitting(blocks)])
         with JobCode(described, str, cursor):
             if (input := origin.side_input) is None:
                 return as_dict(Pairs(cursor), described)
             values = [value for _, value in Pairs(cursor)]
-            plan = context.plan.header.inputs[context.program.inputs.index(input)]
-            return as_table(values, described) if plan.as_tables else values
+    reader = InputReader(context, context.program.inputs.index(input)).reader
+    if not reader.tables:
+        return values
+    return as_table(values, described, None if any(map(len, values)) else reader.tables.kind)
 
 
-def _blocks_that_fit(context: TaskContext, paths: Iterable[str], described: str) -> Iterator[bytes]:
+def _while_they_fit(
+    context: TaskContext, described: str, items: Iterable[_Item]
+) -> Iterator[_Item]:
     room = context.memory()
     most = resident_memory() + room
-    for path in paths:
-        for block in read_blocks(find_segment(path), advance=context.pulse.advance):
-            if resident_memory() > most:
-                raise TaskError(
-                    Reason.LIMIT_EXCEEDED,
-                    f"{described} does not fit in the {show_size(room)} that a task has for it:"
-                    " make it a second source of the step, as in source=[big, other], and join them"
-                    " in the reducer; or raise the memory limit (--memory)",
-                )
-            yield block
+    for item in items:
+        if resident_memory() > most:
+            raise TaskError(
+                Reason.LIMIT_EXCEEDED,
+                f"{described} does not fit in the {show_size(room)} that a task has for it:"
+                " make it a second source of the step, as in source=[big, other], and join them"
+                " in the reducer; or raise the memory limit (--memory)",
+            )
+        yield item

@@ -14,7 +14,7 @@ from kreduce.program.loading import Loader
 from kreduce.pulse import Pulse
 from kreduce.reasons import TaskError
 from kreduce.settings import JobSettings
-from kreduce.shuffle.file import read_pairs
+from kreduce.shuffle.file import TABLE_MAGIC, read_head, read_pairs
 from kreduce.stages import PLAN
 from kreduce.transfer.job_files import absolute, job_folder, task_files
 from kreduce.transfer.messages import InspectTask, TransferError
@@ -29,6 +29,9 @@ def file_lines(
     """
     done = 0
     try:
+        if read_head(path)[0] == TABLE_MAGIC:
+            yield from _table_lines(path, label or {})
+            return
         try:
             for pair in read_pairs(path):
                 yield _line(label or {}, *pair)
@@ -65,6 +68,15 @@ def task_lines(request: InspectTask) -> Iterator[bytes]:
     files = paths[attempt]  # one for each place that the task writes to
     labels = [{"file": basename(path)} if len(files) > 1 else {} for path in files]
     return chain.from_iterable(map(file_lines, files, repeat(load_job), labels))
+
+
+def _table_lines(path: str, label: Mapping[str, str]) -> Iterator[bytes]:
+    """Each row as a plain Step would read it."""
+    from kreduce.formats.writing import table_rows
+    from kreduce.shuffle.table_file import read_all
+
+    for partition, batch in read_all(path):
+        yield from (_line(label, partition, None, row) for row in table_rows(batch))
 
 
 def _line(label: Mapping[str, str], partition: int, key: object, value: object) -> bytes:

@@ -21,6 +21,7 @@ def main() -> NoReturn:
     parser.add_argument("--token-file", type=Path, help="read for each call, since it is renewed")
     parser.add_argument("--processes", type=int, help="if the job does not say")
     parser.add_argument("--memory", type=int, help="in bytes; default: the cgroup's limit")
+    parser.add_argument("--cpus", type=int, help="default: all that it may use")
     parser.add_argument("--folder", help="the parent's temporary folder, which goes if it dies")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda number, _: _leave(128 + number))
@@ -42,7 +43,7 @@ def main() -> NoReturn:
         certificate = os.environ["KREDUCE_CERTIFICATE"].encode()
         connection = Connection(args.address, args.token_file.read_text, certificate)
     folder = tempfile.mkdtemp(prefix="kreduce-", dir=args.folder)  # goes with the pod, or parent
-    _leave(work(connection, args.name, folder, first, args.processes, args.memory))
+    _leave(work(connection, args.name, folder, first, args.processes, args.memory, cpus=args.cpus))
 
 
 def _leave_with_parent(folder: str) -> NoReturn:

@@ -17,7 +17,7 @@ from kreduce.pulse import Pulse
 from kreduce.ranges import group_ranges, ungroup_ranges
 from kreduce.reasons import FilesLostError, TaskError
 from kreduce.tasks.runner import TaskRunner
-from kreduce.worker import frames
+from kreduce.worker import frames, limits
 from kreduce.worker.setup import Setup
 
 
@@ -32,6 +32,8 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     if (first := frames.receive(inbox)) is None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
+    limits.limit_threads(setup.cpus)
+    limits.keep_freed_memory(setup.memory)
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program)
     watch_forks()

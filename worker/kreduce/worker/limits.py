@@ -9,6 +9,14 @@ SUPERVISOR_MEMORY = 50 << 20
 LEAST_PROCESS_MEMORY = 100 << 20
 MOST_UNLIMITED_MEMORY = 2 << 30  # for each process, when nobody has set a limit
 
+# pyarrow, PyTorch and most of NumPy go by the first. DuckDB has no variable but that of Slurm.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "RAYON_NUM_THREADS",
+    "SLURM_CPUS_ON_NODE",
+)
+
 
 def _cgroup(*names: str) -> list[str]:
     """The words of the first of these files that exists: cgroup v2 and v1 name them differently."""
@@ -24,6 +32,18 @@ def cpus() -> int:
         case [quota, period] if quota.isdigit():
             return min(count or 1, math.ceil(int(quota) / int(period)))
     return count or 1
+
+
+def limit_threads(count: int) -> None:
+    """Or the libraries of job code would, in each process, start a thread for every core."""
+    for name in _THREAD_VARIABLES:
+        os.environ.setdefault(name, str(count))
+
+
+def keep_freed_memory(limit: int) -> None:
+    """For some seconds, in Arrow's allocator: each page that it gives back must be zeroed again."""
+    if limit >= 1 << 30:
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
 
 
 def _physical_memory() -> int:

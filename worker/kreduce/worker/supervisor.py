@@ -36,6 +36,7 @@ def work(
     processes: int | None,
     limit: int | None,
     patience: float = math.inf,
+    cpus: int | None = None,
 ) -> int:
     """Works until the job ends or its coordinator has been away for `patience` seconds.
 
@@ -48,7 +49,7 @@ def work(
         limit = limit or limits.memory_limit()
         processes = settings.spec.processes or processes or limits.default_processes(limit)
         supervisor = _Supervisor(connection, name, settings, folder)
-        return supervisor.run(first, processes, limit, patience)
+        return supervisor.run(first, processes, limit, cpus or limits.cpus(), patience)
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
             print(f"kreduce: {error.details()}", file=sys.stderr)
@@ -77,11 +78,16 @@ class _Supervisor:
         self._status = 0
 
     def run(
-        self, first: TaskProcess | None, processes: int, limit: int | None, patience: float
+        self,
+        first: TaskProcess | None,
+        processes: int,
+        limit: int | None,
+        cpus: int,
+        patience: float,
     ) -> int:
         memory = limits.process_memory(limit, processes)
         for n in range(processes):
-            setup = Setup(self._settings, memory, f"{self._folder}/{n}")
+            setup = Setup(self._settings, memory, max(1, cpus // processes), f"{self._folder}/{n}")
             self._slots.append(Slot(setup, limit, first if n == 0 else None))
         try:
             for slot in self._slots:

@@ -1,0 +1,64 @@
+"""The core's bytes for the keys of a table: equal for equal values, and in their order."""
+
+import math
+from bisect import bisect_right
+from decimal import Decimal
+
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kreduce.shuffle.table_keys import keys_of
+
+INTEGERS = {pa.int8(): (-128, 127), pa.uint16(): (0, 65535), pa.int64(): (-(2**63), 2**63 - 1)}
+INTEGERS[pa.uint64()] = 0, 2**64 - 1
+DECIMALS = st.integers(-(10**38) + 1, 10**38 - 1) | st.integers(-500, 500)
+
+
+def arrays(kind, values):
+    """Slices, so that their first row is not that of their buffers."""
+    return st.lists(st.none() | values, max_size=12).map(lambda v: pa.array([None, *v], kind)[1:])
+
+
+def decimals(scale):
+    return arrays(pa.decimal128(38, scale), DECIMALS.map(lambda n: Decimal(f"{n}e-{scale}")))
+
+
+WHOLE = st.one_of([arrays(kind, st.integers(*ends)) for kind, ends in INTEGERS.items()])
+FAMILIES = [
+    WHOLE | decimals(0) | decimals(2) | decimals(38),
+    WHOLE | arrays(pa.float64(), st.floats()) | arrays(pa.float32(), st.floats(width=32)),
+    st.one_of(
+        [arrays(kind, st.text("\0\1aé", max_size=20)) for kind in ("string", "large_string")]
+    ),
+]
+
+
+def rank(value):
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return (2, 0) if value is None else (1, 0) if is_nan else (0, value)
+
+
+@given(st.sampled_from(FAMILIES).flatmap(lambda family: st.lists(family, max_size=3)))
+def test_keys_of_any_two_types_compare_as_their_values(columns):
+    keys = []
+    for column in columns:
+        batch = pa.record_batch({"first": column, "second": pa.arange(0, len(column))})
+        encoded = keys_of(batch, ["first", "second"]).encoded()
+        keys += [((rank(v), n), encoded[n]) for n, v in enumerate(column.to_pylist())]
+    for value, key in keys:
+        for other_value, other_key in keys:
+            assert (key < other_key, key == other_key) == (
+                value < other_value,
+                value == other_value,
+            )
+
+
+@given(st.one_of(FAMILIES), st.integers(1, 4))
+def test_rows_go_to_the_range_of_their_key_and_keep_their_order(column, every):
+    keys = keys_of(pa.record_batch({"key": column}), ["key"])
+    encoded, bounds = keys.encoded(), sorted(set(keys.encoded(every)))
+    order, starts = keys.split(len(bounds) + 1, bounds)
+    ranges = [bisect_right(bounds, key) for key in encoded]
+    assert list(memoryview(order).cast("I")) == sorted(range(len(column)), key=ranges.__getitem__)
+    assert starts == [sum(each < n for each in ranges) for n in range(len(bounds) + 2)]

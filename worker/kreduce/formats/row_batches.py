@@ -1,0 +1,67 @@
+"""Rows that were read as dicts become Arrow record batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from kreduce.formats.columns.rows import RowCopier, arrays_of
+from kreduce.formats.columns.tables import by_halves
+from kreduce.formats.hive import add_to_rows
+from kreduce.formats.source import Batch, FolderColumn, Source, bad_input
+
+_READ_AS_ROWS = "use the format rows, or allow such rows with maxBadRecords"
+
+
+def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterator[Batch]:
+    """Several, if the rows have so many different fields that one batch would be mostly nulls.
+
+    With `may_differ`, also if a column's values have no one type.
+    """
+    # Rows may differ, and those that lack a column get the folder's, as they do as dicts.
+    add_to_rows([c for c in source.folder_columns if any(c.name in r for r in rows.values)], rows)
+    kept = list(_storable(source, rows))
+
+    def convert(start: int, end: int) -> list[Any]:
+        try:
+            return [array for array, _ in arrays_of([rows.values[at] for at in kept[start:end]])]
+        except ValueError as error:
+            if may_differ:
+                raise
+            problem = f"the rows from here on make no table ({error}): use the format rows"
+            raise bad_input(rows.place(kept[start]), problem) from None
+
+    def reject(at: int, error: Exception) -> None:
+        problem = f"no table can hold this row ({error}): {_READ_AS_ROWS}"
+        source.skip(bad_input(rows.place(kept[at]), problem), ascii(rows.values[kept[at]]))
+
+    for done, arrays in by_halves(convert, 0, len(kept), reject) if kept else ():
+        for batch in map(pa.RecordBatch.from_struct_array, arrays):
+            yield Batch(rows.key, [batch], partial(_place, rows.place, kept, done))
+            done += len(batch)
+
+
+def with_folder_columns(batch: Any, columns: Sequence[FolderColumn]) -> Any:
+    for name, value, is_integer in columns:
+        if name not in batch.schema.names:
+            scalar = pa.scalar(value, pa.int64() if is_integer else pa.string())
+            batch = batch.append_column(name, pa.repeat(scalar, len(batch)))
+    return batch
+
+
+def _storable(source: Source, rows: Batch) -> Iterator[int]:
+    check = RowCopier().copy
+    for index, row in enumerate(rows.values):
+        try:
+            check(row)
+        except (UnicodeEncodeError, RecursionError) as error:
+            fault = "too deep nesting" if type(error) is RecursionError else "half a surrogate pair"
+            problem = f"no table can hold this row, which has {fault}: {_READ_AS_ROWS}"
+            source.skip(bad_input(rows.place(index), problem), ascii(row))
+        else:
+            yield index
+
+
+def _place(place: Callable[[int], str], kept: list[int], first: int, row: int) -> str:
+    return place(kept[first + row])

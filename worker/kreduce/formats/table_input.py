@@ -1,0 +1,171 @@
+"""Reads an input as batches with the columns and types of its plan, and applies its `where`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kreduce.formats import parquet
+from kreduce.formats.columns.conform import conform
+from kreduce.formats.columns.misfit import InField, MisfitError
+from kreduce.formats.columns.tables import by_halves, common_type, table_layout
+from kreduce.formats.columns.to_python import rows_of
+from kreduce.formats.columns.types import is_bytes, is_text, plain_layout
+from kreduce.formats.row_batches import with_folder_columns
+from kreduce.formats.source import Batch, Skip, Source, bad_input, from_row
+from kreduce.formats.table_options import TableOptions, TablePlan
+from kreduce.formats.where import matches, row_groups_for
+from kreduce.reasons import Reason, TaskError
+from kreduce.spec import InputFormat
+
+_CELLS = 32_768  # that are Python's objects at once
+_SAFE_DIGITS = 30  # pyarrow parses a longer decimal wrongly, in silence
+
+
+class TableReader:
+    """One task's. Each batch holds one record batch, of about `size` bytes or less."""
+
+    def __init__(self, options: TableOptions, plan: TablePlan, size: int) -> None:
+        self._options = options
+        self._size = size
+        self._fields = {f.name: f for f in pa.ipc.read_schema(pa.py_buffer(plan.schema))}
+        self._where_columns = plan.where_columns
+        self._declared = set(() if options.schema is None else options.schema.names)
+        self._wanted = None if options.columns is None else list(self._fields)
+        self._json: Any = None
+        self.kind = pa.struct([self._fields[name] for name in options.columns or self._fields])
+
+    def narrow(self, names: list[str]) -> None:
+        """Reads only these columns, if the plan has seen them all."""
+        if set(names) <= self._fields.keys():
+            self._options = replace(self._options, columns=names)
+            self._wanted = list(dict.fromkeys([*names, *self._where_columns]))
+            self._fields = {name: self._fields[name] for name in self._wanted}
+
+    def read(self, source: Source, layout: InputFormat) -> Iterator[Batch]:
+        for batch in self._as_stored(source, layout):
+            rows = with_folder_columns(batch.values[0], source.folder_columns)
+            reject = partial(_reject, source, batch.place, rows)
+            for start, typed in by_halves(partial(self._typed, rows), 0, len(rows), reject):
+                yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
+
+    def _as_stored(self, source: Source, layout: InputFormat) -> Iterator[Batch]:
+        if layout == "parquet":
+            groups = None
+            if self._where_columns and source.piece.size:
+                fields = [self._fields[name] for name in self._where_columns]
+                groups = row_groups_for(self._options.where, fields, source.file)
+            return parquet.read_batches(source, self._wanted, self._size, groups, any_layout=True)
+        from kreduce.formats import csv_batches, json_batches
+
+        if layout == "csv":
+            return csv_batches.read_batches(source)
+        self._json = self._json or json_batches.JsonReader(self._wanted)
+        batches: Iterator[Batch] = self._json.read(source)
+        return batches
+
+    def _typed(self, rows: Any, start: int, end: int) -> Any:
+        """JSON may have columns, and wider types, that the plan did not see."""
+        rows, fields = rows.slice(start, end - start), self._fields
+        own = dict(zip(rows.schema.names, rows.columns, strict=True))
+        if self._wanted is None and not own.keys() <= fields.keys():
+            fields = fields | {
+                name: pa.field(name, pa.null()) for name in own if name not in fields
+            }
+        arrays, schema, layout = [], [], table_layout(rows.schema)
+        for name, field in fields.items():
+            array = own[name] if name in own else pa.nulls(len(rows))
+            with InField(name):
+                if name in self._declared:
+                    array = as_declared(array, field.type)
+                    if array.null_count and not field.nullable:
+                        raise MisfitError("a value is missing, and its type allows no null")
+                elif array.type != field.type:
+                    is_unset = array.null_count == len(array)
+                    kind = field.type if is_unset else common_type(field.type, layout[name].type)
+                    array = conform(array, kind)
+            arrays.append(array)
+            schema.append(pa.field(name, array.type, field.nullable or array.null_count > 0))
+        if not arrays:
+            return rows
+        return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema))
+
+    def _filtered(self, batch: Batch) -> Batch:
+        rows, where = batch.values[0], self._options.where
+        if where is None:
+            return batch
+        names = self._options.columns or rows.schema.names
+        try:
+            mask = matches(where, rows)
+        except pa.ArrowException as error:
+            message = f"`where` cannot be applied: {error}".partition("\n")[0]
+            raise TaskError(Reason.JOB_ERROR, message, place=batch.place(0)) from None
+        chosen, left_out = rows.select(names), len(rows) - mask.true_count
+        if not left_out:
+            return batch._replace(values=[chosen])
+
+        def place(row: int) -> str:
+            return batch.place(pc.indices_nonzero(mask)[row].as_py())
+
+        return Batch(batch.key, [chosen.filter(mask)], place, left_out)
+
+
+def as_declared(array: Any, kind: Any) -> Any:
+    """Exactly or not at all. An empty cell is null, unless the column is of strings."""
+    if not is_text(array.type) or is_text(kind) or is_bytes(kind) or pa.types.is_null(kind):
+        return conform(array, kind)
+    array = conform(array, plain_layout(array.type))
+    with suppress(pa.ArrowException):
+        return _parsed(array, kind)
+    trimmed = pc.utf8_trim_whitespace(array)
+    cells = pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.nulls(len(array)))
+    with suppress(pa.ArrowException):
+        return _parsed(cells, kind)
+    return conform(cells, kind)
+
+
+def _parsed(cells: Any, kind: Any) -> Any:
+    if pa.types.is_decimal(kind):
+        is_long = (pc.max(pc.binary_length(cells)).as_py() or 0) + kind.scale > _SAFE_DIGITS
+        if (
+            is_long
+            or kind.bit_width < 128
+            or pc.any(pc.match_substring(cells, "e", ignore_case=True)).as_py()
+        ):
+            raise pa.ArrowInvalid
+    return cells.cast(kind)
+
+
+def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
+    """For a plain Step: the batch's rows as dicts."""
+    rows, left_out = batch.values[0], batch.left_out
+    step = max(16, min(_CELLS // max(1, rows.num_columns), 1024))
+
+    def reject(row: int, error: Exception) -> None:
+        way_out = "read it in a TableStep, or allow such rows with maxBadRecords"
+        problem = f"a value has no form in Python ({error}): {way_out}"
+        skip(bad_input(batch.place(row), problem), "")
+
+    def convert(start: int, end: int) -> list[dict[str, Any]]:
+        return rows_of(rows.slice(start, end - start))
+
+    for first in range(0, max(1, len(rows)), step):
+        for start, dicts in by_halves(convert, first, min(first + step, len(rows)), reject):
+            yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
+            left_out = 0
+
+
+def _reject(
+    source: Source, place: Callable[[int], str], rows: Any, row: int, error: Exception
+) -> None:
+    way_out = (
+        "give the Input a `schema` with a type that holds it, or skip such rows with maxBadRecords"
+    )
+    record = ""
+    with suppress(ValueError, OverflowError):
+        record = ascii(rows_of(rows.slice(row, 1))[0])
+    source.skip(bad_input(place(row), f"{error}: {way_out}"), record)

@@ -1,0 +1,188 @@
+"""Finds the columns and types of an input of tables, and the files that its `where` rules out.
+
+It reads every Parquet file's footer, every CSV file's header, and the first lines of JSON files.
+So job code gets the same columns from each file, whichever of them that file has.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from kreduce.cautions import warn
+from kreduce.formats import parquet
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.tables import Columns, common_columns, plain_batches, table_layout
+from kreduce.formats.reading import Reader
+from kreduce.formats.source import FolderColumn, Piece, Source
+from kreduce.formats.table_input import as_declared
+from kreduce.formats.table_options import TableOptions, TablePlan
+from kreduce.formats.where import columns_needed, may_match, problem_with
+from kreduce.program.model import invalid_job
+from kreduce.reasons import Reason, TaskError
+from kreduce.settings import resolve
+from kreduce.storage import side_by_side
+
+_JSON_HEADS = 4 << 20  # characters that are read of all files together
+_LEAST_HEAD, _MOST_HEAD = 16 << 10, 1 << 20
+_SHOWN = 30  # names of columns
+
+
+class _Found(NamedTuple):
+    columns: list[Columns]  # its own, without those of its folders
+    rows: int = 0  # if a footer tells
+
+
+class TableSurvey:
+    def __init__(
+        self, reader: Reader, options: TableOptions, files: list[Piece], advance: Callable[[], None]
+    ) -> None:
+        self._reader = reader
+        self._options = options
+        self._advance = advance
+        self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), _MOST_HEAD))
+        self._declared = {field.name: field for field in options.schema or ()}
+        self._found: dict[Piece, _Found] = {}
+        self._folders = {file: reader.folder_columns.of(file.name) for file in files}
+        self.files = files if options.where is None else self._that_may_match(files)
+        self._look_at(self.files)
+        self.plan = self._make_plan()
+
+    def decoded_size(self, file: Piece) -> int | None:
+        """Of a Parquet file's wanted columns, judging by the largest file."""
+        return int(rows * self._row_size) if (rows := self._found[file].rows) else None
+
+    @cached_property
+    def _row_size(self) -> float:
+        largest = max(self.files, key=lambda file: self._found[file].rows)
+        with (
+            self._reader.open(largest) as source,
+            parquet.opened(source, self._options.columns, 1 << 20) as file,
+        ):
+            batch = next(iter(file))
+        return float(sum(each.nbytes for each in plain_batches(batch, 1 << 20)) / len(batch))
+
+    def _look_at(self, files: Iterable[Piece]) -> None:
+        unseen = [file for file in files if file not in self._found]
+        if unseen:
+            place = resolve(self._reader.root, unseen[0].name)
+            self._found |= zip(unseen, side_by_side(place, self._look_into, unseen), strict=True)
+
+    def _look_into(self, piece: Piece) -> _Found:
+        self._advance()
+        if not piece.size:
+            return _Found([])
+        layout = self._reader.layout_of(piece.name)
+        with self._reader.open(piece, lambda error, record: None) as source:
+            if layout == "parquet":
+                with parquet.opened(source) as file:
+                    kind, rows = table_layout(file.schema), sum(file.group_sizes)
+                    return _Found([Columns(kind, file.unset_columns(), rows > 0)], rows)
+            if layout == "jsonl":
+                return _Found(self._columns_of_json(source))
+            from kreduce.formats.csv_header import read_header
+
+            names = read_header(source).names
+            return _Found([Columns(pa.struct([(name, pa.string()) for name in names]))])
+
+    def _columns_of_json(self, source: Source) -> list[Columns]:
+        from kreduce.formats import json_batches, json_lines
+
+        rows = next(json_lines.read_rows(source, self._head), None)
+        # Which columns `where` needs is not known yet.
+        wanted = self._options.columns if self._options.where is None else None
+        batches = json_batches.JsonReader(wanted).convert(source, rows) if rows else ()
+        return list(dict.fromkeys(Columns.of(batch.values[0]) for batch in batches))
+
+    def _all_columns(self) -> Iterator[Columns]:
+        for file, found in self._found.items():
+            for own in found.columns:
+                more = [
+                    (name, pa.int64() if is_integer else pa.string())
+                    for name, _, is_integer in self._folders[file]
+                    if name not in own.kind.names
+                ]
+                yield own._replace(kind=pa.struct([*own.kind, *more])) if more else own
+
+    def _kind(self, names: Collection[str] | None = None) -> Any:
+        """Of the files seen so far. Columns that are not among `names` need not agree."""
+
+        def known(columns: Columns) -> Columns:
+            fields = [
+                (f.name, pa.null()) if f.name in self._declared else f
+                for f in columns.kind
+                if names is None or f.name in names
+            ]
+            return columns._replace(kind=pa.struct(fields))
+
+        try:
+            found = common_columns(map(known, dict.fromkeys(self._all_columns()))).kind
+        except MisfitError as error:
+            way_out = "give the Input a `schema` with a type for it, or leave it out of `columns`"
+            raise TaskError(Reason.BAD_INPUT, f"{error}: {way_out}") from None
+        return pa.struct(list(({f.name: f for f in found} | self._declared).values()))
+
+    def _kind_for_where(self) -> Any:
+        """Of the columns whose names occur in its text, which those that it needs do."""
+        text = str(self._options.where)
+        names = {name for each in self._all_columns() for name in each.kind.names}
+        return self._kind({name for name in names if name in text})
+
+    def _that_may_match(self, files: list[Piece]) -> list[Piece]:
+        """Files are opened only until all columns that the job names have been seen."""
+        where, named = self._options.where, set(self._options.columns or ())
+        if not any(self._folders.values()):
+            return files
+        for file in files:
+            with suppress(TaskError):  # it will be met again, unless it is ruled out
+                self._look_at([file])
+            if self._found and len(self._found) & (len(self._found) - 1) == 0:  # 1, 2, 4, 8, ...
+                kind = self._kind_for_where()
+                if named <= set(self._kind(named).names) and not problem_with(where, kind):
+                    break
+        else:
+            return files
+        own = {n for found in self._found.values() for c in found.columns for n in c.kind.names}
+        folders = list(dict.fromkeys(tuple(columns) for columns in self._folders.values()))
+        facts = [self._facts(columns, kind, own) for columns in folders]
+        matching = {folders[index] for index in may_match(where, kind, facts)}
+        return [file for file in files if tuple(self._folders[file]) in matching]
+
+    def _facts(self, folders: Iterable[FolderColumn], kind: Any, own: set[str]) -> dict[str, Any]:
+        """A file's own column wins over its folder's, whose name then tells nothing."""
+        facts = {}
+        for name, value, _ in folders:
+            if name in kind.names and name not in own:
+                with suppress(MisfitError):  # the file's task will report it
+                    facts[name] = as_declared(pa.array([value]), kind[name].type)[0]
+        return facts
+
+    def _make_plan(self) -> TablePlan:
+        columns, where = self._options.columns, self._options.where
+        seen = list(dict.fromkeys(n for each in self._all_columns() for n in each.kind.names))
+        has = f"it has {', '.join(seen[:_SHOWN])}{', ...' * (len(seen) > _SHOWN)}"
+        late = "if it comes late in JSON or not in every run, give it a type in `schema`"
+        needed: list[str] = []
+        if not seen:  # there is no row to read, and nothing to check the job against
+            fields = [self._declared.get(n) or (n, pa.null()) for n in columns or self._declared]
+            return TablePlan(pa.schema(fields).serialize().to_pybytes(), [])
+        if where is not None:
+            kind = self._kind_for_where()
+            if problem := problem_with(where, kind):
+                hint = "CSV cells are strings until `schema` gives their type"
+                hint = f"{has}; {late}" if "No match" in problem else hint
+                raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
+            needed = columns_needed(where, kind, kind.names)
+        for name in (name for name in columns or () if name not in (*seen, *self._declared)):
+            raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
+        for name in self._declared.keys() - set(seen) if self._is_exact() else ():
+            warn("declared column", f"no file has the column {name!r} of `schema`: {has}")
+        names = None if columns is None else list(dict.fromkeys([*columns, *needed]))
+        kind = self._kind(names)
+        fields = [kind[name] for name in names or kind.names]
+        return TablePlan(pa.schema(fields).serialize().to_pybytes(), needed)
+
+    def _is_exact(self) -> bool:
+        return all(self._reader.layout_of(file.name) != "jsonl" for file in self._found)

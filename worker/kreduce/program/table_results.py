@@ -1,0 +1,69 @@
+"""What the functions of a TableStep return becomes record batches in a plain layout."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from kreduce.core import PairError
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout
+from kreduce.formats.frames import is_frame
+from kreduce.graph import Tagged
+
+
+def batches_of(result: Any, size: int) -> Iterator[tuple[str | None, Any]]:
+    """Each with its tag. A table with no rows gives one empty batch, which has its columns."""
+    if result is None:
+        return
+    is_many = isinstance(result, Iterator | list | tuple) and not _is_table(result)
+    process = os.getpid()
+    for item in result if is_many else [result]:
+        if os.getpid() != process:
+            raise PairError("a forked child cannot go on as the task: end it with sys.exit")
+        tag = None
+        if isinstance(item, Tagged):
+            if len(item.content) != 1 or not isinstance(item.tag, str):
+                raise PairError("in a TableStep, to() takes a tag and a table: to('tag', table)")
+            tag, (item,) = item.tag, item.content
+        if item is not None:
+            yield from ((tag, batch) for batch in _read(item, size))
+
+
+def _is_table(value: object) -> bool:
+    return hasattr(type(value), "__arrow_c_stream__")
+
+
+def _read(table: Any, size: int) -> Iterator[Any]:
+    if not _is_table(table):
+        way_out = "call collect()" if hasattr(table, "collect") else "make one with pyarrow.table()"
+        raise PairError(f"got a {type(table).__name__}, which is no table: {way_out}")
+    if is_frame(table):
+        table = _with_index_as_columns(table)
+    batches: Iterable[Any]
+    if isinstance(table, pa.RecordBatch | pa.Table):
+        batches = [table] if isinstance(table, pa.RecordBatch) else table.to_batches()
+    else:
+        try:
+            batches = table = pa.RecordBatchReader.from_stream(table)
+        except pa.ArrowInvalid as error:
+            if "non-struct" not in str(error):
+                raise
+            raise PairError("got a single column, which is no table: make a frame of it") from None
+    is_empty = True
+    try:
+        for batch in batches:
+            is_empty = False
+            yield from plain_batches(batch, size)
+    except MisfitError as error:
+        raise PairError(f"{error.problem}: give each a name of its own") from None
+    if is_empty:
+        yield no_rows(table_layout(table.schema))
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """pyarrow would lose keys that are evenly spaced, and keep row numbers as a column."""
+    levels = [name for name in frame.index.names if name is not None]
+    is_data = bool(levels) or frame.index.dtype.kind != "i"
+    return frame.reset_index(drop=not is_data or bool(levels and set(levels) <= set(frame.columns)))

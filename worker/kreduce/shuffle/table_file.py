@@ -1,0 +1,110 @@
+"""Tables in an intermediate file: each block is a record batch, in Arrow's IPC form.
+
+One more partition, the last, lists the columns that the batches have. So a reader knows the
+columns of all rows, also of those that go to other readers.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from kreduce.formats.columns.tables import Columns
+from kreduce.settings import is_remote
+from kreduce.shuffle.file import (
+    TABLE_MAGIC,
+    FileWriter,
+    Segment,
+    find_segment,
+    read_blocks,
+    read_head,
+    view_blocks,
+)
+
+# After a batch: the index of its columns in the list, and its size if it is compressed, or else 0.
+_TAIL = struct.Struct("<2I")
+_CODEC = "lz4_raw"
+_CHUNK = 16 << 20
+_Stored = tuple[bytes, list[str], bool]
+
+
+class TableWriter:
+    """`file` has one partition more than the rows have."""
+
+    def __init__(self, file: FileWriter) -> None:
+        file.magic = TABLE_MAGIC
+        self.file = file
+        self.partitions = file.partitions - 1
+        self._compresses = is_remote(file.path)  # a local disk is faster than any codec
+        self._numbers: dict[bytes, int] = {}
+        self._columns: list[Columns] = []
+
+    def note(self, batch: Any) -> int:
+        """Returns the index of the batch's columns."""
+        own = Columns.of(batch)
+        key = batch.schema.serialize().to_pybytes()
+        if (number := self._numbers.setdefault(key, len(self._columns))) == len(self._columns):
+            self._columns.append(own)
+        known = self._columns[number]
+        has_rows = known.has_rows or own.has_rows
+        self._columns[number] = Columns(own.kind, known.unset & own.unset, has_rows)
+        return number
+
+    def put(self, batch: Any) -> None:
+        number = self.note(batch)
+        if len(batch):
+            self.write(self.file, number, batch)
+
+    def write(self, file: FileWriter, number: int, batch: Any) -> None:
+        """To its own file, or to a spill whose blocks are copied there later."""
+        data, size = batch.serialize(), 0
+        if self._compresses and len(data) < 1 << 30:
+            data, size = pa.compress(data, _CODEC), len(data)
+        file.add(memoryview(data), _TAIL.pack(number, size))
+
+    def finish(self) -> None:
+        notes = zip(self._numbers, self._columns, strict=True)
+        if stored := [(schema, sorted(each.unset), each.has_rows) for schema, each in notes]:
+            self.file.partition = self.partitions
+            self.file.add(msgspec.msgpack.encode(stored))
+
+
+def read_columns(path: str, partitions: int) -> tuple[Columns, ...]:
+    blocks = read_blocks(find_segment(path, partitions, partitions + 1))
+    return _decoded(b"".join(blocks))
+
+
+@lru_cache(maxsize=256)  # most files of a stage have the same
+def _decoded(block: bytes) -> tuple[Columns, ...]:
+    return tuple(
+        Columns(pa.struct(pa.ipc.read_schema(pa.py_buffer(schema))), frozenset(unset), has_rows)
+        for schema, unset, has_rows in (
+            msgspec.msgpack.decode(block, type=list[_Stored]) if block else ()
+        )
+    )
+
+
+def read_batches(
+    segment: Segment, columns: tuple[Columns, ...], advance: Callable[[], None] = lambda: None
+) -> Iterator[Any]:
+    """From remote storage it reads ahead, starting now."""
+
+    def decode(block: memoryview) -> Any:
+        number, size = _TAIL.unpack(block[-_TAIL.size :])
+        data = pa.py_buffer(block[: -_TAIL.size])
+        data = pa.decompress(data, size, _CODEC) if size else data
+        return pa.ipc.read_record_batch(data, pa.schema(columns[number].kind))
+
+    return map(decode, view_blocks(segment, min(_CHUNK, 4 * segment.largest + 64), advance))
+
+
+def read_all(path: str) -> Iterator[tuple[int, Any]]:
+    """Every batch of a file, with its partition."""
+    partitions = read_head(path)[1] - 1
+    columns = read_columns(path, partitions)
+    for partition in range(partitions):
+        for batch in read_batches(find_segment(path, partition, partitions + 1), columns):
+            yield partition, batch

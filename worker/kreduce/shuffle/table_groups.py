@@ -1,0 +1,117 @@
+"""Cuts a partition into tables that fit in memory, each with all rows of some keys.
+
+If it does not fit, its keys are sampled, and its rows are split into ranges of keys on the local
+disk. Ranges keep the order that a sort needs, and give a heavy key a range of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from kreduce.formats.columns.tables import gathered, table_of
+from kreduce.shuffle.file import find_segment
+from kreduce.shuffle.spills import Spills
+from kreduce.shuffle.table_file import TableWriter, read_batches, read_columns
+from kreduce.shuffle.table_keys import keys_of
+from kreduce.shuffle.table_partitions import Partitioner
+
+_SAMPLES = 64  # of keys, for each call's worth of rows
+_FILL = 0.7  # of a call's share that a range is meant to take, since the sample is rough
+
+
+class Rows(NamedTuple):
+    """Of one source."""
+
+    read: Callable[[], Iterator[Any]]  # each time from the start
+    kind: Any
+    by: Sequence[str]
+
+
+class KeyTooLargeError(Exception):
+    def __init__(self, key: Any) -> None:
+        self.key = key  # a batch with one row
+
+
+class Grouping:
+    """A call gets `share` bytes. One key may have `most`, or any number if that is None."""
+
+    def __init__(self, share: int, most: int | None, spills: Spills) -> None:
+        self._share = share
+        self._most = most
+        self._spills = spills
+
+    def tables(self, sources: Sequence[Rows], is_one_key: bool) -> Iterator[list[Any]]:
+        """A table for each source at a time. Ranges come in the order of their keys."""
+        if is_one_key and self._most is None:
+            for source in sources:
+                yield from ([table_of([batch], source.kind)] for batch in self._batches(source))
+            return
+        if (tables := self._load(sources, is_one_key)) is not None:
+            if any(map(len, tables)):
+                yield tables
+            return
+        bounds, heavy = self._cut(sources)
+        paths = [self._split(source, bounds) for source in sources]
+        for index, first in enumerate([None, *bounds]):
+            ranges = [
+                source._replace(read=partial(self._read, path, index, len(bounds) + 1))
+                for source, path in zip(sources, paths, strict=True)
+            ]
+            yield from self.tables(ranges, is_one_key=first in heavy)
+        self._spills.remove(filter(None, paths))
+
+    def _batches(self, source: Rows) -> Iterator[Any]:
+        return gathered(source.read(), min(self._share // 16, 256 << 10))
+
+    def _load(self, sources: Sequence[Rows], is_one_key: bool) -> list[Any] | None:
+        """None if they do not fit."""
+        room, held = (self._most or 0) if is_one_key else self._share, []
+        for source in sources:
+            batches = []
+            for batch in self._batches(source):
+                batches.append(batch)
+                if (room := room - batch.nbytes) < 0:
+                    if is_one_key:
+                        raise KeyTooLargeError(batch.select(list(source.by)).slice(0, 1))
+                    return None
+            held.append(batches)
+        return [table_of(each, source.kind) for each, source in zip(held, sources, strict=True)]
+
+    def _cut(self, sources: Sequence[Rows]) -> tuple[list[bytes], set[bytes]]:
+        """The first key of each range but the first, and those keys that are alone in theirs."""
+        weights: dict[bytes, float] = defaultdict(float)
+        for source in sources:
+            for batch in self._batches(source):
+                every = max(1, len(batch) * self._share // (_SAMPLES * max(1, batch.nbytes)))
+                keys = keys_of(batch, source.by).encoded(every)
+                for key in keys:
+                    weights[key] += batch.nbytes / len(keys)
+        # The heaviest is always set apart, so each range has fewer keys than the whole.
+        full, heavy = _FILL * self._share, {max(weights, key=weights.__getitem__)}
+        heavy |= {key for key, weight in weights.items() if weight > full / 2}
+        bounds, size = set(), 0.0
+        for key in sorted(weights):
+            size += weights[key]
+            if key in heavy:
+                bounds |= {key, key + b"\0"}  # no key lies between those two
+                size = 0
+            elif size > full:
+                bounds.add(key)
+                size = weights[key]
+        return sorted(bounds), heavy
+
+    def _split(self, source: Rows, bounds: list[bytes]) -> str | None:
+        with self._spills.writer(len(bounds) + 2) as file:
+            writer = TableWriter(file)
+            partitioner = Partitioner(writer, source.by, bounds, self._share, self._spills)
+            for batch in gathered(source.read(), self._share // 8):
+                partitioner.put(batch)
+            partitioner.finish()
+            writer.finish()
+        return file.path if file.exists else None
+
+    def _read(self, path: str | None, index: int, count: int) -> Iterator[Any]:
+        if path:
+            segment = find_segment(path, index, count + 1)
+            yield from read_batches(segment, read_columns(path, count), self._spills.advance)

@@ -1,0 +1,81 @@
+"""The key columns of tables: what the core compares, and the one type that job code gets."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kreduce.core import KeyColumns
+from kreduce.formats.columns.conform import conform
+from kreduce.formats.columns.misfit import InField, MisfitError
+from kreduce.formats.columns.tables import Columns, common_type
+
+
+def keys_of(batch: Any, by: Sequence[str]) -> KeyColumns:
+    """A column that the batch lacks is null. Raises MisfitError."""
+    return KeyColumns(pa.RecordBatch.from_arrays(_key_arrays(batch, by), list(by)))
+
+
+def in_key_order(table: Any, by: Sequence[str]) -> Any:
+    """As the core orders keys: NaN after all numbers, and null last. Ties keep their order."""
+    if not by or len(table) < 2:
+        return table
+    keys = pa.table(_key_arrays(table, by), [str(at) for at in range(len(by))]).combine_chunks()
+    return table.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.schema.names]))
+
+
+def check_has_keys(names: Sequence[str], by: Sequence[str]) -> None:
+    for name in (name for name in by if name not in names):
+        raise MisfitError(f"`by` names {name!r}, but the columns are {', '.join(names):.300}")
+
+
+def with_common_keys(sources: Sequence[Columns], by: Sequence[Sequence[str]]) -> list[Any]:
+    """Each source's columns, with one type for each key, since a join needs that.
+
+    Raises MisfitError. A source that had no table at all gets just the keys.
+    """
+    fields = [{field.name: field for field in source.kind} for source in sources]
+    for source, names in zip(sources, by, strict=True):
+        if source.has_rows:
+            check_has_keys(source.kind.names, names)
+    for names in zip(*by, strict=True):
+        found = [
+            (own[name].type, name in source.unset)
+            for own, name, source in zip(fields, names, sources, strict=True)
+            if name in own
+        ]
+        kinds = [kind for kind, is_guess in found if not is_guess] or [
+            kind for kind, _ in found[:1]
+        ]
+        with InField(" / ".join(dict.fromkeys(names))):
+            kind = reduce(common_type, kinds, pa.null())
+        for own, name in zip(fields, names, strict=True):
+            own[name] = own[name].with_type(kind) if name in own else pa.field(name, kind)
+    return [pa.struct(list(own.values())) for own in fields]
+
+
+def _key_arrays(rows: Any, by: Sequence[str]) -> list[Any]:
+    arrays = []
+    for name in by:
+        array = rows[name] if name in rows.schema.names else pa.nulls(len(rows))
+        with InField(name):
+            arrays.append(conform(array, _comparable(array.type)))
+    return arrays
+
+
+def _comparable(kind: Any) -> Any:
+    """The nearest type that the core reads."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _comparable(kind.storage_type)
+    if pa.types.is_floating(kind):
+        return pa.float64()
+    if pa.types.is_decimal(kind):
+        is_plain = kind.bit_width == 128 and 0 <= kind.scale <= 38
+        return kind if is_plain else pa.decimal128(38, max(0, min(kind.scale, 38)))
+    if pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if pa.types.is_nested(kind) or pa.types.is_interval(kind):
+        raise MisfitError(f"{kind!s:.60} cannot be a key: make its parts columns of their own")
+    return pa.date32() if pa.types.is_date(kind) else kind

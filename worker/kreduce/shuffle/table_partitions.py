@@ -1,0 +1,90 @@
+"""Writes rows by partition, through spills on the local disk if they do not fit in memory."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kreduce.shuffle.file import FileWriter, find_segment, view_blocks
+from kreduce.shuffle.spills import Spills
+from kreduce.shuffle.table_file import TableWriter
+from kreduce.shuffle.table_keys import keys_of
+
+_BLOCK = 8 << 20
+
+
+class _Ordered(NamedTuple):
+    columns: int  # an index into the file's list
+    batch: Any  # with its rows by partition
+    starts: list[int]  # of each partition's rows
+    row_size: float
+
+
+class Partitioner:
+    """A row's partition follows from its key's hash, or from the ranges that `bounds` begin."""
+
+    def __init__(
+        self,
+        writer: TableWriter,
+        by: Sequence[str],
+        bounds: list[bytes] | None,
+        memory: int,
+        spills: Spills,
+    ) -> None:
+        self._writer = writer
+        self._by = by
+        self._bounds = bounds
+        self._memory = memory
+        self._spills = spills
+        self._spilled: list[str] = []
+        self._held: list[_Ordered] = []
+        self._size = 0
+
+    def put(self, batch: Any) -> None:
+        """Raises MisfitError."""
+        partitions = self._writer.partitions
+        keys = keys_of(batch, self._by) if self._by else None
+        if keys is None or partitions == 1 or not len(batch):
+            self._writer.put(batch)
+            return
+        order, starts = keys.split(partitions, self._bounds)
+        indexes = pa.Array.from_buffers(pa.uint32(), len(batch), [None, pa.py_buffer(order)])
+        size, number = batch.nbytes, self._writer.note(batch)
+        ordered = pc.take(batch, indexes, boundscheck=False)
+        self._held.append(_Ordered(number, ordered, starts, size / len(batch)))
+        self._size += size + 40 * partitions
+        if self._size > self._memory:
+            with self._spills.writer(partitions) as spill:
+                self._drain(spill, [])
+            self._spilled.append(spill.path)
+
+    def finish(self) -> None:
+        if self._held or self._spilled:
+            self._drain(self._writer.file, self._spilled)
+            self._spills.remove(self._spilled)
+
+    def _drain(self, file: FileWriter, earlier: list[str]) -> None:
+        count = self._writer.partitions
+        for file.partition in range(count):
+            for path in earlier:
+                for block in view_blocks(find_segment(path, file.partition, count), _BLOCK):
+                    file.add(block)
+            for number, batch in self._batches_of(file.partition):
+                self._writer.write(file, number, batch)
+        self._held, self._size = [], 0
+
+    def _batches_of(self, partition: int) -> Iterator[tuple[int, Any]]:
+        for number, alike in groupby(self._held, itemgetter(0)):
+            pieces, size = [], 0.0
+            for _, batch, starts, row_size in alike:
+                if rows := starts[partition + 1] - starts[partition]:
+                    pieces.append(batch.slice(starts[partition], rows))
+                    size += rows * row_size
+                if size > _BLOCK:
+                    yield number, pa.concat_batches(pieces)
+                    pieces, size = [], 0
+            if pieces:
+                yield number, pa.concat_batches(pieces)

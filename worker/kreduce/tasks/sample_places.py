@@ -1,0 +1,72 @@
+"""A little of an input, or of the pairs of an earlier step, from places spread all over it."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from kreduce.formats.compression import compression_of
+from kreduce.formats.source import Batch, Piece
+from kreduce.formats.text import can_cut
+from kreduce.settings import is_remote
+from kreduce.shuffle.file import MIN_CHUNK, find_landmarks, find_segment, read_blocks
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.edges import Edges
+from kreduce.tasks.input_reading import InputReader, Skipper
+from kreduce.tasks.sampling import MAX_PLACES, spread
+
+_WINDOW = 16 << 10  # bytes read at each place, where a file can be entered anywhere
+_RECORDS = 50_000  # read in all from the heads of files that cannot
+
+
+def _places(partitions: int, remote: bool) -> int:
+    """Many for each partition, in case the input is sorted already. Fewer where reads are slow."""
+    return min(max(128, 16 * partitions) // (8 if remote else 1), MAX_PLACES)
+
+
+def input_heads(input: InputReader, partitions: int, skipper: Skipper | None) -> Iterator[Batch]:
+    options = input.reader.options
+    places = _places(partitions, any(map(is_remote, options.paths)))
+    cuttable = input.plan.format in ("lines", "blocks", "jsonl") and can_cut(options.encoding)
+    splits = spread(range(input.plan.splits), places)
+    for index in splits:
+        pieces = spread(input.split(index), places // len(splits))
+        size = sum(piece.end - piece.start for piece in pieces)
+        for piece in pieces:
+            if cuttable and not compression_of(piece.name):
+                share = places * (piece.end - piece.start) / (len(splits) * max(1, size))
+                for window in _windows(piece, max(1, round(share))):
+                    yield from input.read(window, skipper)
+            else:
+                records = _RECORDS // (len(splits) * len(pieces))
+                yield from _head(input.read(piece, skipper), records)
+
+
+def _windows(piece: Piece, count: int) -> list[Piece]:
+    stride = (piece.end - piece.start) // count
+    if stride <= _WINDOW:
+        return [piece]
+    starts = (piece.start + i * stride for i in range(count))
+    return [piece._replace(start=start, end=start + _WINDOW) for start in starts]
+
+
+def _head(batches: Iterator[Batch], records: int) -> Iterator[Batch]:
+    for batch in batches:
+        yield batch._replace(values=batch.values[:records])
+        # A record may be a block of lines or a table, which stands for many.
+        records -= sum(_weight(value) for value in batch.values)
+        if records <= 0:
+            return
+
+
+def _weight(record: Any) -> int:
+    if isinstance(record, str | bytes):
+        return 1 + len(record) // 256
+    return int(getattr(record, "num_rows", 1))
+
+
+def some_blocks(context: TaskContext, edges: Edges, partitions: int) -> Iterator[bytes]:
+    places = _places(partitions, is_remote(context.settings.scratch))
+    paths = spread(edges.paths(), places)
+    for path in paths:
+        for rest in spread(find_landmarks(find_segment(path)), places // len(paths)):
+            yield from islice(read_blocks(rest, 2 * MIN_CHUNK), 1)

@@ -1,0 +1,63 @@
+"""Looks into each of the files that a task reads, and reports all that are lost at once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from kreduce.settings import is_remote
+from kreduce.shuffle.errors import UnreadableError
+from kreduce.shuffle.file import Segment, find_segment, read_blocks, remote_readers
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.edges import Edges
+
+_LOOKUPS = 256  # at once, in remote storage
+_Found = TypeVar("_Found")
+
+
+def look_into_each(
+    context: TaskContext, edges: Edges, look: Callable[[str], _Found]
+) -> list[_Found]:
+    def attempt(path: str) -> _Found | UnreadableError:
+        try:
+            return look(path)
+        except UnreadableError as error:
+            return UnreadableError(path, error.problem)  # without the frames that it holds
+
+    apply = remote_readers().map if is_remote(context.settings.scratch) else map
+    paths, results, errors = edges.paths(), [], []
+    for start in range(0, len(paths), _LOOKUPS):
+        for found in apply(attempt, paths[start : start + _LOOKUPS]):
+            context.pulse.advance()
+            if isinstance(found, UnreadableError):
+                errors.append(found)
+            else:
+                results.append(found)
+    edges.report_lost(errors)
+    return results
+
+
+def find_segments(context: TaskContext, edges: Edges, partitions: int) -> list[Segment]:
+    """The task's own partition of each file, where that is not empty."""
+    index = context.task.id.index
+    found = look_into_each(context, edges, lambda path: find_segment(path, index, partitions))
+    return [segment for segment in found if segment.size]
+
+
+def check_all(context: TaskContext, edges: Edges, segments: list[Segment]) -> None:
+    """One bad file is seldom alone, and finding them one by one would cost an attempt each."""
+    errors = []
+    for segment in segments:
+        try:
+            for _ in read_blocks(segment, advance=context.pulse.advance):
+                pass
+        except UnreadableError as error:
+            errors.append(UnreadableError(segment.path, error.problem))
+    edges.report_lost(errors)
+
+
+def read_in_order(context: TaskContext, files: Iterable[tuple[str, str]]) -> Iterator[bytes]:
+    """The blocks of files of pairs with one partition, each given with the task that made it."""
+    for maker, path in files:
+        context.pulse.place = f"the pairs of {maker}"
+        segment = find_segment(path)
+        context.bytes_read += segment.size
+        yield from read_blocks(segment)

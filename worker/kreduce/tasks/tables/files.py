@@ -1,0 +1,98 @@
+"""The tables that earlier stages wrote, all with the same columns."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.tables import Columns, as_kind, common_columns
+from kreduce.formats.source import Batch, refuse
+from kreduce.formats.table_input import as_rows
+from kreduce.reasons import Reason, TaskError
+from kreduce.shuffle.file import Segment, find_landmarks, find_segment
+from kreduce.shuffle.table_file import read_batches, read_columns
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.edges import Edges
+from kreduce.tasks.sampling import SAMPLED_ROWS, spread, table_places
+from kreduce.tasks.segments import look_into_each
+
+_AHEAD = 8  # files whose reading has begun, in remote storage, if they are small
+_KEPT_STAGES = 8
+
+# All tasks of a stage read the same files, so a process looks into each only once.
+_known: dict[tuple[str, ...], tuple[dict[str, tuple[Columns, ...]], Columns]] = {}
+
+
+class TableFiles:
+    def __init__(self, context: TaskContext, edges: Edges, partitions: int = 1) -> None:
+        self._context = context
+        self._edges = edges
+        if (paths := tuple(edges.paths())) not in _known:
+            found = look_into_each(context, edges, partial(read_columns, partitions=partitions))
+            with _explained(context):
+                common = common_columns(each for own in found for each in own)
+            if len(_known) == _KEPT_STAGES:
+                del _known[next(iter(_known))]
+            _known[paths] = dict(zip(paths, found, strict=True)), common
+        self._own, self.columns = _known[paths]
+
+    def read(self, segments: Iterable[Segment], kind: Any = None) -> Iterator[Any]:
+        kind = self.columns.kind if kind is None else kind
+        begun: deque[tuple[int, Iterator[Any]]] = deque()
+        room = self._context.table_memory.batch
+        with self._edges.blaming_makers(), _explained(self._context):
+            for segment in segments:
+                batches = read_batches(
+                    segment, self._own[segment.path], self._context.pulse.advance
+                )
+                begun.append((segment.size, batches))
+                while len(begun) > _AHEAD or sum(size for size, _ in begun) > room:
+                    yield from (as_kind(batch, kind) for batch in begun.popleft()[1])
+            while begun:
+                yield from (as_kind(batch, kind) for batch in begun.popleft()[1])
+
+    def in_order(self, files: Iterable[tuple[str, str]]) -> Iterator[Batch]:
+        """The rows of files with one partition, each given with the task that made it."""
+        for maker, path in files:
+            self._context.pulse.place = f"the rows of {maker}"
+            with self._edges.blaming_makers():
+                segment, before = find_segment(path, 0, 2), 0
+            self._context.bytes_read += segment.size
+            for batch in self.read([segment]):
+                yield Batch(maker, [batch], partial(row_place, maker, before))
+                before += len(batch)
+
+    def heads(self, partitions: int) -> Iterator[Batch]:
+        """A few rows from each of some places, spread over files with one partition."""
+        places = table_places(partitions)
+        paths = spread(self._edges.paths(), places)
+        for path in paths:
+            with self._edges.blaming_makers():
+                landmarks = find_landmarks(find_segment(path, 0, 2))
+            for rest in spread(landmarks, places // len(paths)):
+                for batch in islice(self.read([rest]), 1):
+                    yield Batch(path, [batch.slice(0, SAMPLED_ROWS)], lambda _: "a sample")
+
+
+def as_pairs(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """For a plain Step, which reads each row as `None, dict`."""
+    return (rows._replace(key=None) for batch in batches for rows in as_rows(refuse, batch))
+
+
+def row_place(maker: str, before: int, row: int) -> str:
+    return f"{maker}, row {before + row + 1}"
+
+
+@contextmanager
+def _explained(context: TaskContext) -> Iterator[None]:
+    try:
+        yield
+    except MisfitError as error:
+        raise TaskError(
+            Reason.INVALID_JOB,
+            f"the tables that {context.step.described or 'the step'} reads do not agree ({error}):"
+            " cast that column to one type where it is made",
+        ) from None

@@ -1,0 +1,146 @@
+"""Where a task's tables go: to later steps, to a step's reducers, and to outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from kreduce.cautions import warn
+from kreduce.core import Sink, UnreadTagError
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.tables import Gatherer, copy_of, table_of
+from kreduce.plan.work import Destination, Outlet, Reduce
+from kreduce.program.job_errors import JobCode
+from kreduce.program.model import Step, invalid_job
+from kreduce.program.table_results import batches_of
+from kreduce.shuffle.file import FileWriter
+from kreduce.shuffle.table_file import TableWriter
+from kreduce.shuffle.table_keys import check_has_keys
+from kreduce.shuffle.table_partitions import Partitioner
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.outlets import count_sorts, open_sinks
+
+Put = Callable[[Any], None]
+
+
+class TableSink:
+    def __init__(self, step: Step, puts: dict[str | None, list[Put]]) -> None:
+        self._step = step
+        self._puts = puts
+
+    def put(self, tag: str | None, batch: Any) -> None:
+        """The batch's memory is job code's again when this returns."""
+        if tag not in self._puts and len(batch):
+            if tag is not None:
+                raise UnreadTagError(tag)
+            warn(
+                f"plain rows of {self._step.name}",
+                f"{self._step.described} gives tables with no tag, and they are dropped, since only"
+                " its tags are read: make the step itself a source too, or do not give them",
+            )
+        for put in self._puts.get(tag, ()):
+            put(batch)
+
+
+@contextmanager
+def open_table_outlets(
+    context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
+) -> Iterator[TableSink]:
+    """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
+    buffers = context.table_memory.buffers(reduces=isinstance(context.work, Reduce))
+    memory = buffers // max(1, count_sorts(context, outlets))
+
+    @contextmanager
+    def to_file(outlet: Outlet, file: FileWriter) -> Iterator[Put]:
+        writer = TableWriter(file)
+        with ExitStack() as stack:
+            put: Put = writer.put
+            if outlet.to is Destination.SHUFFLE:
+                put = stack.enter_context(_shuffle(context, outlet, writer, bounds, memory))
+            yield stack.enter_context(_gathering(put, context.table_memory.batch // 4))
+        writer.finish()
+
+    @contextmanager
+    def to_output(sink: Sink) -> Iterator[Put]:
+        yield lambda batch: sink.extend([(None, batch)])
+
+    with open_sinks(context, outlets, lambda: memory, to_file, to_output) as puts:
+        yield TableSink(context.step, puts)
+
+
+@contextmanager
+def _gathering(put: Put, size: int) -> Iterator[Put]:
+    gatherer = Gatherer(put, size)
+    yield gatherer.put
+    gatherer.flush()
+
+
+@contextmanager
+def _shuffle(
+    context: TaskContext,
+    outlet: Outlet,
+    writer: TableWriter,
+    bounds: list[bytes] | None,
+    memory: int,
+) -> Iterator[Put]:
+    reader = context.program.steps[outlet.target]
+    assert reader.by is not None
+    by, is_own = reader.by[outlet.source], reader is context.step
+    # Rows of JSON, and of pairs, may lack a column that later ones have. The reducers check those.
+    may_lack_keys = is_own and not reader.mappers[outlet.source]
+    memory //= 2 if reader.combiner else 1
+    partitioner = Partitioner(writer, by, bounds if is_own else None, memory, context.spills)
+
+    def put(batch: Any) -> None:
+        try:
+            if len(batch) and not may_lack_keys:
+                check_has_keys(batch.schema.names, by)
+            partitioner.put(batch)
+        except MisfitError as error:
+            problem = error if error.path else error.problem
+            raise invalid_job(f"{reader.described or 'the step'}: {problem}") from None
+
+    if reader.combiner:
+        combining = _Combining(context, reader, put, min(memory, context.table_memory.call))
+        yield combining.put
+        combining.flush()
+    else:
+        yield put
+    partitioner.finish()
+
+
+class _Combining:
+    def __init__(self, context: TaskContext, step: Step, emit: Put, memory: int) -> None:
+        self._context = context
+        self._step = step
+        self._emit = emit
+        self._memory = memory
+        self._held: list[Any] = []
+        self._size = 0
+
+    def put(self, batch: Any) -> None:
+        if not len(batch):
+            self._emit(batch)
+            return
+        self._held.append(copy_of(batch))
+        self._size += batch.nbytes
+        if self._size > self._memory:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held, self._size = self._held, [], 0
+        if not held:
+            return
+        assert self._step.combiner
+        size = self._context.table_memory.batch
+        with JobCode("the combiner", str), _gathering(self._emit, size // 4) as emit:
+            table = table_of(held)
+            held.clear()
+            for tag, batch in batches_of(self._step.combiner(table), size):
+                if tag is not None or set(batch.schema.names) != set(table.schema.names):
+                    raise invalid_job(
+                        f"{self._step.described}: a combiner may run any number of times, so it"
+                        f" must give the columns that it gets, with no tag: it got"
+                        f" {table.schema.names} and gave {batch.schema.names}"
+                    )
+                emit(batch)
+        self._context.pulse.advance()

@@ -1,0 +1,72 @@
+"""The reduce task of a TableStep: calls the reducer on as many keys at once as fit in memory."""
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from kreduce.formats.columns.misfit import MisfitError
+from kreduce.formats.columns.tables import table_of
+from kreduce.formats.writing import table_rows
+from kreduce.plan.work import Reduce
+from kreduce.program.model import Step, invalid_job
+from kreduce.quantity import show_size
+from kreduce.reasons import Reason, TaskError
+from kreduce.shuffle.table_groups import Grouping, KeyTooLargeError, Rows
+from kreduce.shuffle.table_keys import in_key_order, with_common_keys
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.segments import find_segments
+from kreduce.tasks.tables.calls import call, find_columns
+from kreduce.tasks.tables.files import TableFiles
+from kreduce.tasks.tables.outlets import open_table_outlets
+
+
+def run_reduce(context: TaskContext, work: Reduce) -> None:
+    step, memory, index = context.step, context.table_memory, context.task.id.index
+    context.pulse.place = place = f"partition {index}"
+    sources, has_rows = _sources(context, work), False
+    grouping = Grouping(memory.call, memory.one_key if step.reducer else None, context.spills)
+    # Rows that are only partitioned need not meet, so they pass as those of one key do.
+    is_one_key = not (sources[0].by and (step.reducer or step.total_order))
+    with open_table_outlets(context, work.outlets) as sink:
+        try:
+            for tables in grouping.tables(sources, is_one_key):
+                for at, source in enumerate(sources if step.total_order else ()):
+                    tables[at] = in_key_order(tables[at], source.by)
+                has_rows = True
+                call(context, "the reducer", step.reducer, tables, partial(str, place), sink.put)
+        except KeyTooLargeError as error:
+            raise _too_large(step, error.key, memory.one_key) from None
+        if index == 0 and not has_rows:
+            find_columns(context, step.reducer, [table_of([], s.kind) for s in sources], sink.put)
+
+
+def _sources(context: TaskContext, work: Reduce) -> list[Rows]:
+    step = context.step
+    assert step.by is not None
+    # With no reducer to keep them apart, the sources are one.
+    feeds = work.sources if step.reducer else [list(chain(*work.sources))]
+    all_edges, by = [context.edges(each) for each in feeds], step.by[: len(feeds)]
+    all_files = [TableFiles(context, edges, work.partitions) for edges in all_edges]
+    try:
+        kinds = with_common_keys([files.columns for files in all_files], by)
+    except MisfitError as error:
+        way_out = ": such keys never match, so cast them to one type in a mapper or with `schema`"
+        problem = f"{error}{way_out}" if error.path else error.problem
+        raise invalid_job(f"{step.described or 'the step'}: {problem}") from None
+    sources = []
+    for edges, files, kind, names in zip(all_edges, all_files, kinds, by, strict=True):
+        segments = find_segments(context, edges, work.partitions + 1)
+        context.bytes_read += sum(segment.size for segment in segments)
+        sources.append(Rows(partial(files.read, segments, kind), kind, names))
+    return sources
+
+
+def _too_large(step: Step, key: Any, most: int) -> TaskError:
+    named = ", ".join(f"{name}={value!r:.60}" for name, value in table_rows(key)[0].items())
+    return TaskError(
+        Reason.LIMIT_EXCEEDED,
+        f"{step.described or 'the step'}: the rows {f'with {named}' if named else 'of its one key'}"
+        f" take more than the {show_size(most)} that one call of its reducer may get. For a join"
+        " with a small table, give that as `side` and join in the mapper; else add a combiner, use"
+        " a plain Step, whose values stream, or raise the memory limit (--memory)",
+    )

@@ -1,0 +1,91 @@
+"""Runs a job in this process, on records in memory: for unit tests and debuggers."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from kreduce import task_state
+from kreduce.program.from_module import program_of
+from kreduce.program.loading import load_module
+from kreduce.testing.pairs import WHOLE_TABLE, Pair
+from kreduce.testing.steps import Run
+
+__all__ = ["Output", "Outputs", "run"]
+
+
+class Output(list[Pair]):
+    """An output's pairs, in the order of a job with one reducer. A row is `(None, dict)`."""
+
+    counters: dict[str, float]
+    """The totals of all steps."""
+
+    _stored: list[Pair] | None = None  # with the tables of a TableStep still whole
+
+    @property
+    def table(self) -> Any:
+        """The same as a pyarrow.Table."""
+        from kreduce.testing.tables import as_table
+
+        return as_table(self if self._stored is None else self._stored)
+
+
+class Outputs(dict[str, Output]):
+    """Each named output, by its name."""
+
+    counters: dict[str, float]
+    """The totals of all steps."""
+
+
+def run(
+    job: ModuleType | str | os.PathLike[str],
+    records: Iterable[Any] | Mapping[str, Iterable[Any]],
+    params: Mapping[str, str] | None = None,
+) -> Any:
+    """Runs a module, a .py file or an app. What job code raises is raised here, unchanged.
+
+    A record is a `(key, value)` tuple. Anything else is a value, and gets the key "input".
+    In place of a list of rows, each a dict, an input may be a table such as pyarrow's or pandas'.
+    A job with named inputs takes a dict of records by name, in which "" is the input with none.
+    Returns an Output or, for a job with named outputs, Outputs.
+    """
+    task_state.params.clear()
+    task_state.params.update(params or {})
+    program = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job)))
+    by_name = isinstance(records, Mapping) and not program.is_chain
+    named: Any = records if by_name else {"": records}
+    job_run = Run(program, {name: _as_pairs(each) for name, each in named.items()})
+    outputs = Outputs()
+    outputs.counters = dict(job_run.totals)
+    for each in program.outputs:
+        output = outputs[each.name] = Output(job_run.as_pairs(each.source))
+        output.counters = outputs.counters
+        if each.source.has_tables:
+            output._stored = job_run.stored[each.source]
+    return outputs.get("", outputs)
+
+
+def _as_pairs(records: Iterable[Any]) -> list[Pair]:
+    if isinstance(records, str | bytes | os.PathLike):
+        raise TypeError(
+            "records is a list of records, not a path or a text: "
+            "for a file, pass Path(name).read_text().splitlines()"
+        )
+    if hasattr(records, "__arrow_c_stream__"):
+        return [(WHOLE_TABLE, records)]
+    return [record if isinstance(record, tuple) else ("input", record) for record in records]
+
+
+def _load(job: str) -> ModuleType:
+    if job.endswith(".py"):
+        path = Path(job).resolve()
+        if str(path.parent) not in sys.path:
+            sys.path.insert(0, str(path.parent))
+        return load_module(None, path.read_text("utf-8"), str(path))
+    known = set(sys.modules)
+    module = load_module(job, None, None)
+    # Module level may read the parameters, and these are new.
+    return importlib.reload(module) if module.__name__ in known else module
