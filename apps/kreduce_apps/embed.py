@@ -1,0 +1,52 @@
+"""Adds the column `vector` to a table of texts, with a sentence model in ONNX form.
+
+It needs the packages onnxruntime and tokenizers. Parameters: `model`, a folder with tokenizer.json
+and onnx/model.onnx; `column` (text); `tokens` (256), after which a text is cut. A vector is the
+mean over the text's tokens, at length 1. It is null for a row with no text.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import kreduce
+from kreduce import Output, TableStep
+
+COLUMN = kreduce.params.get("column", "text")
+TOKENS = int(kreduce.params.get("tokens", "256"))
+
+
+@cache
+def load(folder: str) -> tuple[Any, Any]:
+    """Once in each process, and only in those that call the mapper."""
+    import onnxruntime
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+    tokenizer.truncation, tokenizer.padding = tokenizers.Truncation(TOKENS), tokenizers.Padding()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0"))  # the task's share
+    return tokenizer.compile(), onnxruntime.InferenceSession(f"{folder}/onnx/model.onnx", options)
+
+
+def embed(table: pa.Table) -> pa.Table:
+    tokenizer, model = load(kreduce.params["model"])
+    texts = table[COLUMN].cast(pa.string()).combine_chunks()
+    # A batch of one empty text stands in for none, since only a run shows the vectors' width.
+    encoded = tokenizer.encode_batch(pc.fill_null(texts, "").to_pylist() or [""])
+    mask = np.array([each.attention_mask for each in encoded])
+    kreduce.count("texts at the token limit", int((mask.sum(axis=1) == TOKENS).sum()))
+    ids = np.array([each.ids for each in encoded])
+    given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    tokens = model.run(None, {each.name: given[each.name] for each in model.get_inputs()})[0]
+    sums = (tokens * mask[..., None].astype(np.float32)).sum(axis=1)[: len(table)]
+    units = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+    vectors = pa.FixedSizeListArray.from_arrays(units.ravel(), units.shape[1], mask=texts.is_null())
+    return table.append_column("vector", vectors)
+
+
+outputs = [Output(TableStep(embed, batch_rows=32))]
