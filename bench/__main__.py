@@ -26,8 +26,8 @@ def parse() -> argparse.Namespace:
     add(
         "--cutoff",
         type=float,
-        help="stop a peer at this multiple of kreduce's time; 0: never (default: 5 at full scale,"
-        " and 0 below it)",
+        help="stop a slow peer at this multiple of kreduce's time; 0: never (default: 3.1 at full"
+        " scale, and 0 below it)",
     )
     add("--peers", type=lambda text: text.split(","), default=[], help="only these: floor,duckdb")
     add("--again", action="store_true", help="drop the saved runs of these measures first")
@@ -42,7 +42,7 @@ def parse() -> argparse.Namespace:
     args.names = args.names or list(measures.LOCAL)
     args.results = args.results or DATA / f"results-x{args.scale:g}.json"
     if args.cutoff is None:
-        args.cutoff = 5 if args.scale >= 1 else 0
+        args.cutoff = 3.1 if args.scale >= 1 else 0
     return args
 
 
@@ -71,7 +71,7 @@ def measure(args: argparse.Namespace) -> Results:
 def tell(run: Run) -> None:
     reading = run.reading
     print(
-        f"{run.measure:14} {run.round} {run.entrant:10} {reading.seconds:7.2f} s"
+        f"{run.measure:14} {run.round} {run.entrant:13} {reading.work:7.2f} s"
         f" {reading.cpu:7.2f} s CPU {reading.peak >> 20:5} MiB  {run.outcome}"
         f" {run.problem or run.digest}",
         file=sys.stderr,

@@ -1,9 +1,9 @@
 """Draws the race as SVG: a panel of bars for each job."""
 
-from bench.measures import RACES
+from bench.measures import RACES, TABLE_RACES
 from bench.results import Results
 
-PANEL, LABELS, BARS, ROW = 420, 90, 250, 20
+PANEL, LABELS, BARS, ROW = 420, 100, 240, 20
 STYLE = """
 text { font: 12px system-ui, sans-serif; fill: #1f2933 }
 .title { font-weight: 600; font-size: 14px } .name { text-anchor: end }
@@ -14,7 +14,7 @@ text { font: 12px system-ui, sans-serif; fill: #1f2933 }
 
 
 def draw(results: Results) -> str:
-    jobs = [job for job in RACES if results.median(job, "kreduce")]
+    jobs = [job for job in (*TABLE_RACES, *RACES) if results.median(job, "kreduce")]
     panels = [_panel(results, job) for job in jobs]
     pitch = ROW * (max(map(len, panels), default=0) + 1)
     width, height = 2 * PANEL, pitch * ((len(jobs) + 1) // 2)
@@ -37,7 +37,7 @@ def _panel(results: Results, job: str) -> list[str]:
     bars = []
     for name in dict.fromkeys(run.entrant for run in results.runs if run.measure == job):
         if seconds := results.median(job, name):
-            look = name if name in ("kreduce", "floor") else "peer"
+            look = family if (family := name.partition("_")[0]) in ("kreduce", "floor") else "peer"
             bars.append((seconds, name, look, f"{seconds:.1f} s"))
         else:
             bars.append((cutoff, name, "stopped", f"over {results.cutoff:g}x"))

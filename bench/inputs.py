@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
@@ -111,14 +112,20 @@ def tasks(count: float) -> Iterator[bytes]:
 
 
 def folder(make: Callable[[float], Iterator[bytes]], scale: float) -> Path:
-    """The folder of an input, which is either whole or missing."""
     target = DATA / (make.__name__ + ("" if scale == 1 else f"-x{scale:g}"))
     if not target.exists():
-        DATA.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=DATA) as draft:
-            files = Path(draft, "files")
-            files.mkdir()
+        with whole_or_missing(target) as files:
             for n, content in enumerate(make(scale)):
                 (files / f"{n:02}.txt").write_bytes(content)
-            files.rename(target)
     return target
+
+
+@contextmanager
+def whole_or_missing(target: Path) -> Iterator[Path]:
+    """A folder to fill, which then becomes `target`."""
+    DATA.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=DATA) as draft:
+        files = Path(draft, "files")
+        files.mkdir()
+        yield files
+        files.rename(target)

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 JOBS = ROOT / "bench" / "jobs"
 KREDUCE = Path(sys.executable).with_name("kreduce")
 PEERS = Path(os.environ.get("KREDUCE_BENCH_PEERS") or CACHE / "peers").absolute()
-PEER_PACKAGES = ["pyspark", "dask", "ray", "mrjob", "duckdb"]
+PEER_PACKAGES = ["pyspark", "dask", "ray", "mrjob", "duckdb", "polars", "daft", "tpchgen-cli"]
 
 
 def run_isolated(command: list[str | Path], work: Path, limit: float) -> Reading:
@@ -30,6 +30,9 @@ def run_isolated(command: list[str | Path], work: Path, limit: float) -> Reading
         "PYSPARK_PYTHON": str(PEERS / "bin" / "python"),
         "SPARK_LOCAL_DIRS": str(work),
         "SPARK_LOCAL_IP": "127.0.0.1",
+        "DO_NOT_TRACK": "1",  # for Daft
+        "DAFT_ANALYTICS_ENABLED": "0",
+        "DAFT_PROGRESS_BAR": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes Ray use loopback
     }

@@ -9,13 +9,19 @@ from typing import NamedTuple
 
 from bench import cluster, inputs
 from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
-from bench.outputs import digest, read_lines
+from bench.outputs import digest, digest_of_lines, digest_of_query, digest_of_rows, read_lines
+from bench.peers.tpch import SQL, TABLES
 from bench.results import Reading
+from bench.tpch_inputs import FACTOR, tpch, tpch_for_pandas
 
 RACES = ["words", "median", "sort", "clicks", "books"]
 RIVALS = ["spark_rdd", "spark_sql", "dask_bag", "dask_frame", "ray_data", "mrjob"]
-MEMORY = ["memory-sort", "memory-keys", "memory-values"]
-MEMORY_LIMIT = "256Mi"
+MEMORY = {
+    **dict.fromkeys(["memory-sort", "memory-keys", "memory-values"], "256Mi"),
+    **dict.fromkeys(["memory-join", "memory-by_date"], "512Mi"),
+}
+TABLE_RACES = list(TABLES)
+TABLE_RIVALS = ["spark_sql", "dask_frame", "ray_data"]
 # A bag cannot sort, and a data frame gains nothing on lines of words.
 UNFIT = {("dask_bag", "sort"), ("dask_frame", "words"), ("dask_frame", "books")}
 
@@ -26,17 +32,18 @@ class Entrant(NamedTuple):
     writes: bool = True
     expected: str = ""  # its output's digest, if not simply that of the first entrant's
     is_peer: bool = False
+    is_cut: bool = False  # whether it is stopped at a multiple of the first entrant's time
 
 
 class Measure(NamedTuple):
     entrants: list[Entrant]
-    ordered: bool = False
-    cut: bool = False  # whether peers are stopped at a multiple of the first entrant's time
+    digest: Callable[[Path], str] = digest_of_lines
     rounds: Callable[[int], int] = lambda asked: asked
 
 
 def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
-    command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", source, "-o", "out", *flags]
+    paths = [f"--input={table}={source / table}" for table in TABLES.get(job, ())] or [str(source)]
+    command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", *paths, "-o", "out", *flags]
     return Entrant(name, partial(run_isolated, command))
 
 
@@ -46,12 +53,12 @@ def _peer(peer: str, job: str, source: Path) -> Entrant:
         command: list[str | Path] = [python, "-m", "bench.peers", peer, job, source, work / "out"]
         return run_isolated(command, work, limit)
 
-    return Entrant(peer, run, writes=peer != "floor", is_peer=True)
+    return Entrant(peer, run, writes=peer != "floor", is_peer=True, is_cut=peer in RIVALS)
 
 
 def _warm(source: Path) -> Path:
     """Puts an input in the page cache, so that the first entrant is not the one to read it."""
-    for path in source.iterdir():
+    for path in source.rglob("*.*"):
         path.read_bytes()
     return source
 
@@ -64,7 +71,26 @@ def _race(job: str, scale: float) -> Measure:
     source = _warm(inputs.folder(getattr(inputs, job), scale))
     peers = ["floor", *["gnu_sort"] * (job == "sort"), "duckdb", "script", *RIVALS]
     entrants = [_peer(peer, job, source) for peer in peers if (peer, job) not in UNFIT]
-    return Measure([_kreduce(job, source), *entrants], ordered=job == "sort", cut=True)
+    if job == "clicks":
+        header = "--header=page,country,ms,size"
+        entrants.insert(0, _kreduce("clicks_table", source, header, name="kreduce_table"))
+    return Measure([_kreduce(job, source), *entrants], _digest_for(job))
+
+
+def _table_race(job: str, scale: float) -> Measure:
+    source, floats = _warm(tpch(FACTOR * scale)), _warm(tpch_for_pandas(FACTOR * scale))
+    entrants = [_peer(peer, job, source) for peer in ("duckdb", "polars")]
+    entrants += [_peer("daft", job, source)._replace(is_cut=True), _peer("spark_sql", job, source)]
+    entrants += [_peer(peer, job, floats) for peer in ("dask_frame", "ray_data")]
+    return Measure([_kreduce(job, source), *entrants], _digest_for(job))
+
+
+def _digest_for(job: str) -> Callable[[Path], str]:
+    if job not in TABLES:
+        return partial(digest_of_lines, ordered=job == "sort")
+    if job == "q1":  # its sums are too large for a float to hold four decimals
+        return partial(digest_of_rows, number="float")
+    return partial(digest_of_rows, ordered_by="l_shipdate" if job == "by_date" else "")
 
 
 def _scaling(scale: float) -> Measure:
@@ -114,13 +140,18 @@ def _right_answer(kind: str, source: Path) -> str:
 
 
 def _memory(kind: str, scale: float) -> Measure:
-    entrants = []
+    entrants, limit = [], f"--memory={MEMORY[f'memory-{kind}']}"
     for name, times in {"tenth": 1, "whole": 10}.items():
-        source = inputs.folder(getattr(inputs, kind), scale * times)
-        job = "sort" if kind == "sort" else "totals"
-        entrant = _kreduce(job, source, f"--memory={MEMORY_LIMIT}", name=name)
-        entrants.append(entrant._replace(expected=_right_answer(kind, source)))
-    return Measure(entrants, ordered=kind == "sort", rounds=lambda asked: 1)
+        if kind in TABLES:
+            source = _warm(tpch(FACTOR * scale * times / 10))
+            entrant = _kreduce(kind, source, limit, name=name)
+            expected = digest_of_query(SQL[kind], {table: source / table for table in TABLES[kind]})
+        else:
+            source = inputs.folder(getattr(inputs, kind), scale * times)
+            entrant = _kreduce("sort" if kind == "sort" else "totals", source, limit, name=name)
+            expected = _right_answer(kind, source)
+        entrants.append(entrant._replace(expected=expected))
+    return Measure(entrants, _digest_for(kind), rounds=lambda asked: 1)
 
 
 def _unchanged_mrjob(scale: float) -> Measure:
@@ -131,6 +162,7 @@ def _unchanged_mrjob(scale: float) -> Measure:
 
 LOCAL: dict[str, Callable[[float], Measure]] = {
     **{job: partial(_race, job) for job in RACES},
+    **{job: partial(_table_race, job) for job in TABLE_RACES},
     "scaling": _scaling,
     "startup": _startup,
     "tasks": _tasks,
@@ -154,7 +186,9 @@ def _on_cluster(name: str, scale: float) -> tuple[Path, Measure]:
         return source, Measure([_kreduce("words", source), pods("words", **shape)])
     source = inputs.folder(inputs.values, 10 * scale)
     # With one attempt, a task that is killed for its memory fails the job.
-    entrant = pods("totals", resources={"limits": {"memory": MEMORY_LIMIT}}, maxAttempts=1, **shape)
+    entrant = pods(
+        "totals", resources={"limits": {"memory": MEMORY["memory-values"]}}, maxAttempts=1, **shape
+    )
     entrant = entrant._replace(expected=_right_answer("values", source))
     return source, Measure([entrant], rounds=lambda asked: 1)
 

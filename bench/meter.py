@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 import psutil
 
+from bench.peers.startup import MARKS, seconds_of_work
+
 SAMPLE_SECONDS = 0.1
 SAMPLING_SHARE = 0.02  # of one core: a large tree is slow to read, so it is read less often
 
@@ -67,17 +69,25 @@ def _size(pid: int, file: str, label: str) -> int:
     return int(words[words.index(label) + 1]) << 10
 
 
+def _stop_at(
+    limit: float, start: float, child: subprocess.Popen[bytes], over: threading.Event
+) -> None:
+    while (left := limit - seconds_of_work(start)) > 0:
+        if over.wait(left):
+            return
+    child.kill()
+
+
 def main(limit: float, command: list[str]) -> None:
     tree, over = Tree(), threading.Event()
     watcher = threading.Thread(target=tree.watch, args=[over])
     watcher.start()
-    start = time.perf_counter()
+    start = time.monotonic()
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as child:
-        alarm = threading.Timer(limit, child.kill)  # a wait with a timeout would poll
-        alarm.start()
+        # In a thread, since a wait with a timeout would poll.
+        threading.Thread(target=_stop_at, args=[limit, start, child, over]).start()
         child.wait()
-    seconds = time.perf_counter() - start
-    alarm.cancel()
+    work, seconds = seconds_of_work(start), time.monotonic() - start
     over.set()
     watcher.join()
     while left := psutil.Process().children(True):
@@ -90,6 +100,7 @@ def main(limit: float, command: list[str]) -> None:
     reading = {
         "status": child.returncode,
         "seconds": seconds,
+        "startup": seconds - work if MARKS.exists() else 0,
         "cpu": max(waited, sum(process.cpu for process in tree.seen.values())),
         "peak": tree.peak,
         "worker_peaks": tree.worker_peaks(),

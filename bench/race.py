@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.launch import peer_versions
 from bench.measures import Entrant, Measure
-from bench.outputs import OrderError, digest, in_order, read_lines
+from bench.outputs import OutputError
 from bench.results import Results, Run, current_commit
 
 LONGEST_SECONDS = 1200.0
@@ -31,7 +31,7 @@ def race(
             limit = None
             if entrant.is_peer:
                 results.versions = peer_versions()
-                if measure.cut and results.cutoff:
+                if entrant.is_cut and results.cutoff:
                     limit = results.cutoff * pace[:round][-1].reading.seconds
             expected = entrant.expected or (pace[0].digest if pace else "")
             results.runs.append(_run(name, round, measure, entrant, limit, expected))
@@ -46,21 +46,18 @@ def _run(
         os.sync()  # so that nobody's fsync pays for what an earlier run wrote
         reading = entrant.run(work, limit or LONGEST_SECONDS)
         run = Run(name, entrant.name, round, reading, "finished", commit=current_commit())
-        if reading.status and limit and reading.seconds >= limit:
+        if reading.status and limit and reading.work >= limit:
             run.outcome = "stopped"
         elif reading.status:
             log = (work / "log").read_text(errors="replace")
             run.problem = f"exit status {reading.status}: {log[-1500:]}"
         elif entrant.writes:
-            lines = read_lines(work / "out")
             try:
-                run.digest = digest(in_order(lines) if measure.ordered else lines)
-            except OrderError as error:
+                run.digest = measure.digest(work / "out")
+            except OutputError as error:
                 run.problem = str(error)
-            if run.digest == digest([]):
-                run.problem = "the output is empty"
-            elif run.digest and expected not in ("", run.digest):
-                run.problem = f"the output differs: lines and sum {run.digest}, not {expected}"
+            if run.digest and expected not in ("", run.digest):
+                run.problem = f"the output differs: count and sum {run.digest}, not {expected}"
     if run.problem:
         run.outcome = "failed"
     return run

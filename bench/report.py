@@ -1,11 +1,12 @@
 """Turns results into the Markdown tables of docs/performance.md."""
 
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 
 from bench.chart import draw
 from bench.launch import ROOT
-from bench.measures import RACES
+from bench.measures import RACES, TABLE_RACES
 from bench.results import Results
 from bench.targets import targets
 
@@ -17,8 +18,8 @@ def sections(results: Results) -> dict[str, str]:
     return {
         "machine": f"Measured on {results.machine}." + f" Peers: {versions}." * bool(versions),
         "targets": _table(["measure", "target", "measured", "holds"], rows),
-        "times": _by_job(results, "seconds"),
-        "resources": _by_job(results, "resources"),
+        "tables": _by_job(results, TABLE_RACES),
+        "pairs": _by_job(results, RACES),
     }
 
 
@@ -40,22 +41,20 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(lines) if lines[2:] else ""
 
 
-def _by_job(results: Results, kind: str) -> str:
-    jobs = [job for job in RACES if results.of(job, "kreduce")]
+def _by_job(results: Results, races: list[str]) -> str:
+    jobs = [job for job in races if results.of(job, "kreduce")]
     entrants = dict.fromkeys(run.entrant for run in results.runs if run.measure in jobs)
-    rows = [[f"`{name}`", *(_cell(results, job, name, kind) for job in jobs)] for name in entrants]
+    rows = [[f"`{name}`", *(_cell(results, job, name) for job in jobs)] for name in entrants]
     return _table(["", *(f"`{job}`" for job in jobs)], rows)
 
 
-def _cell(results: Results, job: str, entrant: str, kind: str) -> str:
-    outcomes = [run.outcome for run in results.of(job, entrant)]
-    seconds, ours = results.median(job, entrant), results.median(job, "kreduce")
-    if "failed" in outcomes:
-        return "failed"
+def _cell(results: Results, job: str, entrant: str) -> str:
+    runs, seconds = results.of(job, entrant), results.median(job, entrant)
+    if not runs or any(run.outcome == "failed" for run in runs):
+        return "failed" if runs else ""
+    startup = statistics.median(run.reading.startup for run in runs)
     if not seconds:
-        return f"over {results.cutoff:g}x" if outcomes and kind == "seconds" else ""
-    if kind == "resources":
-        cpu, peak = (results.median(job, entrant, field) or 0 for field in ("cpu", "peak"))
-        return f"{cpu:.1f} s, {peak / 2**20:,.0f} MiB"
-    ratio = f" ({seconds / ours:.1f}x)" if ours and entrant != "kreduce" else ""
-    return f"{seconds:.1f} s{ratio}"
+        return f"over {results.cutoff:g}x" + f", and {startup:.0f} s to start" * bool(startup)
+    whole = f" ({results.median(job, entrant, 'seconds'):.1f} s with start-up)" * bool(startup)
+    peak = results.median(job, entrant, "peak") or 0
+    return f"{seconds:.1f} s{whole}, {peak / 2**20:,.0f} MiB"

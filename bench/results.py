@@ -18,6 +18,11 @@ class Reading(Struct, omit_defaults=True):
     cpu: float = 0
     peak: int = 0
     worker_peaks: list[int] = []
+    startup: float = 0  # the part of `seconds` in which Spark or Ray started and ended
+
+    @property
+    def work(self) -> float:
+        return self.seconds - self.startup
 
 
 class Run(Struct, omit_defaults=True):
@@ -42,7 +47,7 @@ class Results(Struct):
     def of(self, measure: str, entrant: str) -> list[Run]:
         return [run for run in self.runs if (run.measure, run.entrant) == (measure, entrant)]
 
-    def median(self, measure: str, entrant: str, field: str = "seconds") -> float | None:
+    def median(self, measure: str, entrant: str, field: str = "work") -> float | None:
         """None if a run failed, or half were stopped. Stopped runs count with the time they got."""
         runs = self.of(measure, entrant)
         outcomes = [run.outcome for run in runs]

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bench.measures import MEMORY, MEMORY_LIMIT, RACES, RIVALS, UNFIT, task_counts
+from bench.measures import MEMORY, RACES, RIVALS, TABLE_RACES, TABLE_RIVALS, UNFIT, task_counts
 from bench.results import Results
 from kreduce.quantity import parse_size
 
+# At most so many times as long as the faster of DuckDB and Polars.
+TABLE_TARGETS = {"join": 1.5, "by_date": 1.5, "by_part": 2, "q1": 2.5, "q3": 2.5}
 FLAT = 1.2  # a cost that grows less than this, for ten times the tasks, is called flat
 
 
@@ -20,9 +22,11 @@ class Target(NamedTuple):
 def targets(results: Results) -> Iterator[Target]:
     """Those whose runs are in `results`."""
     time = results.median
+    yield from _tables(results)
     for name, entrant, base, most, what in [
-        ("words", "kreduce", "floor", 2.5, "`words`, against the floor"),
-        ("median", "kreduce", "floor", 2, "`median`, against the floor"),
+        ("words", "kreduce", "floor", 1.8, "`words`, against the floor"),
+        ("median", "kreduce", "floor", 1.8, "`median`, against the floor"),
+        ("clicks", "kreduce_table", "dask_frame", 1, "`clicks` as a `TableStep`, against Dask"),
         ("sort", "kreduce", "gnu_sort", 1.5, "`sort`, against GNU sort"),
         ("startup", "kreduce", "python", 1.5, "One small file, against importing grpc twice"),
         ("backups", "slowed", "clean", 1.5, "One worker of four ten times slower, against none"),
@@ -38,27 +42,47 @@ def targets(results: Results) -> Iterator[Target]:
         if (ours := time(name, entrant)) and (theirs := time(name, base)):
             measured = f"{theirs / ours:.2f}x ({ours:.2f} s, {theirs:.2f} s)"
             yield Target(what, f"at least {least}x as fast", measured, theirs >= least * ours)
-    yield from _against_rivals(results)
+    for job in RACES:
+        rivals = [rival for rival in RIVALS if (rival, job) not in UNFIT]
+        yield from _faster_than(
+            results, job, rivals, 3, "the fastest of Spark, Dask, Ray and mrjob"
+        )
     yield from _tasks(results)
     yield from _memory(results)
     yield from _cluster(results)
 
 
-def _against_rivals(results: Results) -> Iterator[Target]:
-    for job in RACES:
-        ours = results.median(job, "kreduce")
-        raced = {rival: results.of(job, rival) for rival in RIVALS if (rival, job) not in UNFIT}
-        failed = any(run.outcome == "failed" for runs in raced.values() for run in runs)
-        if not ours or failed or not all(raced.values()):
-            continue  # the fastest is not known
-        times = [(seconds, rival) for rival in raced if (seconds := results.median(job, rival))]
-        if times:
-            ratio = min(times)[0] / ours
-            measured = f"{ratio:.2f}x (`{min(times)[1]}`)"
-        else:
-            ratio, measured = results.cutoff, f"over {results.cutoff:g}x"
-        what = f"`{job}`, against the fastest of Spark, Dask, Ray and mrjob"
-        yield Target(what, "at least 3x as fast", measured, ratio >= 3)
+def _tables(results: Results) -> Iterator[Target]:
+    for job in TABLE_RACES:
+        ours, most = results.median(job, "kreduce"), TABLE_TARGETS[job]
+        times = [
+            (time, peer) for peer in ("duckdb", "polars") if (time := results.median(job, peer))
+        ]
+        if ours and times:
+            best, peer = min(times)
+            what = f"`{job}`, against the faster of DuckDB and Polars"
+            measured = f"{ours / best:.2f}x (`{peer}`)"
+            yield Target(what, f"at most {most}x the time", measured, ours <= most * best)
+        yield from _faster_than(results, job, ["daft"], 1, "Daft")
+        yield from _faster_than(results, job, TABLE_RIVALS, 3, "the fastest of Spark, Dask and Ray")
+
+
+def _faster_than(
+    results: Results, job: str, rivals: list[str], least: float, named: str
+) -> Iterator[Target]:
+    ours = results.median(job, "kreduce")
+    raced = [results.of(job, rival) for rival in rivals]
+    if not ours or not all(raced) or any(run.outcome == "failed" for runs in raced for run in runs):
+        return  # the fastest is not known
+    times = [(seconds, rival) for rival in rivals if (seconds := results.median(job, rival))]
+    if times:
+        ratio = min(times)[0] / ours
+        measured = f"{ratio:.2f}x (`{min(times)[1]}`)"
+    else:
+        ratio, measured = results.cutoff, f"over {results.cutoff:g}x"
+    yield Target(
+        f"`{job}`, against {named}", f"at least {least}x as fast", measured, ratio >= least
+    )
 
 
 def _tasks(results: Results) -> Iterator[Target]:
@@ -77,14 +101,14 @@ def _tasks(results: Results) -> Iterator[Target]:
 
 
 def _memory(results: Results) -> Iterator[Target]:
-    for name in MEMORY:
+    for name, limit in MEMORY.items():
         if results.median(name, "whole"):
             peaks = results.of(name, "whole")[0].reading.worker_peaks
             yield Target(
-                f"`{name}`, each worker's peak with `--memory {MEMORY_LIMIT}`",
+                f"`{name}`, each worker's peak with `--memory {limit}`",
                 "under the limit",
                 ", ".join(f"{peak / 2**20:.0f} MiB" for peak in peaks),
-                bool(peaks) and max(peaks) < parse_size(MEMORY_LIMIT),
+                bool(peaks) and max(peaks) < parse_size(limit),
             )
 
 
@@ -107,5 +131,5 @@ def _cluster(results: Results) -> Iterator[Target]:
             pods - start <= 1.3 * local,
         )
     if seconds := time("cluster-memory", "cluster"):
-        what = f"`memory-values` in pods with a limit of {MEMORY_LIMIT}"
+        what = f"`memory-values` in pods with a limit of {MEMORY['memory-values']}"
         yield Target(what, "no task is killed", f"finished in {seconds:.0f} s", True)

@@ -13,8 +13,13 @@ from bench.jobs import books
 from bench.peers import CORES, PARTITIONS, TABLES
 
 
-def ray_data(job: str, source: str, out: str) -> None:
+def start() -> None:
     ray.init(num_cpus=CORES, include_dashboard=False, logging_level="ERROR")
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    ray.data.range(CORES).materialize()  # starts the workers, which import Ray Data
+
+
+def ray_data(job: str, source: str, out: str) -> None:
     if job in TABLES:
         separator, columns = TABLES[job]
         rows = ray.data.read_csv(

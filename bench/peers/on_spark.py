@@ -3,8 +3,9 @@
 from functools import partial
 from operator import add
 from statistics import median_low
+from typing import Any
 
-from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
 
 from bench.jobs import books, clicks
 from bench.peers import CORES, PARTITIONS, TABLES, show, user_number
@@ -13,13 +14,21 @@ SETTINGS = [
     ("spark.master", f"local[{CORES}]"),
     ("spark.ui.enabled", "false"),
     ("spark.ui.showConsoleProgress", "false"),
-    ("spark.driver.memory", "4g"),  # with the default of 1g, the sort spills
+    ("spark.driver.memory", "12g"),  # with the default of 1g, the sorts spill
     ("spark.sql.shuffle.partitions", str(PARTITIONS)),
 ]
 
 
+def start() -> None:
+    session().range(CORES).count()  # the first query loads most of Spark's classes
+
+
+def session() -> Any:
+    return SparkSession.builder.config(map=dict(SETTINGS)).getOrCreate()
+
+
 def spark_rdd(job: str, source: str, out: str) -> None:
-    lines = SparkContext(conf=SparkConf().setAll(SETTINGS)).textFile(source)
+    lines = session().sparkContext.textFile(source)
     if job == "median":
         pairs = lines.map(user_number).groupByKey(PARTITIONS).mapValues(median_low)
     elif job == "sort":
@@ -34,9 +43,7 @@ def spark_rdd(job: str, source: str, out: str) -> None:
 
 
 def spark_sql(job: str, source: str, out: str) -> None:
-    from pyspark.sql import SparkSession
-
-    spark = SparkSession.builder.config(map=dict(SETTINGS)).getOrCreate()
+    spark = session()
     if job in TABLES:
         separator, columns = TABLES[job]
         schema = ", ".join(map(" ".join, columns.items()))
