@@ -1,6 +1,5 @@
-"""Real programs on the cluster: on S3, in many rounds, and with packages of their own."""
+"""Real programs on the cluster: in many rounds, and with packages of their own."""
 
-import hashlib
 import random
 import subprocess
 import sys
@@ -9,79 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.books import BOOKS, WORDCOUNT, needs_books
+from tests.books import needs_books
 from tests.cluster import faults
 from tests.cluster.gated import GatedJob
-from tests.cluster.harness import CLUSTER, IMAGE, api, cluster, helm_upgrade, run, until
+from tests.cluster.harness import CLUSTER, IMAGE, cluster, helm_upgrade, until
 from tests.command import kreduce, output_lines
-from tests.s3 import s3_server
-
-HELD_WORDCOUNT = """
-import os, time
-from kreduce_apps import wordcount
-
-reducer = combiner = wordcount.reducer
-input_format = "files"
-
-def mapper(path, text):
-    if "sherlock" in path:
-        print("held")
-        while not os.path.exists("/tmp/go"):
-            time.sleep(0.05)
-    return wordcount.mapper(path, text)
-"""
-
-# These run inside the cluster's network, where the S3 server is.
-UPLOAD = """
-import pathlib, sys, obstore.store
-store = obstore.store.from_url(sys.argv[1], client_options={"allow_http": True})
-for book in pathlib.Path(sys.argv[2]).glob("pg-*.txt"):
-    store.put(f"books/{book.name}", book)
-"""
-DOWNLOAD = """
-import sys, obstore.store
-store = obstore.store.from_url(sys.argv[1], client_options={"allow_http": True})
-store.head("_SUCCESS")
-for entry in store.list().collect():
-    if entry["path"].startswith("part-"):
-        sys.stdout.buffer.write(store.get(entry["path"]).bytes())
-"""
-
-
-@needs_books
-def test_the_books_in_s3_are_counted_on_two_nodes_without_a_claim_though_a_pod_is_killed(
-    space, tmp_path_factory
-):
-    with s3_server(tmp_path_factory.mktemp("s3"), cluster("address"), [CLUSTER, "exec"]) as server:
-        client = [CLUSTER, "exec", "env", *map("=".join, server.env.items()), sys.executable, "-c"]
-        folder = server.folder()
-        run(*client, UPLOAD, folder, BOOKS)
-        space.create("secrets", "keys", stringData=server.env)
-        worker = {"name": "worker", "envFrom": [{"secretRef": {"name": "keys"}}]}
-        job = space.submit(
-            code=HELD_WORDCOUNT,
-            input={"paths": [f"{folder}/books/*.txt"], "splitSize": 1},
-            output={"path": f"{folder}/out"},
-            template={"spec": {"containers": [worker]}},
-            workers=2,
-            reducers=3,
-            backupTasks=False,
-        )
-
-        def holder(other_than=None):
-            logs = {pod: space.kubectl("logs", pod, check=False).stdout for pod in job.pods()}
-            return next((pod for pod in logs if "held" in logs[pod] and pod != other_than), None)
-
-        until(lambda: job.status.get("maps") == "7/8" and job.status["workers"] == 2)
-        assert len(set(job.nodes().values())) == 2
-        faults.delete_pod(job, victim := until(holder))
-        space.kubectl("exec", until(lambda: holder(victim)), "--", "touch", "/tmp/go")
-        status = job.complete()
-        lines = run(*client, DOWNLOAD, f"{folder}/out").stdout.encode().splitlines(True)
-    assert hashlib.sha256(b"".join(sorted(lines))).hexdigest() == WORDCOUNT
-    assert [failure["reason"] for failure in status["failures"]] == ["WorkerLost"]
-    assert not api("GET", f"{space.path}/persistentvolumeclaims")["items"]
-
 
 HELD_PAGERANK = """
 import os, time

@@ -1,0 +1,142 @@
+"""Jobs wholly on S3, with pods on two nodes, of which one is killed."""
+
+import sys
+
+import duckdb
+import pytest
+
+from bench.peers.tpch import SQL
+from tests.books import BOOKS, WORDCOUNT, checksum, needs_books
+from tests.cluster import faults
+from tests.cluster.harness import CLUSTER, ROOT, api, cluster, run, until
+from tests.s3 import s3_server
+
+HOLD = """
+import os, time
+
+def hold():
+    print("held")
+    while not os.path.exists("/tmp/go"):
+        time.sleep(0.05)
+"""
+HELD_WORDCOUNT = """
+from kreduce_apps import wordcount
+
+reducer = combiner = wordcount.reducer
+input_format = "files"
+
+def mapper(path, text):
+    if "sherlock" in path:
+        hold()
+    return wordcount.mapper(path, text)
+"""
+HELD_Q3 = """
+def held_top(orders):
+    hold()
+    return top(orders)
+
+outputs = [Output(TableStep(reducer=held_top, source=candidates, by=[]))]
+"""
+
+# These run inside the cluster's network, where the S3 server is.
+STORE = """
+import pathlib, sys, obstore.store
+store = obstore.store.from_url(sys.argv[1], client_options={"allow_http": True})
+folder = pathlib.Path(sys.argv[2])
+"""
+UPLOAD = f"""{STORE}
+for path in folder.glob(sys.argv[3]):
+    store.put(str(path.relative_to(folder)), path)
+"""
+DOWNLOAD = f"""{STORE}
+folder.mkdir()
+for entry in store.list().collect():
+    (folder / entry["path"]).write_bytes(bytes(store.get(entry["path"]).bytes()))
+"""
+
+
+class Bucket:
+    def __init__(self, space, server):
+        self.folder, self._space = server.folder(), space
+        self._python = [CLUSTER, "exec", "env", *map("=".join, server.env.items()), sys.executable]
+        space.create("secrets", "keys", stringData=server.env)
+
+    def upload(self, folder, pattern):
+        run(*self._python, "-c", UPLOAD, self.folder, folder, pattern)
+
+    def run_with_a_pod_killed(self, code, target, **spec):
+        """The pod is the one that calls `hold`. The output is copied to `target`."""
+        space, worker = (
+            self._space,
+            {"name": "worker", "envFrom": [{"secretRef": {"name": "keys"}}]},
+        )
+        job = space.submit(
+            code=HOLD + code,
+            output={"path": f"{self.folder}/out"},
+            template={"spec": {"containers": [worker]}},
+            workers=2,
+            reducers=3,
+            backupTasks=False,
+            **spec,
+        )
+
+        def holder(other_than=None):
+            logs = {pod: space.kubectl("logs", pod, check=False).stdout for pod in job.pods()}
+            return next((pod for pod in logs if "held" in logs[pod] and pod != other_than), None)
+
+        victim = until(holder, 180)
+        until(lambda: job.status["workers"] == 2)
+        assert len(set(job.nodes().values())) == 2
+        faults.delete_pod(job, victim)
+        space.kubectl("exec", until(lambda: holder(victim), 180), "--", "touch", "/tmp/go")
+        assert [failure["reason"] for failure in job.complete()["failures"]] == ["WorkerLost"]
+        assert not api("GET", f"{space.path}/persistentvolumeclaims")["items"]
+        run(*self._python, "-c", DOWNLOAD, f"{self.folder}/out", target)
+        assert (target / "_SUCCESS").exists()
+
+
+@pytest.fixture
+def bucket(space, tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3"), cluster("address"), [CLUSTER, "exec"]) as server:
+        yield Bucket(space, server)
+
+
+@needs_books
+def test_the_books_are_counted(bucket, tmp_path):
+    bucket.upload(BOOKS, "pg-*.txt")
+    input = {"paths": [f"{bucket.folder}/*.txt"], "splitSize": 1}
+    bucket.run_with_a_pod_killed(HELD_WORDCOUNT, tmp_path / "out", input=input)
+    assert checksum(tmp_path / "out") == WORDCOUNT
+
+
+# The columns of TPC-H that its query 3 reads, with values from a hash of the row's number `n`.
+DAY = "date '1995-01-01' + (hash(n, 'day') % 150)::int"
+TABLES = {
+    "customer": (2000, "n as c_custkey, ['BUILDING', 'OTHER'][1 + n % 2] as c_mktsegment"),
+    "orders": (
+        50_000,
+        f"""n as o_orderkey, (hash(n) % 2000)::int as o_custkey, {DAY} as o_orderdate,
+        (n % 3)::int as o_shippriority""",
+    ),
+    "lineitem": (
+        200_000,
+        f"""(hash(n) % 50000)::bigint as l_orderkey, {DAY} as l_shipdate,
+        (hash(n, 1) % 10000000 / 100)::decimal(15, 2) as l_extendedprice,
+        (n % 11 / 100)::decimal(15, 2) as l_discount""",
+    ),
+}
+
+
+def test_query_3_of_tpch_equals_that_of_duckdb(bucket, tmp_path):
+    database, inputs = duckdb.connect(), {}
+    for name, (rows, columns) in TABLES.items():
+        database.execute(f"create table {name} as select {columns} from range({rows}) as rows(n)")
+        database.table(name).write_parquet(str(tmp_path / f"{name}.parquet"), row_group_size=20_000)
+        inputs[name] = {"paths": [f"{bucket.folder}/{name}.parquet"], "splitSize": "500Ki"}
+    bucket.upload(tmp_path, "*.parquet")
+    code = (ROOT / "bench/jobs/q3.py").read_text() + HELD_Q3
+    bucket.run_with_a_pod_killed(code, tmp_path / "out", input=None, inputs=inputs)
+    expected = database.sql(SQL["q3"])
+    found = database.read_parquet(f"{tmp_path}/out/part-*").select(*expected.columns)
+    assert found.fetchall() == expected.fetchall()
+    assert len(found) == 10
