@@ -1,4 +1,4 @@
-"""Runs docs/writing-jobs.md: a Python block is a file, and a console block is a session."""
+"""Runs the pages that teach jobs: a Python block is a file, and a console block is a session."""
 
 import os
 import re
@@ -6,13 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-GUIDE = Path(__file__).parents[2] / "docs" / "writing-jobs.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_every_example_prints_what_the_guide_shows():
+@pytest.mark.parametrize("page", ["writing-jobs.md", "tables.md"])
+def test_every_example_prints_what_the_guide_shows(page):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     unused = set()
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", GUIDE.read_text(), re.M | re.S)
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (DOCS / page).read_text(), re.M | re.S)
     for language, text in blocks:
         if language == "python":
             name = re.match(r"# (\w+\.py)\n", text)[1]
