@@ -12,7 +12,7 @@ from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
 from bench.outputs import digest, digest_of_lines, digest_of_query, digest_of_rows, read_lines
 from bench.peers.tpch import SQL, TABLES
 from bench.results import Reading
-from bench.tpch_inputs import FACTOR, tpch, tpch_for_pandas
+from bench.tpch_inputs import FACTOR, plain_tpch, tpch
 
 RACES = ["words", "median", "sort", "clicks", "books"]
 RIVALS = ["spark_rdd", "spark_sql", "dask_bag", "dask_frame", "ray_data", "mrjob"]
@@ -78,9 +78,9 @@ def _race(job: str, scale: float) -> Measure:
 
 
 def _table_race(job: str, scale: float) -> Measure:
-    source, floats = _warm(tpch(FACTOR * scale)), _warm(tpch_for_pandas(FACTOR * scale))
+    source, floats = _warm(tpch(FACTOR * scale)), _warm(plain_tpch(FACTOR * scale))
     entrants = [_peer(peer, job, source) for peer in ("duckdb", "polars")]
-    entrants += [_peer("daft", job, source)._replace(is_cut=True), _peer("spark_sql", job, source)]
+    entrants += [_peer("daft", job, floats)._replace(is_cut=True), _peer("spark_sql", job, source)]
     entrants += [_peer(peer, job, floats) for peer in ("dask_frame", "ray_data")]
     return Measure([_kreduce(job, source), *entrants], _digest_for(job))
 

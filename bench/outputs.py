@@ -40,7 +40,8 @@ def digest_of_query(query: str, tables: dict[str, Path]) -> str:
 
 
 def _digest_of_relation(rows: Any, number: str) -> str:
-    casts = {"decimal": number, "double": number, "date": "date", "varchar": "varchar"}
+    casts = {"decimal": number, "double": number, "varchar": "varchar"}
+    casts |= dict.fromkeys(["date", "timestamp", "timestamp_ms"], "date")
     columns = sorted(zip(rows.columns, rows.types, strict=True))
     cells = ", ".join(f"{name}::{casts.get(kind.id, 'bigint')}" for name, kind in columns)
     ((count, total),) = rows.aggregate(f"count(*), sum(hash({cells}))").fetchall()

@@ -24,8 +24,8 @@ def tpch(factor: float) -> Path:
     return target
 
 
-def tpch_for_pandas(factor: float) -> Path:
-    """The same with floats and plain strings, as Dask and Ray are slow or fail on the others."""
+def plain_tpch(factor: float) -> Path:
+    """With floats and plain strings, as Daft, Dask and Ray fail or are slow on the others."""
     source, target = tpch(factor), DATA / f"tpch-{factor:g}-floats"
     if not target.exists():
         with whole_or_missing(target) as files:

@@ -36,11 +36,11 @@ def load(folder: str) -> tuple[Any, Any]:
 def embed(table: pa.Table) -> pa.Table:
     tokenizer, model = load(kreduce.params["model"])
     texts = table[COLUMN].cast(pa.string()).combine_chunks()
-    # A batch of one empty text stands in for none, since only a run shows the vectors' width.
-    encoded = tokenizer.encode_batch(pc.fill_null(texts, "").to_pylist() or [""])
-    mask = np.array([each.attention_mask for each in encoded])
+    # Any text stands in for none, since only a run shows the vectors' width.
+    encoded = tokenizer.encode_batch(pc.fill_null(texts, "").to_pylist() or ["any"])
+    mask = np.array([each.attention_mask for each in encoded], np.int64)
     kreduce.count("texts at the token limit", int((mask.sum(axis=1) == TOKENS).sum()))
-    ids = np.array([each.ids for each in encoded])
+    ids = np.array([each.ids for each in encoded], np.int64)
     given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
     tokens = model.run(None, {each.name: given[each.name] for each in model.get_inputs()})[0]
     sums = (tokens * mask[..., None].astype(np.float32)).sum(axis=1)[: len(table)]

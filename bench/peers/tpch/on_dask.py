@@ -18,7 +18,8 @@ def run(job: str, source: str, out: str) -> None:
     if job == "join":
         rows = items.merge(others[0].rename(columns={"o_orderkey": "l_orderkey"}), on="l_orderkey")
     elif job == "by_date":
-        rows = items.sort_values("l_shipdate")
+        # Sorted as dates, its partitions overlap.
+        rows = items.astype({"l_shipdate": "datetime64[ms]"}).sort_values("l_shipdate")
     elif job == "by_part":
         totals = {"quantity": ("l_quantity", "sum"), "price": ("l_extendedprice", "sum")}
         rows = items.groupby("l_partkey").agg(**totals, items=("l_quantity", "count")).reset_index()
