@@ -158,3 +158,38 @@ def test_views_come_as_strings_and_the_other_columns_keep_their_types(tmp_path, 
     table = pa.table({"text": texts, "beside": pa.array([1, 2], beside)})
     found = run(tmp_path, AS_TABLES.format(""), {"a/0.parquet": table})
     assert found == table.cast(pa.schema({"text": pa.string(), "beside": beside}))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("n=20240101/0.csv", "k\n1\n", "date32"),
+        ("0.jsonl", '{"n": 20240101}\n', "date32"),
+        ("0.csv", "n\n0xFFFFFFFF\n", "int32"),
+        ("0.csv", "n\ninf\n1e60\n", "float32"),
+    ],
+)
+def test_a_declared_type_never_makes_another_value(tmp_path, name, text, kind):
+    options = f"schema=pa.schema(dict(n={kind!r})), where=pc.field('n').is_valid()"
+    with fails(Reason.BAD_INPUT, "n"):
+        run(tmp_path, AS_TABLES.format(options), {f"a/{name}": text})
+
+
+@pytest.mark.parametrize("form", ["0.jsonl", "0.json"])
+@pytest.mark.parametrize(
+    "last", ["7", "12345678901234567.89", "1.123456789012345678", "1e2", '"5"']
+)
+def test_json_numbers_keep_their_digits_as_decimals_and_strings(tmp_path, form, last):
+    numbers = ["12345678901", "1.50"] * 30 + [last]
+    for kind, convert in ("pa.decimal128(38, 18)", Decimal), ("pa.string()", str):
+        rows = [f'{{"n": {number}, "x": 0.5}}' for number in numbers]
+        text = "\n".join(rows) if form == "0.jsonl" else f"[{','.join(rows)}]"
+        code = AS_TABLES.format(f"schema=pa.schema(dict(n={kind}))")
+        found = run(tmp_path / convert.__name__, code, {f"a/{form}": text})
+        assert found.to_pylist() == [{"n": convert(n.strip('"')), "x": 0.5} for n in numbers]
+
+
+def test_a_column_that_only_an_empty_file_has_is_null(tmp_path):
+    files = {"a/0.parquet": {"x": [1]}, "a/1.parquet": {"y": pa.array([], pa.int8())}}
+    found = run(tmp_path, AS_TABLES.format("columns=['x', 'y']"), files)
+    assert found.to_pylist() == [{"x": 1, "y": None}]

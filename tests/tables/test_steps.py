@@ -1,9 +1,11 @@
 """What the functions of a TableStep get and may give, and how a wrong one is refused."""
 
 import json
+import random
 from types import ModuleType
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from kreduce import testing
@@ -31,6 +33,7 @@ def run_both_ways(folder, code, files=NUMBERS):
         "[t.slice(0, 3), None, t.slice(3)]",
         "t.to_pandas()",
         "t.to_pandas().set_index('k')",
+        "t.to_pandas().set_index('k', drop=False)",
         "__import__('polars').from_arrow(t)",
         "__import__('duckdb').from_arrow(t)",
     ],
@@ -83,7 +86,7 @@ outputs = [Output(TableStep(reducer=look, source=Input("a"), by="k", reducers=1)
     files = {"a/0.parquet": {"k": [n % 5000 for n in range(100_000)]}}
     job = job_on(tmp_path, code, files, memory=1 << 20).run()
     assert table_in(job.output)["count_all"].to_pylist() == [20] * 5000
-    assert 6 < job.counters["calls"] < 20
+    assert 12 < job.counters["calls"] < 40
 
 
 def test_a_key_that_cannot_fit_fails_by_name_and_a_sort_takes_it(tmp_path):
@@ -125,6 +128,11 @@ outputs = [Output(TableStep(check, source=Input("a"), batch_rows=40))]"""
         ("TableStep(reducer=first, source=[a, b], by=[['k']])", Reason.INVALID_JOB, "1 lists"),
         ("TableStep(source=b, by='list')", Reason.INVALID_JOB, "cannot be a key"),
         ("TableStep(lambda t: {'n': [1]}, source=a)", Reason.JOB_ERROR, "pyarrow.table()"),
+        (
+            "TableStep(lambda t: t.to_pandas().groupby('k').agg({'k': 'count'}), source=a)",
+            Reason.JOB_ERROR,
+            "an index and a column named 'k'",
+        ),
         ("TableStep(lambda t: t['n'], source=a)", Reason.JOB_ERROR, "a single column"),
         ("TableStep(lambda t: to('x', t), source=a)", Reason.INVALID_JOB, "step['x']"),
         (
@@ -144,21 +152,48 @@ outputs.append(Output({step}, "it"))"""
         run(tmp_path, code, NUMBERS | {"b/0.parquet": {"k": ["1"], "list": [[1]]}})
 
 
-def test_a_damaged_file_of_tables_is_made_again(tmp_path):
-    code = "outputs = [Output(TableStep(source=Input('a'), by='n', total_order=True))]"
-    job, damaged = job_on(tmp_path, code, NUMBERS), []
+def test_damaged_files_of_tables_are_all_made_again_at_once(tmp_path):
+    code = "outputs = [Output(TableStep(source=Input('a'), by='n', total_order=True, reducers=1))]"
+    files = {f"a/{n}.parquet": {"n": range(n, 300, 3)} for n in range(3)}
+    job, stages = job_on(tmp_path, code, files, {"splitSize": 1500}), []
 
     def damage(stage):
-        if stage.startswith("map") and not damaged:
-            damaged.append(path := next((job.scratch / stage).iterdir()))
-            data = bytearray(path.read_bytes())
-            data[600] ^= 1
-            path.write_bytes(data)
+        stages.append(stage)
+        if stage.startswith("map") and stages.count(stage) == 1:
+            for path in (job.scratch / stage).iterdir():
+                data = bytearray(path.read_bytes())
+                data[600] ^= 1
+                path.write_bytes(data)
 
     job.after = damage
     job.run(remake_lost_files=True)
-    assert table_in(job.output)["n"].to_pylist() == list(range(100))
-    assert len(job.results[damaged[0].parent.name]) == 2
+    assert table_in(job.output)["n"].to_pylist() == list(range(300))
+    (maps,) = {stage for stage in stages if stage.startswith("map")}
+    assert (stages.count(maps), len(job.results[maps])) == (2, 6)
+
+
+def test_a_call_on_no_rows_gives_only_columns(tmp_path):
+    code = """
+def count(t): return pa.table({"rows": [len(t)]})
+outputs = [Output(TableStep(lambda t: t[:0], count, source=Input("a"), by=[]))]"""
+    assert run_both_ways(tmp_path, code) == []
+    assert table_in(tmp_path / "out").schema.names == ["rows"]
+
+
+def test_keys_that_are_as_long_as_documents_still_meet(tmp_path):
+    code = """
+def count(t): return t.group_by("k").aggregate([([], "count_all")]).select(["count_all"])
+outputs = [Output(TableStep(reducer=count, source=Input("a"), by="k", reducers=1))]"""
+    files = {"a/0.parquet": {"k": [f"{n % 400:5000}" for n in range(1200)]}}
+    assert run(tmp_path, code, files, memory=1 << 20)["count_all"].to_pylist() == [3] * 400
+
+
+def test_parquet_output_has_dictionaries_for_the_columns_that_repeat(tmp_path):
+    ids = [f"{n * 7919 % 5000:032x}" for n in random.Random(1).choices(range(5000), k=20_000)]
+    code = "outputs = [Output(TableStep(source=Input('a')))]"
+    run(tmp_path, code, {"a/0.parquet": {"id": ids, "unique": range(20_000)}})
+    group = pq.read_metadata(tmp_path / "out/part-00000.parquet").row_group(0)
+    assert [group.column(n).has_dictionary_page for n in (0, 1)] == [True, False]
 
 
 def test_libraries_get_the_share_of_the_cpus_that_a_task_has(tmp_path):

@@ -82,6 +82,11 @@ def _is_integer(text: str) -> bool:
     return bool(_PLAIN_INTEGER.fullmatch(text)) and -(1 << 63) <= int(text) < 1 << 63
 
 
+def as_text(column: FolderColumn) -> FolderColumn:
+    """For a column with a declared type, which is parsed as a cell of CSV is."""
+    return FolderColumn(column.name, None if column.value is None else str(column.value), False)
+
+
 def add_to_rows(columns: Sequence[FolderColumn], batch: Batch) -> Batch:
     """A row's own value stays. In the format `jsonl`, a value that is no object stays as it is."""
     for name, value, _ in columns:

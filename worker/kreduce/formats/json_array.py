@@ -14,7 +14,6 @@ from kreduce.reasons import TaskError
 
 _NOT_SPACE = re.compile(r"[^ \t\n]")
 _LONGEST_TOKEN = 16  # but for strings. An error this near the buffer's end may only need more text
-_decode = json.JSONDecoder().raw_decode
 
 
 def is_array(source: Source) -> bool:
@@ -59,6 +58,7 @@ def _place(name: str, numbers: list[int], index: int) -> str:
 class _Array:
     def __init__(self, source: Source) -> None:
         self._text = Text(source)
+        self._decode = json.JSONDecoder(parse_float=source.parse_float).raw_decode
         self._buffer = ""
         self._at = 0  # in the buffer: the start of the element that is being read, or what follows
         self._lines_dropped = 0
@@ -89,7 +89,7 @@ class _Array:
         while True:
             near_the_end = len(self._buffer) - _LONGEST_TOKEN
             try:
-                value, end = _decode(self._buffer, self._at)
+                value, end = self._decode(self._buffer, self._at)
                 if end < near_the_end or not self._read_more():
                     return value, end
             except json.JSONDecodeError as error:

@@ -4,6 +4,7 @@ Left to itself it would take strings for timestamps, round large integers, and a
 are not JSON Lines. So Python's parser finds the types, and takes every block that is in doubt.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,23 +17,29 @@ from pyarrow import json
 from kreduce.formats import json_array, json_lines
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.nesting import children_of, fields_of
-from kreduce.formats.columns.types import unify
+from kreduce.formats.columns.types import is_text, unify
+from kreduce.formats.json_numbers import WrittenFloat, numbers_as_text
 from kreduce.formats.row_batches import as_batches
 from kreduce.formats.source import Batch, Source
 from kreduce.formats.text import BLOCK_SIZE, read_blocks
 
 _FIRST_LINES = 20  # from which a task's first block gets its types
+_SHORT_DECIMAL = pa.decimal128(38, 18)  # holds any number that is not long
+_LONG_NUMBER = re.compile(r"[0-9](?:[0-9.]{18}|[eE][-+]?[0-9]+\s*[,}\"])")
 _PLAIN = {kind.id for kind in (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())}
 
 
 class JsonReader:
     """One task's, which learns from file to file. With `columns` it reads only those."""
 
-    def __init__(self, columns: Collection[str] | None) -> None:
+    def __init__(self, columns: Collection[str] | None, schema: Any = None) -> None:
         self._columns = columns
+        self._decimals = {f.name: f.type for f in schema or () if pa.types.is_decimal(f.type)}
+        self._as_text = {f.name for f in schema or () if is_text(f.type)} | self._decimals.keys()
         self._kind: Any = None
 
     def read(self, source: Source) -> Iterator[Batch]:
+        source = replace(source, parse_float=WrittenFloat) if self._as_text else source
         if json_array.is_array(source):
             for rows in json_array.read_rows(source, BLOCK_SIZE):
                 yield from self.convert(source, rows)
@@ -50,6 +57,8 @@ class JsonReader:
                 yield from self.convert(source, json_lines.parse_lines(source, lines, rows=True))
 
     def convert(self, source: Source, rows: Batch) -> Iterator[Batch]:
+        for row in rows.values if self._as_text else ():
+            numbers_as_text(row, self._as_text)
         if (wanted := self._columns) is not None:
             narrow = [{name: row[name] for name in wanted if name in row} for row in rows.values]
             rows = rows._replace(values=narrow)
@@ -74,11 +83,14 @@ class JsonReader:
         if self._kind is None or any(f'"{name}"' in text for name in folders):
             return None
         types = dict.fromkeys(self._columns or (), pa.null()) | {f.name: f.type for f in self._kind}
+        is_sound = _has_plain_types(pa.struct(list(types.items())))
+        if self._decimals and not _LONG_NUMBER.search(text):
+            types |= {name: _SHORT_DECIMAL for name in self._decimals if name in types}
         schema = pa.schema([each for each in types.items() if each[0] not in folders])
         lines = text.count("\n")
         # No JSON value has "}{" in it, so here each line holds whole objects.
         is_plain = text[0] == "{" and text[-2] == "}" and text.count("}\n{") == lines - 1
-        if not (is_plain and len(schema) and _has_plain_types(pa.struct(schema))):
+        if not (is_plain and is_sound and len(schema)):
             return None
         others = "error"
         if self._columns is not None:  # "ignore" would also drop the new fields of a nested object

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import msgspec
 
@@ -11,7 +12,6 @@ from kreduce.formats import json_array
 from kreduce.formats.source import Batch, Source, bad_input
 from kreduce.formats.text import BATCH_SIZE, read_lines
 
-_DECODERS = {False: msgspec.json.Decoder(), True: msgspec.json.Decoder(dict)}
 _ARRAY_OF_ROWS = "if the file is one array of rows, name it .json and use the format rows"
 
 
@@ -34,8 +34,9 @@ def read_values(source: Source, rows: bool = False, size: int = BATCH_SIZE) -> I
 
 
 def parse_lines(source: Source, lines: Batch, rows: bool) -> Batch:
+    decoder = msgspec.json.Decoder(dict if rows else Any, float_hook=source.parse_float)
     try:
-        return lines._replace(values=list(map(_DECODERS[rows].decode, lines.values)))
+        return lines._replace(values=list(map(decoder.decode, lines.values)))
     except (ValueError, RecursionError):
         return _one_by_one(source, lines, rows)
 
@@ -60,7 +61,7 @@ def _one_by_one(source: Source, batch: Batch, rows: bool) -> Batch:
         if not line.strip():
             continue
         try:
-            value = json.loads(line)
+            value = json.loads(line, parse_float=source.parse_float)
             problem = ""
             if rows and not isinstance(value, dict):
                 problem = "a table's row is a JSON object: "

@@ -111,10 +111,10 @@ class BatchReader:
         for batch in self.batches(group):
             yield batch, take(len(batch)) if take else None
 
-    def unset_columns(self) -> frozenset[str]:
+    def all_null_columns(self) -> frozenset[str]:
         """Those that are null in every row, as far as the footer tells."""
 
-        def is_unset(group: int, leaf: int) -> bool:
+        def is_all_null(group: int, leaf: int) -> bool:
             statistics = self._metadata.row_group(group).column(leaf).statistics
             return bool(statistics and statistics.null_count == self.group_sizes[group])
 
@@ -123,7 +123,7 @@ class BatchReader:
             for field in self.schema
             if not field.type.num_fields
             and all(
-                is_unset(n, self._leaves_of[field.name][0]) for n in range(len(self.group_sizes))
+                is_all_null(n, self._leaves_of[field.name][0]) for n in range(len(self.group_sizes))
             )
         )
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
@@ -32,7 +33,8 @@ from kreduce.spec import Compression
 _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 _COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20
-_DICTIONARY = 64 << 10  # a larger one is slow to fill, and seldom beats the codec alone
+_SAMPLE = 4096  # rows, by which to judge whether the values of a column repeat
+_FLAT_TYPES = pa.DataType, pa.Decimal128Type, pa.TimestampType
 _ARRAY = 512  # what an array takes beside its values
 _FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
 
@@ -186,23 +188,31 @@ class _RowGroup:
 class _Writer:
     def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
         self.kind = pa.struct(schema)
-        self._writer = pq.ParquetWriter(
-            target,
-            schema,
-            compression=compression or "snappy",
-            dictionary_pagesize_limit=_DICTIONARY,
-            store_decimal_as_integer=True,
-        )
+        options = {"compression": compression or "snappy", "store_decimal_as_integer": True}
+        self._open = partial(pq.ParquetWriter, target, schema, **options)
+        self._writer: Any = None
 
     def write(self, group: _RowGroup) -> None:
         arrays = [conform(array, self.kind) for array in group.take()]
         if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
-            self._writer.write_table(pa.Table.from_batches(batches))
+            table = pa.Table.from_batches(batches)
+            self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table))
+            self._writer.write_table(table)
 
     def close(self, footer: dict[bytes, bytes] | None = None) -> None:
+        self._writer = self._writer or self._open()
         if footer:
             self._writer.add_key_value_metadata(footer)
         self._writer.close()
+
+
+def _repeating_columns(table: Any) -> list[str] | bool:
+    """For the others a dictionary is slow to fill, and saves nothing. True stands for all."""
+    is_flat = all(type(kind) in _FLAT_TYPES for kind in table.schema.types)
+    if len(table) < _SAMPLE or not is_flat:
+        return True
+    sample = zip(table.schema.names, table.slice(0, _SAMPLE).columns, strict=True)
+    return [name for name, column in sample if len(column.unique()) < 0.98 * _SAMPLE]
 
 
 def schema_of(file: BinaryIO) -> PartSchema | None:

@@ -51,6 +51,7 @@ class Source:
     skip: Skip
     read_range: Callable[[int, int], bytes]  # leaves `file` where it is
     folder_columns: Sequence[FolderColumn] = ()
+    parse_float: Callable[[str], float] | None = None  # for JSON, in place of `float`
 
     @property
     def name(self) -> str:

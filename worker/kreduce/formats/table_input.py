@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from kreduce.formats import parquet
 from kreduce.formats.columns.conform import conform
+from kreduce.formats.columns.declared import as_declared
 from kreduce.formats.columns.misfit import InField, MisfitError
 from kreduce.formats.columns.tables import by_halves, common_type, table_layout
 from kreduce.formats.columns.to_python import rows_of
-from kreduce.formats.columns.types import is_bytes, is_text, plain_layout
+from kreduce.formats.hive import as_text
 from kreduce.formats.row_batches import with_folder_columns
 from kreduce.formats.source import Batch, Skip, Source, bad_input, from_row
 from kreduce.formats.table_options import TableOptions, TablePlan
@@ -23,7 +24,6 @@ from kreduce.reasons import Reason, TaskError
 from kreduce.spec import InputFormat
 
 _CELLS = 32_768  # that are Python's objects at once
-_SAFE_DIGITS = 30  # pyarrow parses a longer decimal wrongly, in silence
 
 
 class TableReader:
@@ -47,6 +47,8 @@ class TableReader:
             self._fields = {name: self._fields[name] for name in self._wanted}
 
     def read(self, source: Source, layout: InputFormat) -> Iterator[Batch]:
+        folders = [as_text(c) if c.name in self._declared else c for c in source.folder_columns]
+        source = replace(source, folder_columns=folders)
         for batch in self._as_stored(source, layout):
             rows = with_folder_columns(batch.values[0], source.folder_columns)
             reject = partial(_reject, source, batch.place, rows)
@@ -64,7 +66,7 @@ class TableReader:
 
         if layout == "csv":
             return csv_batches.read_batches(source)
-        self._json = self._json or json_batches.JsonReader(self._wanted)
+        self._json = self._json or json_batches.JsonReader(self._wanted, self._options.schema)
         batches: Iterator[Batch] = self._json.read(source)
         return batches
 
@@ -85,8 +87,8 @@ class TableReader:
                     if array.null_count and not field.nullable:
                         raise MisfitError("a value is missing, and its type allows no null")
                 elif array.type != field.type:
-                    is_unset = array.null_count == len(array)
-                    kind = field.type if is_unset else common_type(field.type, layout[name].type)
+                    is_all_null = array.null_count == len(array)
+                    kind = field.type if is_all_null else common_type(field.type, layout[name].type)
                     array = conform(array, kind)
             arrays.append(array)
             schema.append(pa.field(name, array.type, field.nullable or array.null_count > 0))
@@ -112,32 +114,6 @@ class TableReader:
             return batch.place(pc.indices_nonzero(mask)[row].as_py())
 
         return Batch(batch.key, [chosen.filter(mask)], place, left_out)
-
-
-def as_declared(array: Any, kind: Any) -> Any:
-    """Exactly or not at all. An empty cell is null, unless the column is of strings."""
-    if not is_text(array.type) or is_text(kind) or is_bytes(kind) or pa.types.is_null(kind):
-        return conform(array, kind)
-    array = conform(array, plain_layout(array.type))
-    with suppress(pa.ArrowException):
-        return _parsed(array, kind)
-    trimmed = pc.utf8_trim_whitespace(array)
-    cells = pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.nulls(len(array)))
-    with suppress(pa.ArrowException):
-        return _parsed(cells, kind)
-    return conform(cells, kind)
-
-
-def _parsed(cells: Any, kind: Any) -> Any:
-    if pa.types.is_decimal(kind):
-        is_long = (pc.max(pc.binary_length(cells)).as_py() or 0) + kind.scale > _SAFE_DIGITS
-        if (
-            is_long
-            or kind.bit_width < 128
-            or pc.any(pc.match_substring(cells, "e", ignore_case=True)).as_py()
-        ):
-            raise pa.ArrowInvalid
-    return cells.cast(kind)
 
 
 def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:

@@ -41,7 +41,7 @@ def columns_needed(where: Any, kind: Any, names: Sequence[str]) -> list[str]:
 
 
 def may_match(where: Any, kind: Any, known: Sequence[Mapping[str, Any]]) -> set[int]:
-    """The indexes of those sets of rows that may, each given by columns that have one scalar."""
+    """The indexes of the folders that may hold a match. `known` has their column values."""
     from pyarrow import dataset, fs
 
     def holds(name: str, scalar: Any) -> Any:

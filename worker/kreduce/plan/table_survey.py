@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from kreduce.cautions import warn
 from kreduce.formats import parquet
+from kreduce.formats.columns.declared import as_declared
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.tables import Columns, common_columns, plain_batches, table_layout
+from kreduce.formats.hive import as_text
 from kreduce.formats.reading import Reader
 from kreduce.formats.source import FolderColumn, Piece, Source
-from kreduce.formats.table_input import as_declared
 from kreduce.formats.table_options import TableOptions, TablePlan
 from kreduce.formats.where import columns_needed, may_match, problem_with
 from kreduce.program.model import invalid_job
@@ -45,6 +46,7 @@ class TableSurvey:
         self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), _MOST_HEAD))
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, _Found] = {}
+        self._distinct: dict[Columns, Columns] = {}
         self._folders = {file: reader.folder_columns.of(file.name) for file in files}
         self.files = files if options.where is None else self._that_may_match(files)
         self._look_at(self.files)
@@ -68,7 +70,12 @@ class TableSurvey:
         unseen = [file for file in files if file not in self._found]
         if unseen:
             place = resolve(self._reader.root, unseen[0].name)
-            self._found |= zip(unseen, side_by_side(place, self._look_into, unseen), strict=True)
+            self._found |= zip(unseen, side_by_side(place, self._shared, unseen), strict=True)
+
+    def _shared(self, piece: Piece) -> _Found:
+        """Most files have the same columns, and a copy for each would fill the memory."""
+        found = self._look_into(piece)
+        return found._replace(columns=[self._distinct.setdefault(c, c) for c in found.columns])
 
     def _look_into(self, piece: Piece) -> _Found:
         self._advance()
@@ -79,7 +86,7 @@ class TableSurvey:
             if layout == "parquet":
                 with parquet.opened(source) as file:
                     kind, rows = table_layout(file.schema), sum(file.group_sizes)
-                    return _Found([Columns(kind, file.unset_columns(), rows > 0)], rows)
+                    return _Found([Columns(kind, file.all_null_columns(), rows > 0)], rows)
             if layout == "jsonl":
                 return _Found(self._columns_of_json(source))
             from kreduce.formats.csv_header import read_header
@@ -93,18 +100,27 @@ class TableSurvey:
         rows = next(json_lines.read_rows(source, self._head), None)
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
-        batches = json_batches.JsonReader(wanted).convert(source, rows) if rows else ()
+        batches = (
+            json_batches.JsonReader(wanted, self._options.schema).convert(source, rows)
+            if rows
+            else ()
+        )
         return list(dict.fromkeys(Columns.of(batch.values[0]) for batch in batches))
 
     def _all_columns(self) -> Iterator[Columns]:
-        for file, found in self._found.items():
-            for own in found.columns:
-                more = [
-                    (name, pa.int64() if is_integer else pa.string())
-                    for name, _, is_integer in self._folders[file]
-                    if name not in own.kind.names
-                ]
-                yield own._replace(kind=pa.struct([*own.kind, *more])) if more else own
+        """Each set of columns that a file and its folders have, once."""
+        shapes = {
+            (id(own), tuple((c.name, c.is_integer) for c in self._folders[file])): own
+            for file, found in self._found.items()
+            for own in found.columns
+        }
+        for (_, folders), own in shapes.items():
+            more = [
+                (name, pa.int64() if is_integer else pa.string())
+                for name, is_integer in folders
+                if name not in own.kind.names
+            ]
+            yield own._replace(kind=pa.struct([*own.kind, *more])) if more else own
 
     def _kind(self, names: Collection[str] | None = None) -> Any:
         """Of the files seen so far. Columns that are not among `names` need not agree."""
@@ -125,7 +141,7 @@ class TableSurvey:
         return pa.struct(list(({f.name: f for f in found} | self._declared).values()))
 
     def _kind_for_where(self) -> Any:
-        """Of the columns whose names occur in its text, which those that it needs do."""
+        """The columns that `where` may need: those whose names occur in its text."""
         text = str(self._options.where)
         names = {name for each in self._all_columns() for name in each.kind.names}
         return self._kind({name for name in names if name in text})
@@ -144,7 +160,7 @@ class TableSurvey:
                     break
         else:
             return files
-        own = {n for found in self._found.values() for c in found.columns for n in c.kind.names}
+        own = {name for columns in self._distinct for name in columns.kind.names}
         folders = list(dict.fromkeys(tuple(columns) for columns in self._folders.values()))
         facts = [self._facts(columns, kind, own) for columns in folders]
         matching = {folders[index] for index in may_match(where, kind, facts)}
@@ -153,7 +169,7 @@ class TableSurvey:
     def _facts(self, folders: Iterable[FolderColumn], kind: Any, own: set[str]) -> dict[str, Any]:
         """A file's own column wins over its folder's, whose name then tells nothing."""
         facts = {}
-        for name, value, _ in folders:
+        for name, value, _ in (as_text(c) if c.name in self._declared else c for c in folders):
             if name in kind.names and name not in own:
                 with suppress(MisfitError):  # the file's task will report it
                     facts[name] = as_declared(pa.array([value]), kind[name].type)[0]
@@ -181,7 +197,8 @@ class TableSurvey:
             warn("declared column", f"no file has the column {name!r} of `schema`: {has}")
         names = None if columns is None else list(dict.fromkeys([*columns, *needed]))
         kind = self._kind(names)
-        fields = [kind[name] for name in names or kind.names]
+        known = {field.name: field for field in kind}  # not those that only empty files have
+        fields = [known.get(name, (name, pa.null())) for name in names or known]
         return TablePlan(pa.schema(fields).serialize().to_pybytes(), needed)
 
     def _is_exact(self) -> bool:

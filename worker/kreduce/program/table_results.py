@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
+from kreduce import task_state
 from kreduce.core import PairError
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout
 from kreduce.formats.frames import is_frame
 from kreduce.graph import Tagged
+from kreduce.program.model import Function
 
 
 def batches_of(result: Any, size: int) -> Iterator[tuple[str | None, Any]]:
@@ -29,6 +32,20 @@ def batches_of(result: Any, size: int) -> Iterator[tuple[str | None, Any]]:
             tag, (item,) = item.tag, item.content
         if item is not None:
             yield from ((tag, batch) for batch in _read(item, size))
+
+
+def columns_from(function: Function | None, empty: list[Any]) -> list[tuple[str | None, Any]]:
+    """Calls a function on tables with no rows, so that what reads it gets columns even so.
+
+    Nothing else of that call counts: not its rows, its counters or its error.
+    """
+    counts, found = task_state.counts.copy(), []
+    with suppress(Exception):
+        result = function(*empty) if function else empty[0]
+        found = [(tag, batch.slice(0, 0)) for tag, batch in batches_of(result, 1 << 20)]
+    task_state.counts.clear()
+    task_state.counts.update(counts)
+    return found
 
 
 def _is_table(value: object) -> bool:
@@ -65,5 +82,9 @@ def _read(table: Any, size: int) -> Iterator[Any]:
 def _with_index_as_columns(frame: Any) -> Any:
     """pyarrow would lose keys that are evenly spaced, and keep row numbers as a column."""
     levels = [name for name in frame.index.names if name is not None]
-    is_data = bool(levels) or frame.index.dtype.kind != "i"
-    return frame.reset_index(drop=not is_data or bool(levels and set(levels) <= set(frame.columns)))
+    for name in [name for name in levels if name in frame.columns]:
+        index = frame.index.get_level_values(name).to_series(index=frame.index)
+        if not index.equals(frame[name]):
+            raise PairError(f"a frame has an index and a column named {name!r}: rename the column")
+        frame = frame.drop(columns=name)
+    return frame.reset_index(drop=not levels and frame.index.dtype.kind == "i")

@@ -50,7 +50,7 @@ class TableWriter:
             self._columns.append(own)
         known = self._columns[number]
         has_rows = known.has_rows or own.has_rows
-        self._columns[number] = Columns(own.kind, known.unset & own.unset, has_rows)
+        self._columns[number] = Columns(own.kind, known.all_null & own.all_null, has_rows)
         return number
 
     def put(self, batch: Any) -> None:
@@ -67,7 +67,7 @@ class TableWriter:
 
     def finish(self) -> None:
         notes = zip(self._numbers, self._columns, strict=True)
-        if stored := [(schema, sorted(each.unset), each.has_rows) for schema, each in notes]:
+        if stored := [(schema, sorted(each.all_null), each.has_rows) for schema, each in notes]:
             self.file.partition = self.partitions
             self.file.add(msgspec.msgpack.encode(stored))
 
@@ -80,8 +80,8 @@ def read_columns(path: str, partitions: int) -> tuple[Columns, ...]:
 @lru_cache(maxsize=256)  # most files of a stage have the same
 def _decoded(block: bytes) -> tuple[Columns, ...]:
     return tuple(
-        Columns(pa.struct(pa.ipc.read_schema(pa.py_buffer(schema))), frozenset(unset), has_rows)
-        for schema, unset, has_rows in (
+        Columns(pa.struct(pa.ipc.read_schema(pa.py_buffer(schema))), frozenset(all_null), has_rows)
+        for schema, all_null, has_rows in (
             msgspec.msgpack.decode(block, type=list[_Stored]) if block else ()
         )
     )

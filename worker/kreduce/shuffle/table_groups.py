@@ -14,7 +14,7 @@ from kreduce.shuffle.file import find_segment
 from kreduce.shuffle.spills import Spills
 from kreduce.shuffle.table_file import TableWriter, read_batches, read_columns
 from kreduce.shuffle.table_keys import keys_of
-from kreduce.shuffle.table_partitions import Partitioner
+from kreduce.shuffle.table_partitions import PartitionWriter
 
 _SAMPLES = 64  # of keys, for each call's worth of rows
 _FILL = 0.7  # of a call's share that a range is meant to take, since the sample is rough
@@ -44,8 +44,7 @@ class Grouping:
     def tables(self, sources: Sequence[Rows], is_one_key: bool) -> Iterator[list[Any]]:
         """A table for each source at a time. Ranges come in the order of their keys."""
         if is_one_key and self._most is None:
-            for source in sources:
-                yield from ([table_of([batch], source.kind)] for batch in self._batches(source))
+            yield from self.as_they_come(sources)
             return
         if (tables := self._load(sources, is_one_key)) is not None:
             if any(map(len, tables)):
@@ -61,6 +60,11 @@ class Grouping:
             yield from self.tables(ranges, is_one_key=first in heavy)
         self._spills.remove(filter(None, paths))
 
+    def as_they_come(self, sources: Sequence[Rows]) -> Iterator[list[Any]]:
+        """Small tables, for rows that need not meet in one call."""
+        for source in sources:
+            yield from ([table_of([batch], source.kind)] for batch in self._batches(source))
+
     def _batches(self, source: Rows) -> Iterator[Any]:
         return gathered(source.read(), min(self._share // 16, 256 << 10))
 
@@ -71,7 +75,7 @@ class Grouping:
             batches = []
             for batch in self._batches(source):
                 batches.append(batch)
-                if (room := room - batch.nbytes) < 0:
+                if (room := room - _weight(batch)) < 0:
                     if is_one_key:
                         raise KeyTooLargeError(batch.select(list(source.by)).slice(0, 1))
                     return None
@@ -81,12 +85,17 @@ class Grouping:
     def _cut(self, sources: Sequence[Rows]) -> tuple[list[bytes], set[bytes]]:
         """The first key of each range but the first, and those keys that are alone in theirs."""
         weights: dict[bytes, float] = defaultdict(float)
+        held = 0
         for source in sources:
             for batch in self._batches(source):
-                every = max(1, len(batch) * self._share // (_SAMPLES * max(1, batch.nbytes)))
+                every = max(1, len(batch) * self._share // (_SAMPLES * max(1, _weight(batch))))
                 keys = keys_of(batch, source.by).encoded(every)
                 for key in keys:
-                    weights[key] += batch.nbytes / len(keys)
+                    held += 0 if key in weights else len(key)
+                    weights[key] += _weight(batch) / len(keys)
+                if held > self._share and len(weights) > _SAMPLES:
+                    weights = _thinned(weights)
+                    held = sum(map(len, weights))
         # The heaviest is always set apart, so each range has fewer keys than the whole.
         full, heavy = _FILL * self._share, {max(weights, key=weights.__getitem__)}
         heavy |= {key for key, weight in weights.items() if weight > full / 2}
@@ -104,10 +113,10 @@ class Grouping:
     def _split(self, source: Rows, bounds: list[bytes]) -> str | None:
         with self._spills.writer(len(bounds) + 2) as file:
             writer = TableWriter(file)
-            partitioner = Partitioner(writer, source.by, bounds, self._share, self._spills)
+            by_partition = PartitionWriter(writer, source.by, bounds, self._share, self._spills)
             for batch in gathered(source.read(), self._share // 8):
-                partitioner.put(batch)
-            partitioner.finish()
+                by_partition.put(batch)
+            by_partition.finish()
             writer.finish()
         return file.path if file.exists else None
 
@@ -115,3 +124,16 @@ class Grouping:
         if path:
             segment = find_segment(path, index, count + 1)
             yield from read_batches(segment, read_columns(path, count), self._spills.advance)
+
+
+def _weight(batch: Any) -> int:
+    """Sorting or grouping takes some 16 bytes a row, however narrow it is."""
+    return int(max(batch.nbytes, 16 * len(batch)))
+
+
+def _thinned(weights: dict[bytes, float]) -> dict[bytes, float]:
+    """Of each two neighbours the heavier stays, with the weight of both. For very long keys."""
+    keys = sorted(weights)
+    pairs = (keys[at : at + 2] for at in range(0, len(keys), 2))
+    kept = {max(pair, key=weights.__getitem__): sum(weights[k] for k in pair) for pair in pairs}
+    return defaultdict(float, kept)

@@ -42,7 +42,7 @@ def with_common_keys(sources: Sequence[Columns], by: Sequence[Sequence[str]]) ->
             check_has_keys(source.kind.names, names)
     for names in zip(*by, strict=True):
         found = [
-            (own[name].type, name in source.unset)
+            (own[name].type, name in source.all_null)
             for own, name, source in zip(fields, names, sources, strict=True)
             if name in own
         ]

@@ -23,7 +23,7 @@ class _Ordered(NamedTuple):
     row_size: float
 
 
-class Partitioner:
+class PartitionWriter:
     """A row's partition follows from its key's hash, or from the ranges that `bounds` begin."""
 
     def __init__(

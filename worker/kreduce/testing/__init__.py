@@ -28,9 +28,9 @@ class Output(list[Pair]):
     @property
     def table(self) -> Any:
         """The same as a pyarrow.Table."""
-        from kreduce.testing.tables import as_table
+        from kreduce.testing.tables import table_from
 
-        return as_table(self if self._stored is None else self._stored)
+        return table_from(self if self._stored is None else self._stored)
 
 
 class Outputs(dict[str, Output]):

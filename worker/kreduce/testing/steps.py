@@ -52,7 +52,7 @@ class Run:
     def as_pairs(self, source: Source) -> list[Pair]:
         if source.has_tables or source.origin in self._with_tables:
             key = None if source.has_tables else "input"
-            return list(_tables().as_rows(self.stored[source], key))
+            return list(_tables().rows_from(self.stored[source], key))
         # Each reader has its own copy, which it may change. Only then must an input pickle.
         is_own = isinstance(source.origin, Input) and self._readers[source.origin.name] == 1
         return self.stored[source] if is_own else copies(self.stored[source])
@@ -109,11 +109,11 @@ class Run:
         assert isinstance(source.origin, Step)
         input = source.origin.side_input
         if source.has_tables:
-            return _tables().as_table(self.stored[source])
+            return _tables().table_from(self.stored[source])
         if input is None:
             return as_dict(self.as_pairs(source), f"the side data {name!r} of {step.described}")
         if input in self._with_tables:
-            return _tables().as_table(self.stored[Source(input)])
+            return _tables().table_from(self.stored[Source(input)])
         return [value for _, value in self.as_pairs(source)]
 
     def _route(self, step: Step, tag: Any, pairs: list[Pair]) -> None:
@@ -127,5 +127,5 @@ def _is_table(input: Input, records: list[Pair]) -> bool:
         return True
     if not input.is_side:
         return input.as_tables
-    has_rows = bool(records) or input.format in TABLE_FORMATS
-    return has_rows and all(isinstance(value, dict) for _, value in records)
+    hrows_from = bool(records) or input.format in TABLE_FORMATS
+    return hrows_from and all(isinstance(value, dict) for _, value in records)

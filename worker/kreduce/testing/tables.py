@@ -6,25 +6,25 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.formats.columns.declared import as_declared
 from kreduce.formats.columns.misfit import InField
 from kreduce.formats.columns.tables import Columns, as_kind, copy_of, table_of
 from kreduce.formats.columns.to_python import rows_of
 from kreduce.formats.pair_tables import batches_of_pairs
-from kreduce.formats.table_input import as_declared
 from kreduce.formats.table_options import TableOptions
-from kreduce.program.model import Step
-from kreduce.program.table_results import batches_of
-from kreduce.shuffle.table_keys import in_key_order, with_common_keys
+from kreduce.program.model import Function, Step
+from kreduce.program.table_results import batches_of, columns_from
+from kreduce.shuffle.table_keys import in_key_order, keys_of, with_common_keys
 from kreduce.testing.pairs import WHOLE_TABLE, Pair, Route
 
 _ANY_SIZE = 1 << 30
 
 
-def as_table(pairs: Iterable[Pair]) -> Any:
+def table_from(pairs: Iterable[Pair]) -> Any:
     return table_of(list(batches_of_pairs(pairs)))
 
 
-def as_rows(pairs: Iterable[Pair], key: str | None = None) -> list[Pair]:
+def rows_from(pairs: Iterable[Pair], key: str | None = None) -> list[Pair]:
     return [(key, row) for _, batch in pairs for row in rows_of(batch)]
 
 
@@ -34,7 +34,7 @@ def read_input(records: list[Pair], options: TableOptions | None) -> list[Pair]:
     if records and records[0][0] is WHOLE_TABLE:
         table = table_of([batch for _, batch in batches_of(records[0][1], _ANY_SIZE)])
     else:
-        table = as_table((None, v) if isinstance(v, dict) else (k, v) for k, v in records)
+        table = table_from((None, v) if isinstance(v, dict) else (k, v) for k, v in records)
     columns = dict(zip(table.schema.names, table.combine_chunks().columns, strict=True))
     for field in options.schema or ():
         with InField(field.name):
@@ -48,35 +48,44 @@ def read_input(records: list[Pair], options: TableOptions | None) -> list[Pair]:
 
 
 def map_source(step: Step, source: int, pairs: list[Pair], route: Route) -> list[Pair]:
-    table, mapper = as_table(pairs), step.mappers[source]
+    table, mapper = table_from(pairs), step.mappers[source]
+    size = step.batch_rows or max(1, len(table))
     if mapper and table.num_columns:
-        size = step.batch_rows or max(1, len(table))
-        calls = (mapper(table.slice(at, size)) for at in range(0, max(1, len(table)), size))
-        table = as_table(pair for result in calls for pair in _untagged(route, result))
+        starts = range(0, max(1, len(table)), size)
+        table = table_from(
+            p for at in starts for p in _call(mapper, [table.slice(at, size)], route)
+        )
+    if step.by is not None and len(table):
+        keys_of(table.to_batches()[0], step.by[source])  # which refuses those that cannot be keys
     if step.combiner and len(table):
-        return _untagged(route, step.combiner(table))
+        return _call(step.combiner, [table], route)
     return _as_pairs(table)
 
 
 def reduce_sources(step: Step, sources: list[list[Pair]], route: Route) -> list[Pair]:
     if step.by is None:
         return list(chain(*sources))
-    tables = list(map(as_table, sources if step.reducer else [list(chain(*sources))]))
+    tables = list(map(table_from, sources if step.reducer else [list(chain(*sources))]))
     by = step.by[: len(tables)]
     kinds = with_common_keys([Columns.of(table) for table in tables], by)
     for at, (table, kind) in enumerate(zip(tables, kinds, strict=True)):
         table = table_of([as_kind(batch, kind) for batch in table.to_batches()], kind)
         tables[at] = in_key_order(table, by[at]) if step.total_order else table
-    return _untagged(route, step.reducer(*tables)) if step.reducer else _as_pairs(tables[0])
+    return _call(step.reducer, tables, route) if step.reducer else _as_pairs(tables[0])
 
 
 def _as_pairs(table: Any) -> list[Pair]:
     return [(None, batch) for _, batch in batches_of(table, _ANY_SIZE)]
 
 
-def _untagged(route: Route, result: Any) -> list[Pair]:
+def _call(function: Function, tables: list[Any], route: Route) -> list[Pair]:
+    """Sends the tagged tables to their tags, and returns the others."""
     plain: list[Pair] = []
-    for tag, batch in batches_of(result, _ANY_SIZE):
+    hrows_from = any(map(len, tables))
+    given = (
+        batches_of(function(*tables), _ANY_SIZE) if hrows_from else columns_from(function, tables)
+    )
+    for tag, batch in given:
         if tag is None:
             plain.append((None, copy_of(batch)))
         else:

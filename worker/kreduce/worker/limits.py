@@ -41,7 +41,7 @@ def limit_threads(count: int) -> None:
 
 
 def keep_freed_memory(limit: int) -> None:
-    """For some seconds, in Arrow's allocator: each page that it gives back must be zeroed again."""
+    """Has Arrow reuse freed memory for some seconds, as the kernel zeroes each new page."""
     if limit >= 1 << 30:
         os.environ.setdefault("MIMALLOC_PURGE_DELAY", "3000")
 

@@ -21,17 +21,17 @@ _NOT_VIEWS = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()
 
 
 class Columns(NamedTuple):
-    """What some rows have."""
+    """The columns of a set of rows, such as those of a file."""
 
     kind: Any
-    unset: frozenset[str] = frozenset()  # those that are null in all rows, whose types are guesses
+    all_null: frozenset[str] = frozenset()  # the types of these are only guesses
     has_rows: bool = True
 
     @classmethod
     def of(cls, batch: Any) -> "Columns":
         named = zip(batch.schema.names, batch.columns, strict=True)
-        unset = frozenset(name for name, column in named if column.null_count == len(batch))
-        return cls(pa.struct(batch.schema), unset, len(batch) > 0)
+        all_null = frozenset(name for name, column in named if column.null_count == len(batch))
+        return cls(pa.struct(batch.schema), all_null, len(batch) > 0)
 
 
 def common_columns(each: Iterable[Columns]) -> Columns:
@@ -40,9 +40,9 @@ def common_columns(each: Iterable[Columns]) -> Columns:
     found = [one for one in found if one.has_rows] or [one for one in found if len(one.kind)][:1]
     sure = reduce(common_type, map(_without_guesses, found)) if found else pa.struct([])
     guesses = {f.name: f.type for one in reversed(found) for f in one.kind if f.type != pa.null()}
-    unset = frozenset(field.name for field in sure if field.type == pa.null())
-    fields = [f.with_type(guesses.get(f.name, f.type)) if f.name in unset else f for f in sure]
-    return Columns(pa.struct(fields), unset, any(one.has_rows for one in found))
+    all_null = frozenset(field.name for field in sure if field.type == pa.null())
+    fields = [f.with_type(guesses.get(f.name, f.type)) if f.name in all_null else f for f in sure]
+    return Columns(pa.struct(fields), all_null, any(one.has_rows for one in found))
 
 
 def common_type(one: Any, other: Any) -> Any:
@@ -58,7 +58,9 @@ def _within_38_digits(kind: Any) -> Any:
 
 
 def _without_guesses(columns: Columns) -> Any:
-    return pa.struct([(f.name, pa.null()) if f.name in columns.unset else f for f in columns.kind])
+    return pa.struct(
+        [(f.name, pa.null()) if f.name in columns.all_null else f for f in columns.kind]
+    )
 
 
 def as_kind(batch: Any, kind: Any) -> Any:

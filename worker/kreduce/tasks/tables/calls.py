@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from kreduce import task_state
+from kreduce.formats.columns.tables import table_of
 from kreduce.formats.source import Batch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
-from kreduce.program.table_results import batches_of
+from kreduce.program.table_results import batches_of, columns_from
 from kreduce.tasks.context import TaskContext
 
 Put = Callable[[str | None, Any], None]
@@ -38,21 +37,10 @@ def call(
     context.pulse.advance()
 
 
-def find_columns(
-    context: TaskContext, function: Function | None, empty: list[Any], put: Put
-) -> None:
-    """Calls a function on tables with no rows, so that what reads it gets columns even so.
-
-    Nothing else of that call counts: not its rows, its counters or its error.
-    """
-    counts, found = task_state.counts.copy(), []
-    with suppress(Exception):
-        result = function(*empty) if function else empty[0]
-        found = list(batches_of(result, context.table_memory.batch))
-    task_state.counts.clear()
-    task_state.counts.update(counts)
-    for tag, batch in found:
-        put(tag, batch.slice(0, 0))
+def find_columns(function: Function | None, kinds: list[Any], put: Put) -> None:
+    """For a function that no rows reach: passes on the columns that it gives."""
+    for tag, batch in columns_from(function, [table_of([], kind) for kind in kinds]):
+        put(tag, batch)
 
 
 def map_tables(context: TaskContext, source: int, batches: Iterable[Batch], put: Put) -> bool:

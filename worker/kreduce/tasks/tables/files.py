@@ -12,12 +12,13 @@ from kreduce.formats.columns.tables import Columns, as_kind, common_columns
 from kreduce.formats.source import Batch, refuse
 from kreduce.formats.table_input import as_rows
 from kreduce.reasons import Reason, TaskError
+from kreduce.shuffle.errors import UnreadableError
 from kreduce.shuffle.file import Segment, find_landmarks, find_segment
 from kreduce.shuffle.table_file import read_batches, read_columns
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.sampling import SAMPLED_ROWS, spread, table_places
-from kreduce.tasks.segments import look_into_each
+from kreduce.tasks.segments import check_all, look_into_each
 
 _AHEAD = 8  # files whose reading has begun, in remote storage, if they are small
 _KEPT_STAGES = 8
@@ -39,20 +40,24 @@ class TableFiles:
             _known[paths] = dict(zip(paths, found, strict=True)), common
         self._own, self.columns = _known[paths]
 
-    def read(self, segments: Iterable[Segment], kind: Any = None) -> Iterator[Any]:
+    def read(self, segments: list[Segment], kind: Any = None) -> Iterator[Any]:
         kind = self.columns.kind if kind is None else kind
-        begun: deque[tuple[int, Iterator[Any]]] = deque()
-        room = self._context.table_memory.batch
         with self._edges.blaming_makers(), _explained(self._context):
-            for segment in segments:
-                batches = read_batches(
-                    segment, self._own[segment.path], self._context.pulse.advance
-                )
-                begun.append((segment.size, batches))
-                while len(begun) > _AHEAD or sum(size for size, _ in begun) > room:
-                    yield from (as_kind(batch, kind) for batch in begun.popleft()[1])
-            while begun:
-                yield from (as_kind(batch, kind) for batch in begun.popleft()[1])
+            try:
+                yield from (as_kind(batch, kind) for batch in self._read_ahead(segments))
+            except UnreadableError:
+                check_all(self._context, self._edges, segments)
+                raise
+
+    def _read_ahead(self, segments: list[Segment]) -> Iterator[Any]:
+        begun: deque[tuple[int, Iterator[Any]]] = deque()
+        room, advance = self._context.table_memory.batch, self._context.pulse.advance
+        for segment in segments:
+            begun.append((segment.size, read_batches(segment, self._own[segment.path], advance)))
+            while len(begun) > _AHEAD or sum(size for size, _ in begun) > room:
+                yield from begun.popleft()[1]
+        while begun:
+            yield from begun.popleft()[1]
 
     def in_order(self, files: Iterable[tuple[str, str]]) -> Iterator[Batch]:
         """The rows of files with one partition, each given with the task that made it."""

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from kreduce.core import Merge, Pairs
-from kreduce.formats.columns.tables import table_of
 from kreduce.formats.pair_tables import batches_of_pairs
 from kreduce.formats.source import Batch, from_row
 from kreduce.plan.work import Keep, Map
@@ -33,7 +32,7 @@ def run_map(context: TaskContext, work: Map) -> None:
             with read_split(context, input, work.reading.accounts) as (batches, _):
                 has_rows = map_tables(context, at, as_tables(input, batches), sink.put)
         if kind and index == 0 and not has_rows:
-            find_columns(context, context.step.mappers[at], [table_of([], kind)], sink.put)
+            find_columns(context.step.mappers[at], [kind], sink.put)
 
 
 def run_keep(context: TaskContext, work: Keep) -> None:
@@ -45,7 +44,7 @@ def run_keep(context: TaskContext, work: Keep) -> None:
         for batch in batches:
             sink.put(None, batch.values[0])
         if kind and context.task.id.index == 0:
-            find_columns(context, None, [table_of([], kind)], sink.put)
+            find_columns(None, [kind], sink.put)
 
 
 def as_tables(input: InputReader, batches: Iterable[Batch]) -> Iterable[Batch]:

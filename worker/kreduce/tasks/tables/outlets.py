@@ -15,15 +15,15 @@ from kreduce.program.table_results import batches_of
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.table_file import TableWriter
 from kreduce.shuffle.table_keys import check_has_keys
-from kreduce.shuffle.table_partitions import Partitioner
+from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
 
-Put = Callable[[Any], None]
+_Write = Callable[[Any], None]
 
 
 class TableSink:
-    def __init__(self, step: Step, puts: dict[str | None, list[Put]]) -> None:
+    def __init__(self, step: Step, puts: dict[str | None, list[_Write]]) -> None:
         self._step = step
         self._puts = puts
 
@@ -50,17 +50,17 @@ def open_table_outlets(
     memory = buffers // max(1, count_sorts(context, outlets))
 
     @contextmanager
-    def to_file(outlet: Outlet, file: FileWriter) -> Iterator[Put]:
+    def to_file(outlet: Outlet, file: FileWriter) -> Iterator[_Write]:
         writer = TableWriter(file)
         with ExitStack() as stack:
-            put: Put = writer.put
+            put: _Write = writer.put
             if outlet.to is Destination.SHUFFLE:
                 put = stack.enter_context(_shuffle(context, outlet, writer, bounds, memory))
             yield stack.enter_context(_gathering(put, context.table_memory.batch // 4))
         writer.finish()
 
     @contextmanager
-    def to_output(sink: Sink) -> Iterator[Put]:
+    def to_output(sink: Sink) -> Iterator[_Write]:
         yield lambda batch: sink.extend([(None, batch)])
 
     with open_sinks(context, outlets, lambda: memory, to_file, to_output) as puts:
@@ -68,7 +68,7 @@ def open_table_outlets(
 
 
 @contextmanager
-def _gathering(put: Put, size: int) -> Iterator[Put]:
+def _gathering(put: _Write, size: int) -> Iterator[_Write]:
     gatherer = Gatherer(put, size)
     yield gatherer.put
     gatherer.flush()
@@ -81,20 +81,20 @@ def _shuffle(
     writer: TableWriter,
     bounds: list[bytes] | None,
     memory: int,
-) -> Iterator[Put]:
+) -> Iterator[_Write]:
     reader = context.program.steps[outlet.target]
     assert reader.by is not None
     by, is_own = reader.by[outlet.source], reader is context.step
     # Rows of JSON, and of pairs, may lack a column that later ones have. The reducers check those.
     may_lack_keys = is_own and not reader.mappers[outlet.source]
     memory //= 2 if reader.combiner else 1
-    partitioner = Partitioner(writer, by, bounds if is_own else None, memory, context.spills)
+    by_partition = PartitionWriter(writer, by, bounds if is_own else None, memory, context.spills)
 
     def put(batch: Any) -> None:
         try:
             if len(batch) and not may_lack_keys:
                 check_has_keys(batch.schema.names, by)
-            partitioner.put(batch)
+            by_partition.put(batch)
         except MisfitError as error:
             problem = error if error.path else error.problem
             raise invalid_job(f"{reader.described or 'the step'}: {problem}") from None
@@ -105,11 +105,11 @@ def _shuffle(
         combining.flush()
     else:
         yield put
-    partitioner.finish()
+    by_partition.finish()
 
 
 class _Combining:
-    def __init__(self, context: TaskContext, step: Step, emit: Put, memory: int) -> None:
+    def __init__(self, context: TaskContext, step: Step, emit: _Write, memory: int) -> None:
         self._context = context
         self._step = step
         self._emit = emit

@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any
 
 from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.tables import table_of
 from kreduce.formats.writing import table_rows
 from kreduce.plan.work import Reduce
 from kreduce.program.model import Step, invalid_job
@@ -23,24 +22,26 @@ from kreduce.tasks.tables.outlets import open_table_outlets
 def run_reduce(context: TaskContext, work: Reduce) -> None:
     step, memory, index = context.step, context.table_memory, context.task.id.index
     context.pulse.place = place = f"partition {index}"
-    sources, has_rows = _sources(context, work), False
+    sources, has_rows = _sources(context, work)
     grouping = Grouping(memory.call, memory.one_key if step.reducer else None, context.spills)
-    # Rows that are only partitioned need not meet, so they pass as those of one key do.
-    is_one_key = not (sources[0].by and (step.reducer or step.total_order))
+    if step.reducer or step.total_order:
+        groups = grouping.tables(sources, is_one_key=not sources[0].by)
+    else:
+        groups = grouping.as_they_come(sources)
     with open_table_outlets(context, work.outlets) as sink:
         try:
-            for tables in grouping.tables(sources, is_one_key):
+            for tables in groups:
                 for at, source in enumerate(sources if step.total_order else ()):
                     tables[at] = in_key_order(tables[at], source.by)
-                has_rows = True
                 call(context, "the reducer", step.reducer, tables, partial(str, place), sink.put)
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
         if index == 0 and not has_rows:
-            find_columns(context, step.reducer, [table_of([], s.kind) for s in sources], sink.put)
+            find_columns(step.reducer, [source.kind for source in sources], sink.put)
 
 
-def _sources(context: TaskContext, work: Reduce) -> list[Rows]:
+def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
+    """The task's rows of each source, and whether any task has rows."""
     step = context.step
     assert step.by is not None
     # With no reducer to keep them apart, the sources are one.
@@ -58,7 +59,7 @@ def _sources(context: TaskContext, work: Reduce) -> list[Rows]:
         segments = find_segments(context, edges, work.partitions + 1)
         context.bytes_read += sum(segment.size for segment in segments)
         sources.append(Rows(partial(files.read, segments, kind), kind, names))
-    return sources
+    return sources, any(files.columns.has_rows for files in all_files)
 
 
 def _too_large(step: Step, key: Any, most: int) -> TaskError:
