@@ -104,7 +104,8 @@ def grow(t):
     for n in range(140):
         yield pa.table({"k": [0] * 16, "n": [-n] * 16, "text": pa.repeat("x" * (1 << 20), 16)})
 def measure(t):
-    return pa.table({"size": [pc.sum(pc.binary_length(t.sort_by("n")["text"]))]})
+    t = t.sort_by("n")
+    return t[-1:].append_column("size", [[pc.sum(pc.binary_length(t["text"])).as_py()]])
 outputs = [Output(TableStep(grow, measure, source=Input("a"), by="k"))]"""
     assert run(tmp_path, code, NUMBERS, memory=8 << 30)["size"].to_pylist() == [140 << 24]
 
@@ -172,12 +173,37 @@ def test_damaged_files_of_tables_are_all_made_again_at_once(tmp_path):
     assert (stages.count(maps), len(job.results[maps])) == (2, 6)
 
 
-def test_a_call_on_no_rows_gives_only_columns(tmp_path):
-    code = """
-def count(t): return pa.table({"rows": [len(t)]})
-outputs = [Output(TableStep(lambda t: t[:0], count, source=Input("a"), by=[]))]"""
-    assert run_both_ways(tmp_path, code) == []
+@pytest.mark.parametrize(("by", "rows"), [("'k'", []), ("[]", [{"rows": 0}])])
+def test_no_rows_have_no_keys_but_have_a_total(tmp_path, by, rows):
+    code = f"""
+def count(t): return pa.table({{"rows": [len(t)]}})
+outputs = [Output(TableStep(lambda t: t[:0], count, source=Input("a"), by={by}))]"""
+    assert run_both_ways(tmp_path, code) == rows
     assert table_in(tmp_path / "out").schema.names == ["rows"]
+
+
+def test_an_error_on_no_rows_is_a_warning(tmp_path):
+    write(tmp_path, NUMBERS)
+    code = "outputs = [Output(TableStep(lambda t: t[:0], lambda t: t.select(['x']), by='k'))]"
+    write_job(tmp_path, HEAD + code)
+    said = kreduce("run", "job.py", "a", "-o", "out", cwd=tmp_path).stderr
+    assert "got no rows, and raised KeyError" in said
+
+
+def test_a_total_order_holds_though_the_reducer_mixes_its_rows(tmp_path):
+    code = """
+def mix(t): return t.sort_by([("n", "descending")])
+outputs = [Output(TableStep(reducer=mix, source=Input("a"), by="k", total_order=True))]"""
+    found = [(row["k"], -row["n"]) for row in run_both_ways(tmp_path, code)]
+    assert found == sorted((n % 7, -n) for n in range(100))
+
+
+def test_side_data_joins_whatever_the_layouts_of_the_strings(tmp_path):
+    code = """
+def join(t): return t.join(kreduce.side["b"], "k")
+outputs = [Output(TableStep(join, source=Input("a"), side={"b": Input("b")}))]"""
+    files = {"a/0.parquet": {"k": pa.array(["x"], pa.large_string())}, "b/0.csv": "k,v\nx,y\n"}
+    assert run(tmp_path, code, files).to_pylist() == [{"k": "x", "v": "y"}]
 
 
 def test_keys_that_are_as_long_as_documents_still_meet(tmp_path):

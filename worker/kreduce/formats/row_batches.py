@@ -51,10 +51,11 @@ def with_folder_columns(batch: Any, columns: Sequence[FolderColumn]) -> Any:
 
 
 def _storable(source: Source, rows: Batch) -> Iterator[int]:
-    check = RowCopier().copy
+    """The indexes of those rows. Each is replaced by a copy with only built-in types."""
+    copy = RowCopier().copy
     for index, row in enumerate(rows.values):
         try:
-            check(row)
+            rows.values[index] = copy(row)
         except (UnicodeEncodeError, RecursionError) as error:
             fault = "too deep nesting" if type(error) is RecursionError else "half a surrogate pair"
             problem = f"no table can hold this row, which has {fault}: {_READ_AS_ROWS}"

@@ -139,7 +139,8 @@ def _reject(
     source: Source, place: Callable[[int], str], rows: Any, row: int, error: Exception
 ) -> None:
     way_out = (
-        "give the Input a `schema` with a type that holds it, or skip such rows with maxBadRecords"
+        "give the Input a `schema` with a type that holds it, such as a string that a mapper"
+        " parses, or skip such rows with maxBadRecords"
     )
     record = ""
     with suppress(ValueError, OverflowError):

@@ -46,6 +46,7 @@ class TableSurvey:
         self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), _MOST_HEAD))
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, _Found] = {}
+        self._json_names: dict[str, None] = {}  # also of the fields that are not read
         self._distinct: dict[Columns, Columns] = {}
         self._folders = {file: reader.folder_columns.of(file.name) for file in files}
         self.files = files if options.where is None else self._that_may_match(files)
@@ -98,6 +99,9 @@ class TableSurvey:
         from kreduce.formats import json_batches, json_lines
 
         rows = next(json_lines.read_rows(source, self._head), None)
+        self._json_names |= dict.fromkeys(
+            name for row in (rows.values if rows else ()) for name in row
+        )
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
         batches = (
@@ -178,7 +182,8 @@ class TableSurvey:
     def _make_plan(self) -> TablePlan:
         columns, where = self._options.columns, self._options.where
         seen = list(dict.fromkeys(n for each in self._all_columns() for n in each.kind.names))
-        has = f"it has {', '.join(seen[:_SHOWN])}{', ...' * (len(seen) > _SHOWN)}"
+        shown = list(dict.fromkeys(seen) | self._json_names)
+        has = f"it has {', '.join(shown[:_SHOWN])}{', ...' * (len(shown) > _SHOWN)}"
         late = "if it comes late in JSON or not in every run, give it a type in `schema`"
         needed: list[str] = []
         if not seen:  # there is no row to read, and nothing to check the job against
@@ -187,7 +192,7 @@ class TableSurvey:
         if where is not None:
             kind = self._kind_for_where()
             if problem := problem_with(where, kind):
-                hint = "CSV cells are strings until `schema` gives their type"
+                hint = "CSV cells and folder names are strings until `schema` gives their type"
                 hint = f"{has}; {late}" if "No match" in problem else hint
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
             needed = columns_needed(where, kind, kind.names)

@@ -1,23 +1,28 @@
 """What the functions of a TableStep return becomes record batches in a plain layout."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from kreduce import task_state
+from kreduce.cautions import warn
 from kreduce.core import PairError
 from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout
+from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout, table_of
 from kreduce.formats.frames import is_frame
 from kreduce.graph import Tagged
 from kreduce.program.model import Function
 
 
-def batches_of(result: Any, size: int) -> Iterator[tuple[str | None, Any]]:
-    """Each with its tag. A table with no rows gives one empty batch, which has its columns."""
+def batches_of(
+    result: Any, size: int, order: Callable[[Any], Any] | None = None
+) -> Iterator[tuple[str | None, Any]]:
+    """Each with its tag. A table with no rows gives one empty batch, which has its columns.
+
+    `order` sorts each table that has no tag.
+    """
     if result is None:
         return
     is_many = isinstance(result, Iterator | list | tuple) and not _is_table(result)
@@ -31,21 +36,30 @@ def batches_of(result: Any, size: int) -> Iterator[tuple[str | None, Any]]:
                 raise PairError("in a TableStep, to() takes a tag and a table: to('tag', table)")
             tag, (item,) = item.tag, item.content
         if item is not None:
+            if order and tag is None:
+                item = order(table_of(list(_read(item, size))))
             yield from ((tag, batch) for batch in _read(item, size))
 
 
-def columns_from(function: Function | None, empty: list[Any]) -> list[tuple[str | None, Any]]:
-    """Calls a function on tables with no rows, so that what reads it gets columns even so.
+def call_on_no_rows(
+    function: Function | None, empty: list[Any], is_total: bool
+) -> list[tuple[str | None, Any]]:
+    """So that what reads a function gets its columns, though no rows reach it.
 
-    Nothing else of that call counts: not its rows, its counters or its error.
+    Its rows and counters count only if it `is_total`, a result over all rows such as their number.
     """
     counts, found = task_state.counts.copy(), []
-    with suppress(Exception):
-        result = function(*empty) if function else empty[0]
-        found = [(tag, batch.slice(0, 0)) for tag, batch in batches_of(result, 1 << 20)]
+    try:
+        found = list(batches_of(function(*empty) if function else empty[0], 1 << 20))
+    except Exception as error:
+        name = getattr(function, "__name__", "a function")
+        problem = f"{name} got no rows, and raised {error!r:.200} on empty tables"
+        warn(f"no rows for {name}", f"{problem}, so the columns that it gives may be unknown")
+    if is_total and found:
+        return found
     task_state.counts.clear()
     task_state.counts.update(counts)
-    return found
+    return [(tag, batch.slice(0, 0)) for tag, batch in found]
 
 
 def _is_table(value: object) -> bool:

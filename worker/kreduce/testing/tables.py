@@ -1,6 +1,7 @@
 """The two halves of a TableStep. Its rows are kept as pairs of None and a record batch."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,7 @@ from kreduce.formats.columns.to_python import rows_of
 from kreduce.formats.pair_tables import batches_of_pairs
 from kreduce.formats.table_options import TableOptions
 from kreduce.program.model import Function, Step
-from kreduce.program.table_results import batches_of, columns_from
+from kreduce.program.table_results import batches_of
 from kreduce.shuffle.table_keys import in_key_order, keys_of, with_common_keys
 from kreduce.testing.pairs import WHOLE_TABLE, Pair, Route
 
@@ -71,14 +72,23 @@ def reduce_sources(step: Step, sources: list[list[Pair]], route: Route) -> list[
     for at, (table, kind) in enumerate(zip(tables, kinds, strict=True)):
         table = table_of([as_kind(batch, kind) for batch in table.to_batches()], kind)
         tables[at] = in_key_order(table, by[at]) if step.total_order else table
-    return _call(step.reducer, tables, route) if step.reducer else _as_pairs(tables[0])
+    if not step.reducer:
+        return _as_pairs(tables[0])
+    order = partial(in_key_order, by=by[0]) if step.total_order else None
+    return _call(step.reducer, tables, route, order, is_total=not by[0])
 
 
 def _as_pairs(table: Any) -> list[Pair]:
     return [(None, batch) for _, batch in batches_of(table, _ANY_SIZE)]
 
 
-def _call(function: Function, tables: list[Any], route: Route) -> list[Pair]:
+def _call(
+    function: Function,
+    tables: list[Any],
+    route: Route,
+    order: Function | None = None,
+    is_total: bool = False,
+) -> list[Pair]:
     """Sends the tagged tables to their tags, and returns the others."""
     plain: list[Pair] = []
     hrows_from = any(map(len, tables))

@@ -17,7 +17,8 @@ from kreduce.formats.columns.types import is_bytes, is_text, plain_layout, unify
 
 _MOST_GATHERED = 1000  # batches: each takes some memory beside its values
 _HUGE = 1 << 30
-_NOT_VIEWS = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()}
+_VIEWS = {pa.string_view().id, pa.binary_view().id}
+_NARROWER = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
 
 
 class Columns(NamedTuple):
@@ -90,8 +91,9 @@ def _with_wide_offsets(kind: Any) -> Any:
 
 
 def table_layout(kind: Any) -> Any:
-    """The columns in a plain layout. Views get 32-bit offsets, on which pyarrow is faster."""
-    return plain_layout(pa.struct([f.with_type(_NOT_VIEWS.get(f.type.id, f.type)) for f in kind]))
+    """The columns in a plain layout, with one type for strings, as pyarrow's join needs."""
+    plain = plain_layout(pa.struct(kind))
+    return pa.struct([field.with_type(_NARROWER.get(field.type.id, field.type)) for field in plain])
 
 
 def plain_batches(batch: Any, size: int) -> Iterator[Any]:
@@ -104,11 +106,13 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
     pieces = max(1, round(sum(map(_decoded_size, batch.columns)) / size))
     step = max(1, -(-len(batch) // pieces))
     for start in range(0, max(1, len(batch)), step):
-        yield as_kind(batch.slice(start, step), kind)
+        piece = batch.slice(start, step)
+        # A slice keeps the offsets of the whole, which may not fit in 32 bits.
+        yield as_kind(copy_of(piece) if piece.get_total_buffer_size() > _HUGE else piece, kind)
 
 
 def _decoded_size(array: Any) -> int:
-    if array.type.id in _NOT_VIEWS and len(array):
+    if array.type.id in _VIEWS and len(array):
         # Views may share their bytes. Each is four integers, of which the first is its length.
         validity, views = array.buffers()[:2]
         words = pa.Array.from_buffers(pa.int32(), 4 * (array.offset + len(array)), [None, views])

@@ -11,7 +11,7 @@ from kreduce.formats.columns.tables import table_of
 from kreduce.formats.source import Batch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
-from kreduce.program.table_results import batches_of, columns_from
+from kreduce.program.table_results import batches_of, call_on_no_rows
 from kreduce.tasks.context import TaskContext
 
 Put = Callable[[str | None, Any], None]
@@ -26,20 +26,23 @@ def call(
     tables: list[Any],
     place: _Place,
     put: Put,
+    order: Callable[[Any], Any] | None = None,
 ) -> None:
     """With no function, the one table is passed on."""
     with JobCode(role, place):
         result = function(*tables) if function else tables[0]
         tables.clear()  # so that they can be freed while the result is written
-        for tag, batch in batches_of(result, context.table_memory.batch):
+        for tag, batch in batches_of(result, context.table_memory.batch, order):
             put(tag, batch)
             context.pulse.advance()
     context.pulse.advance()
 
 
-def find_columns(function: Function | None, kinds: list[Any], put: Put) -> None:
+def find_columns(
+    function: Function | None, kinds: list[Any], put: Put, is_total: bool = False
+) -> None:
     """For a function that no rows reach: passes on the columns that it gives."""
-    for tag, batch in columns_from(function, [table_of([], kind) for kind in kinds]):
+    for tag, batch in call_on_no_rows(function, [table_of([], kind) for kind in kinds], is_total):
         put(tag, batch)
 
 

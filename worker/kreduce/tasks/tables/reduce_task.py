@@ -28,16 +28,27 @@ def run_reduce(context: TaskContext, work: Reduce) -> None:
         groups = grouping.tables(sources, is_one_key=not sources[0].by)
     else:
         groups = grouping.as_they_come(sources)
+    # A group_by or a join gives its rows in any order.
+    order = partial(in_key_order, by=sources[0].by) if step.total_order and step.reducer else None
     with open_table_outlets(context, work.outlets) as sink:
         try:
             for tables in groups:
                 for at, source in enumerate(sources if step.total_order else ()):
                     tables[at] = in_key_order(tables[at], source.by)
-                call(context, "the reducer", step.reducer, tables, partial(str, place), sink.put)
+                call(
+                    context,
+                    "the reducer",
+                    step.reducer,
+                    tables,
+                    partial(str, place),
+                    sink.put,
+                    order,
+                )
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
         if index == 0 and not has_rows:
-            find_columns(step.reducer, [source.kind for source in sources], sink.put)
+            kinds = [source.kind for source in sources]
+            find_columns(step.reducer, kinds, sink.put, is_total=not sources[0].by)
 
 
 def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
