@@ -14,7 +14,7 @@ from kreduce.formats.columns.to_python import rows_of
 from kreduce.formats.pair_tables import batches_of_pairs
 from kreduce.formats.table_options import TableOptions
 from kreduce.program.model import Function, Step
-from kreduce.program.table_results import batches_of
+from kreduce.program.table_results import batches_of, call_on_no_rows
 from kreduce.shuffle.table_keys import in_key_order, keys_of, with_common_keys
 from kreduce.testing.pairs import WHOLE_TABLE, Pair, Route
 
@@ -90,11 +90,12 @@ def _call(
     is_total: bool = False,
 ) -> list[Pair]:
     """Sends the tagged tables to their tags, and returns the others."""
+    given: Iterable[tuple[str | None, Any]]
+    if any(map(len, tables)):
+        given = batches_of(function(*tables), _ANY_SIZE, order)
+    else:
+        given = call_on_no_rows(function, tables, is_total)
     plain: list[Pair] = []
-    hrows_from = any(map(len, tables))
-    given = (
-        batches_of(function(*tables), _ANY_SIZE) if hrows_from else columns_from(function, tables)
-    )
     for tag, batch in given:
         if tag is None:
             plain.append((None, copy_of(batch)))
