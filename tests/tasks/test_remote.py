@@ -6,6 +6,7 @@ from kreduce.reasons import FilesLostError
 from kreduce.storage import storage_at
 from tests.command import output_lines
 from tests.storage.conftest import aws, bucket, server  # noqa: F401
+from tests.tables.jobs import job_on, table_in
 from tests.tasks.driver import Job, write_input
 
 SORT = "total_order = True\ndef mapper(path, line): yield line, None"
@@ -33,3 +34,20 @@ def test_missing_files_are_named(job):
     with pytest.raises(FilesLostError) as raised:
         job.run()
     assert raised.value.indexes == [1, 2]
+
+
+@pytest.mark.parametrize("memory", [1 << 30, 1 << 20])
+def test_tables_are_compressed_and_come_back_whole(tmp_path, bucket, memory):  # noqa: F811
+    code = """
+    firsts = TableStep(lambda t: t.slice(0, 1), source=Input("a", columns=["n"]))
+    copied = TableStep(lambda t: t, source=Input("a"), side={"firsts": firsts})
+    outputs = [Output(TableStep(source=copied, by=["n"], total_order=True))]
+    """
+    numbers = [n * 7919 % 20_011 for n in range(20_011)]
+    table = {"n": numbers, "text": [f"{n:0100}" for n in numbers]}
+    job = job_on(tmp_path, code, {"a/1.parquet": table}, memory=memory, reducers=2)
+    job.settings.scratch_root, sizes = bucket, []
+    job.after = lambda stage: sizes.extend(entry.size for entry in storage_at(bucket).walk(bucket))
+    found = table_in(job.run().output)
+    assert found.to_pydict() == {name: sorted(values) for name, values in table.items()}
+    assert 0 < max(sizes) < found.nbytes / 4

@@ -62,7 +62,8 @@ class TableWriter:
         """To its own file, or to a spill whose blocks are copied there later."""
         data, size = batch.serialize(), 0
         if self._compresses and len(data) < 1 << 30:
-            data, size = pa.compress(data, _CODEC), len(data)
+            # Not as a Buffer: a view of that has the length from before pyarrow shrank it.
+            data, size = pa.compress(data, _CODEC, asbytes=True), len(data)
         file.add(memoryview(data), _TAIL.pack(number, size))
 
     def finish(self) -> None:
