@@ -18,8 +18,9 @@ def run(job: str, source: str, out: str) -> None:
     if job == "join":
         rows = items.merge(others[0].rename(columns={"o_orderkey": "l_orderkey"}), on="l_orderkey")
     elif job == "by_date":
-        # After sort_values, the files that it writes overlap.
-        rows = items.astype({"l_shipdate": "datetime64[ms]"}).set_index("l_shipdate")
+        # Unless their number changes, Dask takes the partitions for sorted and does not shuffle.
+        items = items.astype({"l_shipdate": "datetime64[ms]"})
+        rows = items.sort_values("l_shipdate", npartitions=2 * items.npartitions)
     elif job == "by_part":
         totals = {"quantity": ("l_quantity", "sum"), "price": ("l_extendedprice", "sum")}
         rows = items.groupby("l_partkey").agg(**totals, items=("l_quantity", "count")).reset_index()
@@ -50,4 +51,4 @@ def run(job: str, source: str, out: str) -> None:
         rows = rows.assign(revenue=rows.l_extendedprice * (1 - rows.l_discount))
         groups = rows.groupby(["l_orderkey", "o_orderdate", "o_shippriority"])
         rows = groups.revenue.sum().reset_index().nlargest(10, "revenue")
-    rows.to_parquet(out, write_index=job == "by_date", name_function="part-{:05}.parquet".format)
+    rows.to_parquet(out, write_index=False, name_function="part-{:05}.parquet".format)
