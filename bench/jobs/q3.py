@@ -16,7 +16,8 @@ DAY = date(1995, 3, 15)
 def flags(side: str) -> pa.Array:
     """For each number, whether it is in the side table's first column. The last one is not."""
     keys = kreduce.side[side][0].combine_chunks()
-    return pc.inverse_permutation(keys, max_index=(pc.max(keys).as_py() or 0) + 1).is_valid()
+    last = (pc.max(keys).as_py() or 0) + 1
+    return pc.inverse_permutation(keys, max_index=last, output_type=pa.int32()).is_valid()
 
 
 def is_in(keys: pa.ChunkedArray, side: str) -> pa.ChunkedArray:

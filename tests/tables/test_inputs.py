@@ -94,6 +94,14 @@ def test_where_keeps_the_order_of_rows_and_the_nans_that_statistics_leave_out(tm
     assert found["n"].to_pylist() == list(range(1, 100_000, 2))
 
 
+@pytest.mark.parametrize("least", [3, 90])
+def test_where_drops_rows_for_which_it_is_null_whether_few_or_many_stay(tmp_path, least):
+    rows = [{"n": n if n % 50 else None, "more": [{"text": str(n)}]} for n in range(100)]
+    files = {"a/0.parquet": pa.Table.from_pylist(rows)}
+    found = run(tmp_path, AS_TABLES.format(f"where=pc.field('n') >= {least}"), files)
+    assert found.to_pylist() == [row for row in rows[least:] if row["n"]]
+
+
 @pytest.mark.parametrize(
     ("options", "text"),
     [

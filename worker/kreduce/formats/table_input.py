@@ -113,7 +113,7 @@ class TableReader:
         def place(row: int) -> str:
             return batch.place(pc.indices_nonzero(mask)[row].as_py())
 
-        return Batch(batch.key, [chosen.filter(mask)], place, left_out)
+        return Batch(batch.key, [_keep(chosen, mask)], place, left_out)
 
 
 def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
@@ -133,6 +133,14 @@ def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
         for start, dicts in by_halves(convert, first, min(first + step, len(rows)), reject):
             yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
             left_out = 0
+
+
+def _keep(rows: Any, mask: Any) -> Any:
+    """A batch's filter copies row by row. A column's copies whole runs, which is faster if long."""
+    if mask.true_count < 0.75 * len(rows) or not rows.num_columns:
+        return rows.filter(mask)
+    columns = [each.filter(mask) for each in rows.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=rows.schema)
 
 
 def _reject(

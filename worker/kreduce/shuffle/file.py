@@ -6,9 +6,10 @@ docs/data-path.md gives the layout. Readers hold no file open: each read stands 
 import struct
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from io import BufferedIOBase
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from zlib_ng.zlib_ng import crc32  # the same as that of zlib, and ten times as fast
 
@@ -125,10 +126,16 @@ def read_blocks(
 
 
 def view_blocks(
-    segment: Segment, chunk: int, advance: Callable[[], None] = lambda: None
+    segment: Segment,
+    chunk: int,
+    advance: Callable[[], None] = lambda: None,
+    allocate: Callable[[int], Any] = bytearray,
 ) -> Iterator[memoryview]:
-    """The same without a copy. A block keeps the whole chunk that it lies in alive."""
-    return _checked_blocks(segment, _Stream(segment, chunk), advance)
+    """The same without a copy. A block keeps the whole chunk that it lies in alive.
+
+    `allocate` gives the memory for a chunk of a local file.
+    """
+    return _checked_blocks(segment, _Stream(segment, chunk, allocate), advance)
 
 
 def read_head(path: str) -> tuple[bytes, int]:
@@ -167,8 +174,9 @@ def _checked_blocks(
 
 
 class _Stream:
-    def __init__(self, segment: Segment, chunk: int) -> None:
+    def __init__(self, segment: Segment, chunk: int, allocate: Callable[[int], Any]) -> None:
         self._path = segment.path
+        self._allocate = allocate
         self._next = segment.start
         self._end = segment.start + segment.size
         self._chunk = chunk
@@ -183,16 +191,23 @@ class _Stream:
                 raise UnreadableError(self._path, "has a block that is cut short")
             parts += [bytes(self._data)] if self._data else []
             size, self._data = size - len(self._data), memoryview(b"")
-            data = self._ahead.result() if self._ahead else _read(*self._next_range())
-            self._next += len(data)
+            self._data = memoryview(self._ahead.result()) if self._ahead else self._read_locally()
+            self._next += len(self._data)
             self._read_ahead()
-            self._data = memoryview(data)
-            del data
         last, self._data = self._data[:size], self._data[size:]
         return memoryview(b"".join([*parts, last])) if parts else last
 
     def _next_range(self) -> tuple[str, int, int]:
         return self._path, self._next, min(self._chunk, self._end - self._next)
+
+    def _read_locally(self) -> memoryview:
+        path, start, size = self._next_range()
+        data = memoryview(self._allocate(size)).cast("B")
+        with _reading(path), storage_at(path).open(path) as file:
+            file.seek(start)
+            if cast(BufferedIOBase, file).readinto(data) != size:
+                raise UnreadableError(path, "is cut short")
+        return data
 
     def _read_ahead(self) -> None:
         self._ahead = None
@@ -222,11 +237,17 @@ def _size_of(path: str) -> int:
 
 
 def _read(path: str, start: int, size: int) -> bytes:
-    with storage_errors(path):
-        try:
-            data = storage_at(path).read(path, start, size) if start >= 0 else b""
-        except FileNotFoundError:
-            raise UnreadableError(path, "is missing") from None
+    with _reading(path):
+        data = storage_at(path).read(path, start, size) if start >= 0 else b""
     if len(data) != size:
         raise UnreadableError(path, "is cut short")
     return data
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    with storage_errors(path):
+        try:
+            yield
+        except FileNotFoundError:
+            raise UnreadableError(path, "is missing") from None

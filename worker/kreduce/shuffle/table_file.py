@@ -99,7 +99,9 @@ def read_batches(
         data = pa.decompress(data, size, _CODEC) if size else data
         return pa.ipc.read_record_batch(data, pa.schema(columns[number].kind))
 
-    return map(decode, view_blocks(segment, min(_CHUNK, 4 * segment.largest + 64), advance))
+    # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
+    chunk = min(_CHUNK, 4 * segment.largest + 64)
+    return map(decode, view_blocks(segment, chunk, advance, pa.allocate_buffer))
 
 
 def read_all(path: str) -> Iterator[tuple[int, Any]]:
