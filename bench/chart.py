@@ -40,7 +40,7 @@ def _panel(results: Results, job: str) -> list[str]:
             look = family if (family := name.partition("_")[0]) in ("kreduce", "floor") else "peer"
             bars.append((seconds, name, look, f"{seconds:.1f} s"))
         else:
-            bars.append((cutoff, name, "stopped", f"over {results.cutoff:g}x"))
+            bars.append((cutoff, name, "stopped", results.why_unfinished(job, name)))
     rows = [f'<text class="title" x="{LABELS}" y="{ROW}">{job}</text>']
     for n, (seconds, name, look, label) in enumerate(sorted(bars), 2):
         y, length = n * ROW, BARS * seconds / max(bars)[0]

@@ -1,14 +1,17 @@
 """Runs a measure's entrants in turns, and checks what each wrote."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+import psutil
+
 from bench.launch import peer_versions
 from bench.measures import Entrant, Measure
 from bench.outputs import OutputError
-from bench.results import Results, Run, current_commit
+from bench.results import Reading, Results, Run, current_commit
 
 LONGEST_SECONDS = 1200.0
 
@@ -48,6 +51,8 @@ def _run(
         run = Run(name, entrant.name, round, reading, "finished", commit=current_commit())
         if reading.status and limit and reading.work >= limit:
             run.outcome = "stopped"
+        elif entrant.is_peer and _ran_out_of_memory(reading):
+            run.outcome = "out of memory"
         elif reading.status:
             log = (work / "log").read_text(errors="replace")
             run.problem = f"exit status {reading.status}: {log[-1500:]}"
@@ -61,3 +66,8 @@ def _run(
     if run.problem:
         run.outcome = "failed"
     return run
+
+
+def _ran_out_of_memory(reading: Reading) -> bool:
+    """The kernel kills the largest process then, and leaves no other sign."""
+    return reading.status == -signal.SIGKILL and reading.peak > 0.8 * psutil.virtual_memory().total

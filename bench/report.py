@@ -50,11 +50,13 @@ def _by_job(results: Results, races: list[str]) -> str:
 
 def _cell(results: Results, job: str, entrant: str) -> str:
     runs, seconds = results.of(job, entrant), results.median(job, entrant)
-    if not runs or any(run.outcome == "failed" for run in runs):
-        return "failed" if runs else ""
+    if not runs:
+        return ""
     startup = statistics.median(run.reading.startup for run in runs)
     if not seconds:
-        return f"over {results.cutoff:g}x" + f", and {startup:.0f} s to start" * bool(startup)
+        return results.why_unfinished(job, entrant) + f", and {startup:.0f} s to start" * bool(
+            startup
+        )
     whole = f" ({results.median(job, entrant, 'seconds'):.1f} s with start-up)" * bool(startup)
     peak = results.median(job, entrant, "peak") or 0
     return f"{seconds:.1f} s{whole}, {peak / 2**20:,.0f} MiB"

@@ -30,7 +30,7 @@ class Run(Struct, omit_defaults=True):
     entrant: str
     round: int
     reading: Reading
-    outcome: Literal["finished", "stopped", "failed"]
+    outcome: Literal["finished", "stopped", "out of memory", "failed"]
     digest: str = ""
     problem: str = ""
     commit: str = ""
@@ -51,9 +51,16 @@ class Results(Struct):
         """None if a run failed, or half were stopped. Stopped runs count with the time they got."""
         runs = self.of(measure, entrant)
         outcomes = [run.outcome for run in runs]
-        if "failed" in outcomes or 2 * outcomes.count("stopped") >= len(runs):
+        if {"failed", "out of memory"} & set(outcomes) or 2 * outcomes.count("stopped") >= len(
+            runs
+        ):
             return None
         return float(statistics.median(getattr(run.reading, field) for run in runs))
+
+    def why_unfinished(self, measure: str, entrant: str) -> str:
+        """For an entrant with runs but no median."""
+        outcomes = {run.outcome for run in self.of(measure, entrant)} - {"finished", "stopped"}
+        return min(outcomes, default=f"over {self.cutoff:g}x")
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".draft")

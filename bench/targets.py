@@ -79,7 +79,8 @@ def _faster_than(
         ratio = min(times)[0] / ours
         measured = f"{ratio:.2f}x (`{min(times)[1]}`)"
     else:
-        ratio, measured = results.cutoff, f"over {results.cutoff:g}x"
+        reasons = {results.why_unfinished(job, rival) for rival in rivals}
+        ratio, measured = results.cutoff, " or ".join(sorted(reasons))
     yield Target(
         f"`{job}`, against {named}", f"at least {least}x as fast", measured, ratio >= least
     )
