@@ -89,6 +89,15 @@ def test_keys_that_begin_to_repeat_late_still_form_one_group():
     check(Shuffle(partitions=3).partitions(pairs), pairs)
 
 
+@pytest.mark.parametrize("usual", [1, None, "text"])
+@pytest.mark.parametrize("other", [1, True, 1.0, 257, "texts"])
+@pytest.mark.parametrize("place", [0, 50, 99])
+def test_one_value_that_differs_from_all_the_rest_stays_with_its_key(usual, other, place):
+    pairs = [(n % 7, other if n == place else usual) for n in range(100)]
+    expected = [(key, [value for own, value in pairs if own == key]) for key in range(7)]
+    assert repr(Shuffle().partitions(pairs)) == repr([expected])
+
+
 def test_a_key_with_many_values_spans_blocks_of_bounded_size():
     shuffle = Shuffle()
     pairs = [(key, n) for n in range(60_000) for key in "ab"]

@@ -44,9 +44,19 @@ def fails(reason, *texts):
 
 
 class Job:
-    def __init__(self, root, *paths, capacity=2, scratch=None, files=None, output=None, **options):
+    def __init__(
+        self,
+        root,
+        *paths,
+        capacity=2,
+        scratch=None,
+        files=None,
+        output=None,
+        app="wordcount",
+        **options,
+    ):
         spec = {
-            "app": "wordcount",
+            "app": app,
             "input": {"paths": paths or [__file__], **options},
             "output": {"path": "out", **(output or {})},
         }

@@ -90,10 +90,15 @@ def test_a_path_that_matches_nothing_fails_before_anything_is_made(tmp_path, pat
 )
 def test_defaults_give_even_waves(tmp_path, files, size, capacity, tasks, reducers):
     make(tmp_path / "in", *map(str, range(files)), size=size)
-    job = Job(tmp_path, "in", capacity=capacity)
+    job = Job(tmp_path, "in", capacity=capacity, app="visits")
     assert (job.input.splits, job.graph.nodes[2].tasks) == (tasks, reducers)
     assert sum(sizes(job)) == files * size
     assert max(sizes(job)) < 1.02 * files * size / tasks
+
+
+def test_a_combiner_gets_fewer_and_larger_tasks(tmp_path):
+    make(tmp_path / "in", "0", size=256 << 20)
+    assert Job(tmp_path, "in", capacity=2, app="wordcount").input.splits == 4
 
 
 def test_ten_terabytes_make_under_20000_tasks(tmp_path):

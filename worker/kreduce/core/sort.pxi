@@ -81,7 +81,7 @@ cdef class Sorted(Cursor):
         cdef Buffer gathered = Buffer(NULL, 0, 0)
         cdef Span rest = contents(&self.values), skipped
         cdef const uint8_t* start
-        cdef bint in_place = pairs == self.count
+        cdef bint in_place = pairs == self.count or are_all_equal(rest)
         for i in range(self.count):
             group.hash = offset + (group.values_size if in_place else 0)
             offset += group.values_size
@@ -126,6 +126,13 @@ cdef class Sorted(Cursor):
             start = starts[i]
         release(&tally)
         return 0
+
+
+cdef int are_all_equal(Span values) except -1:
+    """As in a count, where each is 1. Then any of them can stand for any other."""
+    cdef Span rest = values, first
+    read_frame(&rest, &first)
+    return memcmp(values.start, rest.start, size_of(rest)) == 0
 
 
 cdef int64_t ask_partitioner(object partitioner, Group* group, uint32_t partitions) except -1:

@@ -12,12 +12,15 @@ cdef enum:
 
 cdef object pickle_dumps = pickle.dumps, pickle_loads = pickle.loads
 cdef object utc = UTC
+cdef object one = 1  # the commonest value by far, so it takes a shorter way to the same bytes
 cdef list names = [""] * NAMES  # recent dict keys: rows repeat theirs, so they can share them
 
 
 cdef inline int write_value(Buffer* out, object value) except -1:
     cdef size_t start = out.size
-    if not write_plain(out, value, 0):
+    if value is one:
+        write_word(out, V_INT, 1 << 1)
+    elif not write_plain(out, value, 0):
         out.size = start
         write_pickled(out, value)
     return 0

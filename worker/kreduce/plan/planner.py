@@ -14,7 +14,13 @@ from kreduce.plan.advice import advice_for
 from kreduce.plan.file import Header, InputPlan, OutputPlan, plan_path, write_plan
 from kreduce.plan.input_plan import Survey, check_inputs_match, survey_input
 from kreduce.plan.layout import lay_out
-from kreduce.plan.splitting import MAX_PARTITION, cut_splits, default_reducers
+from kreduce.plan.splitting import (
+    COMBINING_WAVES,
+    MAX_PARTITION,
+    WAVES,
+    cut_splits,
+    default_reducers,
+)
 from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
 from kreduce.program.model import Input, Output, Program, Step, invalid_job
@@ -79,11 +85,17 @@ def _plan_inputs(
         with advice_for(settings.spec, input.name):
             survey = surveys[input] = survey_input(settings, input, pulse.advance)
             reader = survey.reader
-            own = cut_splits(reader, survey.files, survey.size, capacity, pulse.advance)
+            waves = COMBINING_WAVES if _is_combined(input, program) else WAVES
+            own = cut_splits(reader, survey.files, survey.size, capacity, waves, pulse.advance)
         columns, tables = reader.folder_columns, survey.tables
         plans.append(InputPlan(input.name, reader.format, len(own), len(splits), columns, tables))
         splits += own
     return plans, surveys, splits
+
+
+def _is_combined(input: Input, program: Program) -> bool:
+    combining = (step for step in program.steps if step.combiner)
+    return any(source.origin == input for step in combining for source in step.sources)
 
 
 def _upstream_size(step: Step, surveys: dict[Input, Survey]) -> int:

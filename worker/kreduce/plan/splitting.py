@@ -16,7 +16,8 @@ MIN_SPLIT = 1 << 20
 MAX_SPLIT = 128 << 20
 MAX_DECODED = 384 << 20
 MAX_PARTITION = 256 << 20
-WAVES = 3  # enough to even out slow tasks; more would leave a combiner less to combine
+WAVES = 3  # of map tasks: enough to even out slow ones
+COMBINING_WAVES = 2  # a combiner pays for every key in every task, so fewer tasks are cheaper
 MOST_SPLITS = 9_000  # packing may leave splits half full, which still makes under 20,000
 _COMPRESSION_RATIO = 4
 _COST_OF_A_FILE = {False: 1 << 10, True: 256 << 10}  # in bytes of input: on disk, and in S3
@@ -33,7 +34,12 @@ def default_reducers(size: int, capacity: int, largest: int = MAX_PARTITION) -> 
 
 
 def cut_splits(
-    reader: Reader, files: list[Piece], decoded: int, capacity: int, advance: Callable[[], None]
+    reader: Reader,
+    files: list[Piece],
+    decoded: int,
+    capacity: int,
+    waves: int,
+    advance: Callable[[], None],
 ) -> list[list[Piece]]:
     """At least one split, in input order. `decoded` is about the size of all their records."""
     asked = reader.options.split_size
@@ -41,7 +47,7 @@ def cut_splits(
     total = sum(map(weigh, files))
     # Parquet may grow tenfold as it is read, and a map task's rows should fit in memory.
     largest = max(MIN_SPLIT, min(MAX_SPLIT, MAX_DECODED * total // max(1, decoded)))
-    size = parse_size(asked) if asked else _default_size(total, capacity, largest)
+    size = parse_size(asked) if asked else _default_size(total, capacity, waves, largest)
     splits: list[list[Piece]] = [[]]
     room, sliver = size, size // 128
 
@@ -83,8 +89,8 @@ def cut_splits(
     return splits
 
 
-def _default_size(total: int, capacity: int, largest: int) -> int:
-    waves = max(_divide(total, capacity * largest), min(WAVES, total // (capacity * MIN_SPLIT)))
+def _default_size(total: int, capacity: int, waves: int, largest: int) -> int:
+    waves = max(_divide(total, capacity * largest), min(waves, total // (capacity * MIN_SPLIT)))
     tasks = max(1, min(capacity * waves, total // MIN_SPLIT, MOST_SPLITS))
     # The slack keeps the last bytes from becoming a task, and so a wave, of their own.
     return _divide(total, tasks) * 101 // 100 + 1
