@@ -2,7 +2,24 @@
 
 from contextlib import contextmanager
 
-from tests.cluster.harness import OPERATOR_NAMESPACE, api, cluster, kubectl, operator_pod, until
+from tests.cluster.harness import (
+    IMAGE,
+    OPERATOR_NAMESPACE,
+    api,
+    cluster,
+    kubectl,
+    operator_pod,
+    until,
+)
+
+REACH_THE_OPERATOR = f"""
+import contextlib, socket, sys, time
+while True:
+    with contextlib.suppress(OSError):
+        socket.create_connection(("kreduce.{OPERATOR_NAMESPACE}.svc", 7070), 1)
+        sys.exit()
+    time.sleep(0.5)
+"""
 
 
 def delete_pod(job, pod):
@@ -40,6 +57,27 @@ def api_away():
         yield
     finally:
         cluster("api", "start")
+
+
+def wait_until_services_follow_pods(space):
+    """After an outage of the API server, Kubernetes may take minutes to follow pods again.
+
+    Until then a Service leads to pods that are gone, which would fail whichever test comes next.
+    """
+    with operator_away():
+        pass  # it comes back with a new address
+    probe = {"name": "probe", "image": IMAGE, "command": ["python", "-c", REACH_THE_OPERATOR]}
+    probe["securityContext"] = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    for node in (nodes := worker_nodes()):
+        spec = {"nodeName": node, "restartPolicy": "Never", "containers": [probe]}
+        space.create("pods", node, spec=spec)
+    urls = [f"{space.path}/pods/{node}" for node in nodes]
+    until(lambda: all(api("GET", url)["status"]["phase"] == "Succeeded" for url in urls), 600)
 
 
 @contextmanager

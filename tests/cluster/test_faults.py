@@ -143,6 +143,7 @@ def test_the_operator_may_be_killed_in_each_phase(space, clean):
 
 
 @pytest.mark.alone
+@pytest.mark.timeout(900)
 def test_workers_go_on_while_the_api_server_is_away_for_a_minute(space, clean):
     job = GatedJob(space, "map", "reduce", maxAttempts=1, startTimeoutSeconds=30)
     job.held("map", 2)
@@ -158,6 +159,7 @@ def test_workers_go_on_while_the_api_server_is_away_for_a_minute(space, clean):
     assert job.complete_like(clean)["failures"] == []
     assert len(job.arrivals("map", "free")) == 8
     assert operator_pod()["status"]["containerStatuses"] == operator
+    faults.wait_until_services_follow_pods(space)
 
 
 @pytest.mark.alone
