@@ -54,9 +54,8 @@ def _cell(results: Results, job: str, entrant: str) -> str:
         return ""
     startup = statistics.median(run.reading.startup for run in runs)
     if not seconds:
-        return results.why_unfinished(job, entrant) + f", and {startup:.0f} s to start" * bool(
-            startup
-        )
+        starting = f", and {startup:.0f} s to start" if startup else ""
+        return results.why_unfinished(job, entrant) + starting
     whole = f" ({results.median(job, entrant, 'seconds'):.1f} s with start-up)" * bool(startup)
     peak = results.median(job, entrant, "peak") or 0
     return f"{seconds:.1f} s{whole}, {peak / 2**20:,.0f} MiB"

@@ -51,9 +51,8 @@ class Results(Struct):
         """None if a run failed, or half were stopped. Stopped runs count with the time they got."""
         runs = self.of(measure, entrant)
         outcomes = [run.outcome for run in runs]
-        if {"failed", "out of memory"} & set(outcomes) or 2 * outcomes.count("stopped") >= len(
-            runs
-        ):
+        has_failed = "failed" in outcomes or "out of memory" in outcomes
+        if has_failed or 2 * outcomes.count("stopped") >= len(runs):
             return None
         return float(statistics.median(getattr(run.reading, field) for run in runs))
 
