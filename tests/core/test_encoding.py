@@ -1,6 +1,7 @@
 """Keys and values as bytes."""
 
 import contextlib
+import io
 import math
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, localcontext
@@ -20,6 +21,7 @@ from kreduce.core import (
     Pairs,
     TextSink,
     encode_key,
+    split_lines,
 )
 from tests.core import model
 
@@ -210,3 +212,25 @@ def test_a_damaged_block_never_crashes_the_decoder(pairs, random):
 def test_the_decoder_trusts_no_length(block):
     with pytest.raises(DamagedError):
         read([block])
+
+
+@pytest.mark.parametrize("alphabet", ["a\0\r\x0c\x7f\n", "aé€\u2028\udfff\r\n"])
+@given(data=st.data())
+def test_only_lf_ends_a_line_and_the_last_needs_none(alphabet, data):
+    text = "".join(data.draw(st.lists(st.sampled_from(alphabet), max_size=60)))
+    expected = [line.removesuffix("\n") for line in io.StringIO(text, newline="\n")]
+    assert split_lines(text) == expected
+
+
+@pytest.mark.parametrize("odd", ["\0", "\x7f", "\x80", "é", "€", "\udfff"])
+def test_short_text_comes_back_whatever_it_has_at_any_place(odd):
+    texts = ["a" * before + odd + "z" * after for before in range(18) for after in range(18)]
+    pairs = [(text, text) for text in texts]
+    assert read(blocks_of(pairs)) == pairs
+    assert read(sorted_blocks_of(pairs)) == sorted(pairs)
+
+
+def test_values_that_begin_as_1_does_are_not_taken_for_it():
+    values = [1, -1, 1, 2, 1, 129, 1, 257, True, 1.0, "\x02", b"\x02", 1]
+    groups = Groups(Merge([sorted_blocks_of(("key", value) for value in values)]))
+    assert [repr(list(found)) for _, found in groups] == [repr(values)]

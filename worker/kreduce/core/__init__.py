@@ -26,6 +26,7 @@ from kreduce.core.native import (
     Values,
     encode_key,
     refuse_pairs,
+    split_lines,
 )
 
 __all__ = [
@@ -53,4 +54,5 @@ __all__ = [
     "Values",
     "encode_key",
     "refuse_pairs",
+    "split_lines",
 ]

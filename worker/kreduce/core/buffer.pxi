@@ -161,27 +161,3 @@ cdef inline int read_span(Span* source, uint64_t size, Span* part) except -1:
     part[0] = span_at(source.start, size)
     source.start += size
     return 0
-
-
-cdef inline object view_text(object text, Span* utf8):
-    """Points at a str's UTF-8, and returns its owner. Lone surrogates are kept, and in order."""
-    cdef Py_ssize_t size = 0
-    cdef const char* data
-    if PyUnicode_IS_COMPACT_ASCII(text):
-        utf8[0] = span_at(<const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text))
-        return text
-    data = PyUnicode_AsUTF8AndSize(text, &size)
-    if data != NULL:
-        utf8[0] = span_at(<const uint8_t*>data, size)
-        return text
-    PyErr_Clear()
-    owner = str.encode(text, "utf-8", "surrogatepass")
-    utf8[0] = span_of(owner)
-    return owner
-
-
-cdef object to_text(Span utf8):
-    try:
-        return PyUnicode_DecodeUTF8(<const char*>utf8.start, size_of(utf8), "surrogatepass")
-    except UnicodeDecodeError:
-        damaged("text is not UTF-8")

@@ -24,7 +24,7 @@ cdef class Cursor:
         cdef Span data = span_at(values.start + 1, header >> 4)
         if header & 0x8F == V_INT and header >> 4 < size_of(values[0]):  # it cannot fail
             values.start = data.end
-            return one if header >> 4 == 1 and data.start[0] == 1 << 1 else to_int(data)
+            return to_int(data)
         return self.next_other_value()
 
     cdef object next_other_value(self):
@@ -222,14 +222,17 @@ cdef class Values:
         return self
 
     def __next__(self):
-        if self.groups is None or not (self.is_inside_entry() or self.has_more()):
+        if self.is_inside_entry():
+            if skip_one(&self.groups.cursor.entry.values):
+                return one
+        elif self.groups is None or not self.has_more():
             self.groups = None
             raise StopIteration
         return self.groups.cursor.next_value()
 
     cdef inline bint is_inside_entry(self) noexcept:
         """Spares most values the call of `has_more`."""
-        if self.serial != self.groups.serial or not self.groups.inside:
+        if self.groups is None or self.serial != self.groups.serial or not self.groups.inside:
             return False
         return size_of(self.groups.cursor.entry.values) > 0
 

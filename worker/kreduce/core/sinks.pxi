@@ -46,11 +46,7 @@ cdef class Sink:
         if pairs is None:
             check_not_refusing()
             return
-        try:
-            iterator = iter(pairs)
-        except TypeError:
-            raise PairError(f"got {describe(pairs)}, not an iterable of pairs: use yield") from None
-        for pair in iterator:
+        for pair in pairs if PyGen_CheckExact(pairs) else iterator_of(pairs):
             check_not_refusing()
             if type(pair) is tuple and PyTuple_GET_SIZE(pair) == 2:
                 self.put(<object>PyTuple_GET_ITEM(pair, 0), <object>PyTuple_GET_ITEM(pair, 1))
@@ -87,6 +83,13 @@ cdef inline int check_not_refusing() except -1:
     if refusing:
         raise PairError("a forked child cannot go on as the task: end it with sys.exit")
     return 0
+
+
+cdef object iterator_of(object pairs):
+    try:
+        return iter(pairs)
+    except TypeError:
+        raise PairError(f"got {describe(pairs)}, not an iterable of pairs: use yield") from None
 
 
 cdef tuple as_pair(object pair):
@@ -152,12 +155,17 @@ cdef class BlockSink(ByteSink):
         return self.add(Entry(Span(at, at), Span(at, at + size), values))
 
     cdef inline int add(self, Entry entry) except -1:
-        append_varint(&self.out, size_of(entry.key))
-        append_varint(&self.out, size_of(entry.spelling))
-        append_varint(&self.out, size_of(entry.values))
-        append_span(&self.out, entry.key)
-        append_span(&self.out, entry.spelling)
-        return append_span(&self.out, entry.values)
+        cdef size_t key = size_of(entry.key), spelling = size_of(entry.spelling)
+        cdef size_t values = size_of(entry.values)
+        cdef uint8_t* at = room(&self.out, 30 + key + spelling + values)
+        at += store_varint(at, key)
+        at += store_varint(at, spelling)
+        at += store_varint(at, values)
+        copy_bytes(at, entry.key.start, key)
+        copy_bytes(at + key, entry.spelling.start, spelling)
+        copy_bytes(at + key + spelling, entry.values.start, values)
+        self.out.size = at + key + spelling + values - self.out.data
+        return 0
 
     cdef int add_in_pieces(self, Entry entry) except -1:
         cdef Span rest = entry.values, skipped

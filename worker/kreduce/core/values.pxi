@@ -35,6 +35,15 @@ cdef int write_ones(Buffer* out, size_t count) except -1:
     return 0
 
 
+cdef inline bint skip_one(Span* source) noexcept:
+    """Steps over the next value if it is 1. The step does not wait for a size to be loaded."""
+    cdef const uint8_t* at = source.start
+    if size_of(source[0]) < ONE_SIZE or at[0] != (1 << 4 | V_INT) or at[1] != 1 << 1:
+        return False
+    source.start += ONE_SIZE
+    return True
+
+
 cdef int write_pickled(Buffer* out, object value) except -1:
     try:
         data = pickle_dumps(value, 5)

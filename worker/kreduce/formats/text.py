@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, BinaryIO
 
+from kreduce.core import split_lines
 from kreduce.formats.compression import compression_of
 from kreduce.formats.signatures import NOT_TEXT, check_is_text
 from kreduce.formats.source import (
@@ -190,9 +191,7 @@ def read_lines(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
         if not whole:
             text.lines += block.count("\n")
         for before, run in _decodable(text, source.skip, first, block):
-            lines = run.split("\n")
-            if not lines[-1]:
-                lines.pop()
+            lines = split_lines(run)
             if whole:
                 text.lines += len(lines)
             yield Batch(source.name, lines, partial(text.place, before))
