@@ -8,6 +8,10 @@ cdef enum:
     T_ABOVE = 0x2E
     T_NULL = 0xFF
 
+cdef enum:
+    KEYS_AT_ONCE = 32  # a CPU is slow to read as words the bytes that it has only just written
+    KEY_PADDING = 16  # zeros after each key, so that it can be read in whole words
+
 cdef enum CellKind:
     NULLS, BOOLEANS, SIGNED, UNSIGNED, FLOATS, DECIMALS, TIMES, STRINGS
 
@@ -28,7 +32,8 @@ cdef class KeyColumns:
     """Of a batch whose columns are numbers, decimal128, times, strings or binary, and not encoded."""
 
     cdef object capsules  # which own the batch's memory
-    cdef Buffer memory, key
+    cdef Buffer memory, keys
+    cdef size_t[KEYS_AT_ONCE + 1] key_starts
     cdef Column* columns
     cdef size_t count, rows
 
@@ -46,11 +51,15 @@ cdef class KeyColumns:
 
     def __dealloc__(self):
         release(&self.memory)
-        release(&self.key)
+        release(&self.keys)
 
     def encoded(self, every=1):
         """The keys of the rows 0, `every`, and so on."""
-        return [to_bytes(self.encode(row)) for row in range(0, <object>self.rows, every)]
+        keys = []
+        for row in range(0, <object>self.rows, every):
+            self.encode(row, 1)
+            keys.append(to_bytes(self.encoded_key(0)))
+        return keys
 
     def split(self, uint32_t partitions, list bounds=None):
         """Returns the rows' indexes (32 bits each) by partition, and where each partition starts.
@@ -68,7 +77,7 @@ cdef class KeyColumns:
         cdef size_t row, i
         if bounds is None:
             for row in range(self.rows):
-                chosen[row] = (hash_span(self.encode(row)) >> 32) * partitions >> 32
+                chosen[row] = (hash_span(self.next_key(row)) >> 32) * partitions >> 32
         else:
             self.find_ranges(bounds, chosen)
         for row in range(self.rows):
@@ -93,7 +102,7 @@ cdef class KeyColumns:
             words[low] = key_word(key, 0, key.end)
         words[count] = <uint64_t>-1
         for row in range(self.rows):
-            key = self.encode(row)
+            key = self.next_key(row)
             word = key_word(key, 0, key.end + 8)
             low, size = 0, count + 1
             while size > 1:
@@ -103,14 +112,26 @@ cdef class KeyColumns:
             chosen[row] = find_range(bounds, key) if words[low] == word else low
         return 0
 
-    cdef inline Span encode(self, size_t row) except *:
-        """Followed by 16 zeros, so that it can be read in whole words."""
-        cdef size_t i
-        self.key.size = 0
-        for i in range(self.count):
-            write_cell(&self.key, self.columns + i, row, i + 1 < self.count)
-        memset(room(&self.key, 16), 0, 16)
-        return contents(&self.key)
+    cdef inline Span next_key(self, size_t row) except *:
+        """For a loop over all rows in their order."""
+        if row % KEYS_AT_ONCE == 0:
+            self.encode(row, min(self.rows - row, <size_t>KEYS_AT_ONCE))
+        return self.encoded_key(row % KEYS_AT_ONCE)
+
+    cdef int encode(self, size_t first, size_t count) except -1:
+        cdef size_t row, i
+        self.keys.size = 0
+        for row in range(count):
+            for i in range(self.count):
+                write_cell(&self.keys, self.columns + i, first + row, i + 1 < self.count)
+            memset(room(&self.keys, KEY_PADDING), 0, KEY_PADDING)
+            self.keys.size += KEY_PADDING
+            self.key_starts[row + 1] = self.keys.size
+        return 0
+
+    cdef inline Span encoded_key(self, size_t index) noexcept:
+        cdef size_t end = self.key_starts[index + 1] - KEY_PADDING
+        return Span(self.keys.data + self.key_starts[index], self.keys.data + end)
 
 
 cdef inline uint64_t hash_span(Span key) noexcept:
