@@ -5,6 +5,7 @@ from bisect import bisect_right
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,3 +63,19 @@ def test_rows_go_to_the_range_of_their_key_and_keep_their_order(column, every):
     ranges = [bisect_right(bounds, key) for key in encoded]
     assert list(memoryview(order).cast("I")) == sorted(range(len(column)), key=ranges.__getitem__)
     assert starts == [sum(each < n for each in ranges) for n in range(len(bounds) + 2)]
+
+
+@pytest.mark.parametrize("rows", [31, 32, 33, 200])
+def test_a_rows_partition_does_not_depend_on_the_rows_around_it(rows):
+    batch = pa.record_batch({"text": ["x" * (n * 7 % 40) for n in range(rows)], "n": range(rows)})
+    bounds = sorted(keys_of(batch, ["text", "n"]).encoded(10))
+
+    def partitions_of(batch, bounds):
+        order, starts = keys_of(batch, ["text", "n"]).split(50, bounds)
+        places = list(memoryview(order).cast("I"))
+        return [bisect_right(starts, places.index(row)) for row in range(len(batch))]
+
+    for each in (None, bounds):
+        alone = [partitions_of(batch.slice(row, 1), each)[0] for row in range(rows)]
+        assert partitions_of(batch, each) == alone
+        assert len(set(alone)) > 3

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 from types import ModuleType
 
 import pyarrow as pa
@@ -257,3 +258,15 @@ def test_an_array_may_change_after_it_was_given_and_its_column_widen(tmp_path, r
     """
     found = run(tmp_path, code, NUMBERS)["n"].value_counts().to_pylist()
     assert [tuple(each.values()) for each in found] == [(0, rows), (1, rows), (2, rows), (0.5, 1)]
+
+
+def test_a_shuffle_with_partitions_for_many_gibibytes_is_compressed(tmp_path):
+    table = pa.table({"k": [n % 3 for n in range(3000)], "text": ["words " * 100] * 3000})
+    code = "outputs = [Output(TableStep(reducer=lambda t: t, source=Input('a'), by='k'))]"
+    sizes = []
+    for reducers in (2, 300):
+        folder, keep = tmp_path / str(reducers), {"keep": True}
+        job = job_on(folder, code, {"a/0.parquet": table}, reducers=reducers, storage=keep).run()
+        assert table_in(job.output).sort_by("k") == table.sort_by("k")
+        sizes.append(sum(f.stat().st_size for f in Path(job.settings.scratch).glob("map*/*")))
+    assert sizes[0] > table.nbytes > 10 * sizes[1]

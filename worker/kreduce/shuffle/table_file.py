@@ -27,6 +27,8 @@ from kreduce.shuffle.file import (
 # After a batch: the index of its columns in the list, and its size if it is compressed, or else 0.
 _TAIL = struct.Struct("<2I")
 _CODEC = "lz4_raw"
+# A smaller shuffle tends to stay in the kernel's page cache, which is faster than any codec.
+_CACHED_SHUFFLE = 4 << 30
 _CHUNK = 16 << 20
 _Stored = tuple[bytes, list[str], bool]
 
@@ -34,11 +36,14 @@ _Stored = tuple[bytes, list[str], bool]
 class TableWriter:
     """`file` has one partition more than the rows have."""
 
-    def __init__(self, file: FileWriter) -> None:
+    def __init__(self, file: FileWriter, partition_size: int = 0) -> None:
+        """`partition_size` is about what each partition gets from all tasks together."""
         file.magic = TABLE_MAGIC
         self.file = file
         self.partitions = file.partitions - 1
-        self._compresses = is_remote(file.path)  # a local disk is faster than any codec
+        self._compresses = (
+            is_remote(file.path) or self.partitions * partition_size > _CACHED_SHUFFLE
+        )
         self._numbers: dict[bytes, int] = {}
         self._columns: list[Columns] = []
 

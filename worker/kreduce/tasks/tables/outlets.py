@@ -51,7 +51,7 @@ def open_table_outlets(
 
     @contextmanager
     def to_file(outlet: Outlet, file: FileWriter) -> Iterator[_Write]:
-        writer = TableWriter(file)
+        writer = TableWriter(file, context.table_memory.partition)
         with ExitStack() as stack:
             put: _Write = writer.put
             if outlet.to is Destination.SHUFFLE:
