@@ -50,23 +50,29 @@ class Measure(NamedTuple):
 def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
     paths = [f"--input={table}={source / table}" for table in TABLES.get(job, ())] or [str(source)]
     command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", *paths, "-o", "out", *flags]
-    return Entrant(name, partial(run_isolated, command))
+
+    def run(work: Path, limit: float) -> Reading:
+        _warm(job, source)
+        return run_isolated(command, work, limit)
+
+    return Entrant(name, run)
 
 
 def _peer(peer: str, job: str, source: Path) -> Entrant:
     def run(work: Path, limit: float) -> Reading:
         python = PEERS / "bin" / "python"
         command: list[str | Path] = [python, "-m", "bench.peers", peer, job, source, work / "out"]
+        _warm(job, source)
         return run_isolated(command, work, limit)
 
     return Entrant(peer, run, writes=peer != "floor", is_peer=True, is_cut=peer in RIVALS)
 
 
-def _warm(source: Path) -> Path:
-    """Puts an input in the page cache, so that the first entrant is not the one to read it."""
-    for path in source.rglob("*.*"):
-        path.read_bytes()
-    return source
+def _warm(job: str, source: Path) -> None:
+    """Puts the input in the page cache, from which the run before may have pushed it."""
+    for table in TABLES.get(job, ["."]):
+        for path in (source / table).rglob("*.*"):
+            path.read_bytes()
 
 
 def _small_file() -> Path:
@@ -74,7 +80,7 @@ def _small_file() -> Path:
 
 
 def _race(job: str, scale: float) -> Measure:
-    source = _warm(inputs.folder(getattr(inputs, job), scale))
+    source = inputs.folder(getattr(inputs, job), scale)
     peers = ["floor", *["gnu_sort"] * (job == "sort"), "duckdb", "script", *RIVALS]
     entrants = [_peer(peer, job, source) for peer in peers if (peer, job) not in UNFIT]
     if job == "clicks":
@@ -84,7 +90,7 @@ def _race(job: str, scale: float) -> Measure:
 
 
 def _table_race(job: str, scale: float) -> Measure:
-    source, floats = _warm(tpch(FACTOR * scale)), _warm(plain_tpch(FACTOR * scale))
+    source, floats = tpch(FACTOR * scale), plain_tpch(FACTOR * scale)
     entrants = [_peer(peer, job, source) for peer in ("duckdb", "polars")]
     entrants += [_peer("daft", job, floats)._replace(is_cut=True), _peer("spark_sql", job, source)]
     entrants += [_peer(peer, job, floats) for peer in ("dask_frame", "ray_data")]
@@ -149,7 +155,7 @@ def _memory(kind: str, scale: float) -> Measure:
     entrants, limit = [], f"--memory={MEMORY[f'memory-{kind}']}"
     for name, times in {"tenth": 1, "whole": 10}.items():
         if kind in TABLES:
-            source = _warm(tpch(FACTOR * scale * times / 10))
+            source = tpch(FACTOR * scale * times / 10)
             entrant = _kreduce(kind, source, limit, name=name)
             expected = digest_of_query(SQL[kind], {table: source / table for table in TABLES[kind]})
         else:
@@ -162,10 +168,7 @@ def _memory(kind: str, scale: float) -> Measure:
 
 def _cached(scale: float) -> Measure:
     """From `first` on, each run starts with the cache that the one before it left."""
-    sources, home = (
-        sorted(_warm(inputs.folder(inputs.words, scale)).iterdir()),
-        inputs.DATA / "cached",
-    )
+    sources, home = sorted(inputs.folder(inputs.words, scale).iterdir()), inputs.DATA / "cached"
     files, cache = home / "in", home / "cache"
     counts = [Counter(path.read_bytes().split()) for path in sources]
 
@@ -248,7 +251,7 @@ def _on_cluster(name: str, scale: float) -> tuple[Path, Measure]:
         return _small_file().parent, Measure([idle], rounds=lambda asked: 1)
     shape = {"workers": 2, "processes": 1}  # as `kreduce run` has on two cores
     if name == "cluster-words":
-        source = _warm(inputs.folder(inputs.words, scale))
+        source = inputs.folder(inputs.words, scale)
         return source, Measure([_kreduce("words", source), pods("words", **shape)])
     source = inputs.folder(inputs.values, 10 * scale)
     # With one attempt, a task that is killed for its memory fails the job.
