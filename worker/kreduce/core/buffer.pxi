@@ -2,6 +2,7 @@
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+    LONGEST_VARINT = 10
     MAPPED = 512 << 10  # larger buffers are mapped, so that freeing them lowers the resident size
 
 cdef size_t MAX_BUFFER = 0xFFFF0000  # offsets into a buffer have 32 bits
@@ -89,7 +90,7 @@ cdef inline int append_byte(Buffer* buffer, uint8_t byte) except -1:
 
 
 cdef inline size_t store_varint(uint8_t* at, uint64_t number) noexcept:
-    """Seven bits a byte, lowest first. Returns how many bytes, at most 10."""
+    """Seven bits a byte, lowest first. Returns how many bytes."""
     cdef size_t size = 0
     while number >= 0x80:
         at[size] = <uint8_t>(number | 0x80)
@@ -100,7 +101,7 @@ cdef inline size_t store_varint(uint8_t* at, uint64_t number) noexcept:
 
 
 cdef inline int append_varint(Buffer* buffer, uint64_t number) except -1:
-    cdef size_t size = store_varint(room(buffer, 10), number)
+    cdef size_t size = store_varint(room(buffer, LONGEST_VARINT), number)
     buffer.size += size
     return 0
 

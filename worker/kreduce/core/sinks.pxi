@@ -46,6 +46,7 @@ cdef class Sink:
         if pairs is None:
             check_not_refusing()
             return
+        # Most are generators, which need no check that they can be iterated.
         for pair in pairs if PyGen_CheckExact(pairs) else iterator_of(pairs):
             check_not_refusing()
             if type(pair) is tuple and PyTuple_GET_SIZE(pair) == 2:
@@ -157,7 +158,7 @@ cdef class BlockSink(ByteSink):
     cdef inline int add(self, Entry entry) except -1:
         cdef size_t key = size_of(entry.key), spelling = size_of(entry.spelling)
         cdef size_t values = size_of(entry.values)
-        cdef uint8_t* at = room(&self.out, 30 + key + spelling + values)
+        cdef uint8_t* at = room(&self.out, 3 * LONGEST_VARINT + key + spelling + values)
         at += store_varint(at, key)
         at += store_varint(at, spelling)
         at += store_varint(at, values)

@@ -9,7 +9,8 @@ cdef enum:
     T_NULL = 0xFF
 
 cdef enum:
-    KEYS_AT_ONCE = 32  # a CPU is slow to read as words the bytes that it has only just written
+    # Hashing a key right after writing it makes the CPU wait (a store-forwarding stall).
+    KEYS_AT_ONCE = 32
     KEY_PADDING = 16  # zeros after each key, so that it can be read in whole words
 
 cdef enum CellKind:
@@ -57,8 +58,8 @@ cdef class KeyColumns:
         """The keys of the rows 0, `every`, and so on."""
         keys = []
         for row in range(0, <object>self.rows, every):
-            self.encode(row, 1)
-            keys.append(to_bytes(self.encoded_key(0)))
+            self.hold_keys(row, 1)
+            keys.append(to_bytes(self.held_key(0)))
         return keys
 
     def split(self, uint32_t partitions, list bounds=None):
@@ -113,12 +114,12 @@ cdef class KeyColumns:
         return 0
 
     cdef inline Span next_key(self, size_t row) except *:
-        """For a loop over all rows in their order."""
+        """Must be called for the rows 0, 1, 2 and so on, as it encodes some ahead."""
         if row % KEYS_AT_ONCE == 0:
-            self.encode(row, min(self.rows - row, <size_t>KEYS_AT_ONCE))
-        return self.encoded_key(row % KEYS_AT_ONCE)
+            self.hold_keys(row, min(self.rows - row, <size_t>KEYS_AT_ONCE))
+        return self.held_key(row % KEYS_AT_ONCE)
 
-    cdef int encode(self, size_t first, size_t count) except -1:
+    cdef int hold_keys(self, size_t first, size_t count) except -1:
         cdef size_t row, i
         self.keys.size = 0
         for row in range(count):
@@ -129,7 +130,7 @@ cdef class KeyColumns:
             self.key_starts[row + 1] = self.keys.size
         return 0
 
-    cdef inline Span encoded_key(self, size_t index) noexcept:
+    cdef inline Span held_key(self, size_t index) noexcept:
         cdef size_t end = self.key_starts[index + 1] - KEY_PADDING
         return Span(self.keys.data + self.key_starts[index], self.keys.data + end)
 

@@ -24,7 +24,7 @@ cdef inline object view_text(object text, Span* utf8):
 cdef inline object to_text(Span utf8):
     cdef uint8_t bits = 0
     cdef size_t i
-    if not 1 < size_of(utf8) <= SHORT_TEXT:
+    if not 1 < size_of(utf8) <= SHORT_TEXT:  # the codec shares the strings of one character
         return decode_text(utf8)
     for i in range(size_of(utf8)):
         bits |= utf8.start[i]

@@ -36,7 +36,7 @@ cdef int write_ones(Buffer* out, size_t count) except -1:
 
 
 cdef inline bint skip_one(Span* source) noexcept:
-    """Steps over the next value if it is 1. The step does not wait for a size to be loaded."""
+    """Steps over the next value if it is 1, with no decoding: a count reads millions of them."""
     cdef const uint8_t* at = source.start
     if size_of(source[0]) < ONE_SIZE or at[0] != (1 << 4 | V_INT) or at[1] != 1 << 1:
         return False

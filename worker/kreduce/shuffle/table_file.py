@@ -28,7 +28,7 @@ from kreduce.shuffle.file import (
 _TAIL = struct.Struct("<2I")
 _CODEC = "lz4_raw"
 # A smaller shuffle tends to stay in the kernel's page cache, which is faster than any codec.
-_CACHED_SHUFFLE = 4 << 30
+_SMALL_SHUFFLE = 4 << 30
 _CHUNK = 16 << 20
 _Stored = tuple[bytes, list[str], bool]
 
@@ -36,13 +36,13 @@ _Stored = tuple[bytes, list[str], bool]
 class TableWriter:
     """`file` has one partition more than the rows have."""
 
-    def __init__(self, file: FileWriter, partition_size: int = 0) -> None:
-        """`partition_size` is about what each partition gets from all tasks together."""
+    def __init__(self, file: FileWriter, planned_size: int = 0) -> None:
+        """`planned_size` is the most that the plan means a partition to get from all tasks."""
         file.magic = TABLE_MAGIC
         self.file = file
         self.partitions = file.partitions - 1
         self._compresses = (
-            is_remote(file.path) or self.partitions * partition_size > _CACHED_SHUFFLE
+            is_remote(file.path) or self.partitions * planned_size > _SMALL_SHUFFLE
         )
         self._numbers: dict[bytes, int] = {}
         self._columns: list[Columns] = []
