@@ -240,3 +240,4 @@ def test_inspect_shows_kept_pairs_here_and_on_the_cluster(call, fake, here):
 def test_inspect_refuses_a_file_of_another_kind(call, here):
     make_files(here, {"notes": b"text" * 100})
     assert "is not a file of pairs" in call("inspect", "notes", status=1).err
+    assert "is a folder: name one file" in call("inspect", ".", status=2).err

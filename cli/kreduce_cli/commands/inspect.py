@@ -61,6 +61,8 @@ def _from_file(path: str, job: str | None) -> None:
         else:
             load_module(job, None, None)
 
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder: name one file of a stage, as in map-1/00000-*")
     if not (is_remote(path) or os.path.isfile(path)):
         raise UsageError(
             f"{path} is not a file; for a job on the cluster, add a task such as map-1/0"
