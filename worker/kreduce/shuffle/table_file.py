@@ -41,9 +41,7 @@ class TableWriter:
         file.magic = TABLE_MAGIC
         self.file = file
         self.partitions = file.partitions - 1
-        self._compresses = (
-            is_remote(file.path) or self.partitions * planned_size > _SMALL_SHUFFLE
-        )
+        self._compresses = is_remote(file.path) or self.partitions * planned_size > _SMALL_SHUFFLE
         self._numbers: dict[bytes, int] = {}
         self._columns: list[Columns] = []
 
