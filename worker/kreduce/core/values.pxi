@@ -116,7 +116,7 @@ cdef int refuse_size(size_t size) except -1:
 cdef int write_container(Buffer* out, object value, int depth) except -1:
     """The number of items, then the items."""
     cdef size_t start = out.size, size, header
-    cdef uint8_t[10] scratch
+    cdef uint8_t[LONGEST_VARINT] scratch
     cdef int kind
     room(out, 2)
     out.size += 2  # most headers fit

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json
 
+from kreduce.core import split_lines
 from kreduce.formats import json_array, json_lines
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.nesting import children_of, fields_of
@@ -53,7 +54,7 @@ class JsonReader:
             if (batch := self._parse_natively(source, text)) is not None:
                 yield block._replace(values=[batch])
             else:
-                lines = block._replace(values=text.split("\n")[:-1])
+                lines = block._replace(values=split_lines(text))
                 yield from self.convert(source, json_lines.parse_lines(source, lines, rows=True))
 
     def convert(self, source: Source, rows: Batch) -> Iterator[Batch]:
