@@ -240,7 +240,8 @@ class Coordinator:
         stage, round = split_run_name(span.stage)
         self.step_times.add(ending.step, round, ending.attempt.started, ending.at)
         if isinstance(success, Success):
-            self.spreads.add(span, success.heavy_keys)
+            # Keys are users' data, and a worker of an earlier image sends them unasked.
+            self.spreads.add(span, success.heavy_keys if self.settings.spec.profile else {})
             if success.profile:
                 self._profiles.add(stage, success.profile)
 

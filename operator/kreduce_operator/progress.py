@@ -79,7 +79,7 @@ class Skew(Struct, rename="camel", omit_defaults=True):
     largest_task: Annotated[int, doc("The task that read most: in a reduce, the partition.")]
     largest_bytes: Annotated[int, doc("How much it read.")]
     median_bytes: Annotated[int, doc("How much the median task read.")]
-    heaviest_keys: Annotated[list[HeavyKey], doc("If a reduce stage is skewed: its keys.")] = []
+    heaviest_keys: Annotated[list[HeavyKey], doc("With spec.profile: the keys that skew it.")] = []
     tasks: Annotated[int, doc("How many completed tasks these figures cover.")] = 0
 
 

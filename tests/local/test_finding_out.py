@@ -135,7 +135,7 @@ def test_a_profile_names_the_slowest_function_of_each_stage(here):
         ("TableStep(reducer=lambda table: None, source=rows, by=['k'])", "k='hot'"),
     ],
 )
-def test_the_heaviest_key_is_named_only_if_its_stage_is_skewed(here, step, named):
+def test_the_heaviest_key_is_named_only_if_its_stage_is_skewed(here, capfd, step, named):
     code = f"""
         from kreduce import *
         rows, by_key, first = Input(format="rows"), lambda _, r: [(r["k"], r)], lambda k, v: ()
@@ -143,11 +143,16 @@ def test_the_heaviest_key_is_named_only_if_its_stage_is_skewed(here, step, named
     """
     for hot, expected in {0: [], 5000: [named]}.items():
         (here / "in.csv").write_text("k\n" + "hot\n" * hot + "".join(f"{n}\n" for n in range(3000)))
-        job = kreduce_client.run(write_job(here, code), "in.csv", reducers=4)
+        job = kreduce_client.run(write_job(here, code), "in.csv", reducers=4, profile=True)
         skew = job.coordinator.progress().progress.skew[-1]
         assert [(each.key, each.task) for each in skew.heaviest_keys] == [
             (key, skew.largest_task) for key in expected
         ]
+        # Keys are users' data: without a profile they are in the task's log, and not in the status.
+        capfd.readouterr()
+        job = kreduce_client.run(write_job(here, code), "in.csv", reducers=4)
+        assert "'hot'" not in repr(job.coordinator.progress().progress)
+        assert re.findall(r"heaviest keys: (\S+)", capfd.readouterr().err) == expected
 
 
 def test_running_out_of_memory_names_the_field_and_the_flag(here):

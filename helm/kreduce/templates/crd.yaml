@@ -706,7 +706,7 @@ spec:
                       description: How much the median task read.
                       type: integer
                     heaviestKeys:
-                      description: 'If a reduce stage is skewed: its keys.'
+                      description: 'With spec.profile: the keys that skew it.'
                       type: array
                       items:
                         type: object

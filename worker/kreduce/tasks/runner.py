@@ -47,6 +47,7 @@ from kreduce.tasks.merge_task import run_merge
 from kreduce.tasks.reduce_task import run_reduce
 from kreduce.tasks.sample_task import run_sample
 from kreduce.tasks.side import SideLoader
+from kreduce.tasks.skew import report_heavy_keys
 
 _Tasks = dict[type, Callable[[TaskContext, Any], None]]
 _COMMON_TASKS: _Tasks = {MergePieces: run_merge}
@@ -158,7 +159,7 @@ class TaskRunner:
             empty=empty,
             bytes_read=read,
             input=printable(context.input),
-            heavy_keys={printable(key): size for key, size in context.heavy_keys.items()},
+            heavy_keys=report_heavy_keys(context),
             profile=profile(),
         )
 
