@@ -13,7 +13,9 @@ RESET = "reset"
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """`on_request(method, target)` may wait, and may return RESET or a status to answer with."""
+    """`on_request(method, target)` may wait, and may return RESET or what to answer with instead:
+    a status, or a status and a body.
+    """
 
     daemon_threads = True
     request_queue_size = 256
@@ -61,7 +63,9 @@ class _Connection(socketserver.StreamRequestHandler):
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             return False
         if fault:
-            self.wfile.write(b"HTTP/1.1 %d Fault\r\nContent-Length: 0\r\n\r\n" % fault)
+            status, body = fault if isinstance(fault, tuple) else (fault, b"")
+            head = b"HTTP/1.1 %d Fault\r\nContent-Length: %d\r\n\r\n" % (status, len(body))
+            self.wfile.write(head + body)
         else:
             upstream.sendall(request)
         return True

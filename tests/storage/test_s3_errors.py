@@ -2,13 +2,16 @@
 
 import errno
 import json
+import os
 import sys
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from xml.sax.saxutils import escape
 
 import pytest
 
+from kreduce.storage import bucket as buckets
 from kreduce.storage import storage_at
 
 KEYS = {
@@ -34,8 +37,8 @@ def fake(aws):
         do_PUT = do_POST = do_GET
 
         def do_HEAD(self):
-            self.send_response(200 if self.path.endswith(".txt") else 404)
-            self.send_header("Content-Length", "4")
+            self.send_response(200 if self.path.endswith((".txt", "/empty")) else 404)
+            self.send_header("Content-Length", "0" if self.path.endswith("/empty") else "4")
             self.end_headers()
 
         def log_message(self, *_):
@@ -123,13 +126,45 @@ def test_the_own_server_of_a_bucket_comes_before_every_common_one(fake):
     assert (path, "the-key-id" in headers["Authorization"]) == ("/own/b/a", True)
 
 
-@pytest.mark.parametrize("key", ["part-00403", "redirects.log", "orange.txt", "privileges"])
+WORDS = ["part-00403", "redirects.log", "orange.txt", "necessary privileges", "SlowDown"]
+WORDS += ["NoSuchBucket", "InvalidCertificate", "InvalidContentType", "empty path segment"]
+WORDS += ["HTTP error", "status code: 503", "{a}<Code>SlowDown</Code>", "a/latest/api/token"]
+
+
+@pytest.mark.parametrize("key", WORDS)
 def test_the_words_of_a_key_do_not_decide_what_an_error_means(fake, key):
     fake(KEYS, (400, "<Error><Code>RequestTimeout</Code></Error>"), (400, ""))
     for meaning in (errno.EHOSTUNREACH, errno.EINVAL):
         with pytest.raises(OSError, match=r"Bad Request|RequestTimeout") as caught:
             STORAGE.read(f"s3://b/{key}", 9)
         assert (caught.value.errno, "AWS_" in str(caught.value)) == (meaning, False)
+
+
+@pytest.mark.parametrize("key", WORDS)
+def test_a_key_that_is_missing_or_forbidden_is_so_whatever_its_words(fake, key):
+    echo = f"<Key>{escape(key)}</Key></Error>"
+    fake(
+        KEYS, (404, f"<Error><Code>NoSuchKey</Code>{echo}"), (403, f"<Error><Code>No</Code>{echo}")
+    )
+    for meaning in (errno.ENOENT, errno.EACCES):
+        with pytest.raises(OSError, match=r"No such object|403 Forbidden") as caught:
+            STORAGE.read(f"s3://b/{key}")
+        assert caught.value.errno == meaning
+
+
+def test_a_server_that_speaks_no_tls_is_not_waited_for(fake, monkeypatch):
+    monkeypatch.setattr(buckets, "RETRY_SECONDS", 0)
+    fake(KEYS)
+    fake(KEYS | {"AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"].replace("http", "https")})
+    with pytest.raises(OSError, match="the TLS handshake failed"):
+        STORAGE.read("s3://b/a")
+
+
+def test_an_empty_object_with_keys_below_it_is_their_folder(fake):
+    facts = "<Size>4</Size><LastModified>2020-01-01T00:00:00Z</LastModified><ETag>1</ETag>"
+    below = f"<ListBucketResult><Contents><Key>empty/a</Key>{facts}</Contents></ListBucketResult>"
+    fake(KEYS, (200, below), (200, "<ListBucketResult/>"), (403, ""))
+    assert [STORAGE.stat("s3://b/empty").is_folder for _ in range(3)] == [True, False, False]
 
 
 @pytest.mark.parametrize(

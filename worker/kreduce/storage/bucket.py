@@ -4,19 +4,27 @@ import errno
 import io
 import os
 import posixpath
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import lru_cache, partial
-from itertools import islice
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from obstore.exceptions import BaseError, PreconditionError
 from obstore.store import AzureStore, S3Store
 
 from kreduce.storage import s3_client
-from kreduce.storage.bucket_errors import as_os_error, is_odd_key, is_past_the_end
+from kreduce.storage.bucket_errors import (
+    answer_of,
+    as_os_error,
+    is_not_implemented,
+    is_odd_key,
+    is_past_the_end,
+    misleads_obstore,
+    unconfirmed,
+)
 from kreduce.storage.bucket_files import Download, Upload
 from kreduce.storage.interface import ChangedError, Entry, is_away, is_visible
 from kreduce.storage.threads import REQUEST_SIZE, side_by_side
@@ -27,6 +35,19 @@ COPY_SECONDS = 3600  # the answer to a copy comes only when all bytes have arriv
 RETRY_SECONDS = 5  # for one request. The scheduler waits out what lasts longer
 _KEYS_A_REQUEST = 1000
 _QUICK_COPY = 256 << 20  # bytes that arrive within REQUEST_SECONDS
+_COPY_TRIES = 3
+
+
+class _Headers(NamedTuple):
+    meta: Any  # the size, the ETag and the time
+    attributes: Any
+
+    @property
+    def marks_folder(self) -> bool:
+        """Whether this is a marker as blobfuse and Hadoop make in Azure, or as s3fs does."""
+        said = {name.lower(): value.lower() for name, value in self.attributes.items()}
+        is_typed_so = said.get("content-type", "").startswith("application/x-directory")
+        return said.get("hdi_isfolder") == "true" or is_typed_so
 
 
 class Bucket:
@@ -34,23 +55,34 @@ class Bucket:
         self._before_request = before_request
 
     def stat(self, path: str) -> Entry | None:
-        if entry := self._head(path):
+        """An empty object with keys below its name stands for their folder."""
+        entry = self._object(path)
+        if entry and (entry.size or entry.is_folder):
             return entry
         try:
             with self._request(path) as (store, key):
                 holds_files = bool(next(store.list(key, chunk_size=1), None))
         except OSError as error:
+            if entry and error.errno == errno.EACCES:  # one may read an object, and list nothing
+                return entry
             if not (holds_files := is_odd_key(error) and "//" not in _split(path)[1]):
                 raise
-        return Entry(path, is_folder=True) if holds_files else None
+        return Entry(path, is_folder=True) if holds_files else entry
 
     def is_file(self, path: str) -> bool:
         return self._head(path) is not None
 
     def names(self, folder: str) -> list[str]:
-        return [entry.name for entry in self.entries(folder, bool)]
+        return [entry.name for entry in self._children(folder, bool)]
 
     def entries(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
+        def look_again(entry: Entry) -> Entry | None:
+            return entry if entry.size or entry.is_folder else self._object(entry.path)
+
+        return list(filter(None, side_by_side(folder, look_again, self._children(folder, wanted))))
+
+    def _children(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
+        """As listed: the marker of a folder with nothing in it still looks like an empty file."""
         try:
             with self._request(folder) as (store, key):
                 listing = store.list_with_delimiter(key)
@@ -60,19 +92,30 @@ class Bucket:
             names = sorted(filter(wanted, {path.partition("/")[0] for path in paths} - {""}))
             paths = (posixpath.join(folder, name) for name in names)
             return list(filter(None, side_by_side(folder, self.stat, list(paths))))
-        found = [_listed(folder, key, meta) for meta in listing["objects"] if meta["path"] != key]
-        for prefix in listing["common_prefixes"]:
-            found.append(Entry(_join(folder, key, prefix), is_folder=True))
+        files = [_listed(folder, key, meta) for meta in listing["objects"] if meta["path"] != key]
+        folders = {_join(folder, key, prefix) for prefix in listing["common_prefixes"]}
+        found = [entry for entry in files if entry.size or entry.path not in folders]
+        found += [Entry(path, is_folder=True) for path in sorted(folders)]
         return [entry for entry in found if wanted(entry.name)]
 
     def walk(self, folder: str, wanted: Callable[[str], object] = is_visible) -> Iterator[Entry]:
+        """Empty files come last, since only the whole listing tells them from folders' markers."""
         start = len(folder.rstrip("/")) + 1
-        found = (e for e in self._everything(folder) if all(map(wanted, e.path[start:].split("/"))))
-        while page := list(islice(found, _KEYS_A_REQUEST)):
-            # Consoles mark a folder with an empty object, which is listed like a file.
-            empty = [entry.path for entry in page if not entry.size]
-            is_file = dict(zip(empty, side_by_side(folder, self.is_file, empty), strict=True))
-            yield from (entry for entry in page if is_file.get(entry.path, True))
+        folders: set[str] = set()
+        empty: set[str] = set()
+        for entry in self._everything(folder):
+            above = entry.path
+            while len(above := above.rpartition("/")[0]) > start and above not in folders:
+                folders.add(above)
+            if not all(map(wanted, entry.path[start:].split("/"))):
+                continue
+            if entry.size:
+                yield entry
+            else:
+                empty.add(entry.path)
+        # obstore lists a console's marker `a/` as `a`, which is then missing or another object.
+        found = side_by_side(folder, self._head, sorted(empty - folders))
+        yield from (entry for entry in found if entry and not entry.size)
 
     def open(self, path: str, known: Entry | None = None, end: int | None = None) -> BinaryIO:
         entry = known or self._require(path)
@@ -125,11 +168,16 @@ class Bucket:
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
-        upload = Upload(partial(self._request, path))
+        # Where obstore takes the upload's success for an error, it must not try the end again.
+        upload = Upload(partial(self._request, path, retries=not misleads_obstore(path)))
         with io.BufferedWriter(upload, 64 << 10) as file:
             yield cast(BinaryIO, file)
             file.flush()
-            upload.complete()
+            try:
+                upload.complete()
+            except OSError as error:
+                if answer_of(error).document != "CompleteMultipartUploadResult":
+                    raise
 
     def write(self, path: str, data: bytes, *, parents: bool = False) -> None:
         with self._request(path) as (store, key):
@@ -144,6 +192,21 @@ class Bucket:
                 while data := old.read(REQUEST_SIZE):
                     new.write(data)
             return
+        # S3 answers 200 before it copies, and tells the outcome in a body that obstore drops.
+        before = self._headers(target)
+        for _ in range(_COPY_TRIES):
+            self._ask_for_copy(source, target)
+            if (after := self._headers(target)) is None:
+                continue
+            copy = Entry(target, after.meta["size"], _version(after.meta))
+            is_new = before is None or before.meta != after.meta
+            if is_new and source.size in (0, copy.size):  # 0: the caller may not know the size
+                return
+            if self._are_equal(self._require(source.path), copy):
+                return
+        raise unconfirmed("a copy", target)
+
+    def _ask_for_copy(self, source: Entry, target: str) -> None:
         seconds = COPY_SECONDS if source.size > _QUICK_COPY else REQUEST_SECONDS
         try:
             with self._request(source.path, seconds=seconds) as (store, key):
@@ -152,8 +215,19 @@ class Bucket:
             if not is_away(error):
                 self._require(source.path)  # some servers call a missing source a bad request
             raise
-        if _is_azure(target) and source.size:
-            self._await_size(target, source.size)
+        if _is_azure(target) and (size := source.size or self._require(source.path).size):
+            self._await_size(target, size)
+
+    def _are_equal(self, one: Entry, other: Entry) -> bool:
+        """Compares the bytes unless the ETags are one digest. Equal objects may differ in those."""
+        if one.size != other.size:
+            return False
+        if one.version == other.version and re.fullmatch("[0-9a-f]{32}", one.version):
+            return True
+        return all(
+            self.read(one.path, start, REQUEST_SIZE) == self.read(other.path, start, REQUEST_SIZE)
+            for start in range(0, one.size, REQUEST_SIZE)
+        )
 
     def discard(self, entries: Sequence[Entry], fence: str) -> None:
         def discard_one(entry: Entry) -> None:
@@ -166,7 +240,9 @@ class Bucket:
             if not self._copy_over(fence, entry) and self._head(entry.path) == entry:
                 self.place(Entry(fence), entry.path)  # the server lacks a conditional copy
             if copy := self._head(entry.path):
-                self._require(fence)
+                original = self._require(fence)
+                if copy == entry and not self._are_equal(original, copy):
+                    raise unconfirmed("a copy", entry.path)
                 self._remove_version(copy)
 
         side_by_side(fence, discard_one, entries)
@@ -179,23 +255,44 @@ class Bucket:
             store.delete(key)
 
     def remove_tree(self, folder: str) -> None:
-        keys = [_split(entry.path)[1] for entry in self._everything(folder)]
-        for start in range(0, len(keys), _KEYS_A_REQUEST):
-            with suppress(FileNotFoundError), self._request(folder) as (store, _):
-                store.delete(keys[start : start + _KEYS_A_REQUEST])
+        paths = [entry.path for entry in self._everything(folder)]
+        for start in range(0, len(paths), _KEYS_A_REQUEST):
+            if not self._remove_in_bulk(batch := paths[start : start + _KEYS_A_REQUEST]):
+                side_by_side(folder, self.remove, batch)
+
+    def _remove_in_bulk(self, paths: list[str]) -> bool:
+        """Returns whether all are gone. If not, a request for each works, or gives the cause."""
+        try:
+            with self._request(paths[0], retries=False, bulk=True) as (store, _):
+                store.delete([_split(path)[1] for path in paths])
+        except OSError:  # such as Google's, which has no bulk delete
+            return False
+        return True
 
     def remove_if_empty(self, folder: str) -> None:
         pass
 
-    def _head(self, path: str) -> Entry | None:
+    def _headers(self, path: str) -> "_Headers | None":
         if path.endswith("/") or not _split(path)[1]:
             return None
         try:
             with self._request(path) as (store, key):
-                meta = store.head(key)
+                answer = store.get(key, options={"head": True})
+                return _Headers(answer.meta, answer.attributes)
         except FileNotFoundError:
             return None
-        return Entry(path, meta["size"], _version(meta))
+
+    def _object(self, path: str) -> Entry | None:
+        """The file of this key, or the folder if the object says that it marks one."""
+        if not (found := self._headers(path)):
+            return None
+        if not found.meta["size"] and found.marks_folder:
+            return Entry(path, is_folder=True)
+        return Entry(path, found.meta["size"], _version(found.meta))
+
+    def _head(self, path: str) -> Entry | None:
+        entry = self._object(path)
+        return None if entry and entry.is_folder else entry
 
     def _require(self, path: str) -> Entry:
         if entry := self._head(path):
@@ -232,7 +329,7 @@ class Bucket:
             ):
                 store.delete(key)
         except OSError as error:
-            if "NotImplemented" not in str(error):
+            if not is_not_implemented(error):
                 raise
             self.remove(entry.path)
 
@@ -267,12 +364,18 @@ class Bucket:
 
     @contextmanager
     def _request(
-        self, path: str, if_match: str = "", seconds: int = REQUEST_SECONDS
+        self,
+        path: str,
+        if_match: str = "",
+        seconds: int = REQUEST_SECONDS,
+        *,
+        retries: bool = True,
+        bulk: bool = False,
     ) -> Iterator[tuple[S3Store | AzureStore, str]]:
         self._before_request()
         bucket, key = _split(path)
         try:
-            yield client_for(path.partition(":")[0], bucket, if_match, seconds), key
+            yield client_for(path.partition(":")[0], bucket, if_match, seconds, retries, bulk), key
         except (BaseError, ValueError, OSError) as error:
             raise as_os_error(error, path) from None
         except BaseException as error:
@@ -284,15 +387,17 @@ class Bucket:
 
 
 @lru_cache(maxsize=64)
-def client_for(scheme: str, bucket: str, if_match: str, seconds: int) -> S3Store | AzureStore:
+def client_for(
+    scheme: str, bucket: str, if_match: str, seconds: int, retries: bool, bulk: bool
+) -> S3Store | AzureStore:
     client: Any = {"timeout": timedelta(seconds=seconds)}
-    retries: Any = {
+    retry: Any = {
         "backoff": {"max_backoff": timedelta(seconds=2)},
-        "max_retries": 15,
+        "max_retries": 15 if retries else 0,
         "retry_timeout": timedelta(seconds=RETRY_SECONDS),
     }
     if scheme == "s3":
-        return s3_client.connect(bucket, client, retries, if_match)
+        return s3_client.connect(bucket, client, retry, if_match, bulk)
     if scheme == "gs":
         variable = f"{s3_client.own_prefix(bucket)}AWS_ENDPOINT_URL=https://storage.googleapis.com"
         raise ValueError(f"gs:// is not offered: write s3://, with an HMAC key and {variable}")
@@ -300,7 +405,7 @@ def client_for(scheme: str, bucket: str, if_match: str, seconds: int) -> S3Store
         raise ValueError(f"{scheme}:// is not offered: write s3://, az:// or a plain path")
     if os.getenv("AZURE_STORAGE_ENDPOINT", "").startswith("http://"):
         client["allow_http"] = True
-    return AzureStore(bucket, client_options=client, retry_config=retries)
+    return AzureStore(bucket, client_options=client, retry_config=retry)
 
 
 def _is_azure(path: str) -> bool:

@@ -88,7 +88,10 @@ class Storage(Protocol):
         """Makes a folder, durably, unless it exists. S3 has no need of one."""
 
     def place(self, source: Entry, target: str) -> None:
-        """Atomically gives `target` the content of `source`. A disk renames; S3 copies."""
+        """Atomically gives `target` the content of `source`. A disk renames; S3 copies.
+
+        It returns only once the target is known to have that content.
+        """
 
     def discard(self, entries: Sequence[Entry], fence: str) -> None:
         """Takes files and folders away, unless the fence, a file of unique content, is gone."""

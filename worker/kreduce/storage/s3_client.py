@@ -75,7 +75,7 @@ class _Variables:
                 raise ValueError(f"{name} starts or ends with a space or a line end: {way_out}")
 
 
-def connect(bucket: str, client: Any, retries: Any, if_match: str) -> S3Store:
+def connect(bucket: str, client: Any, retries: Any, if_match: str, bulk: bool) -> S3Store:
     variables, provider = _Variables(bucket), None
     if variables.profile:
         provider = variables.profile
@@ -85,7 +85,7 @@ def connect(bucket: str, client: Any, retries: Any, if_match: str) -> S3Store:
     elif not variables.is_public and _lacks_credentials():
         raise ValueError(f"no credentials: {SET_CREDENTIALS}, or AWS_PROFILE")
     variables.check()
-    config: Any = {"skip_signature": variables.is_public}
+    config: Any = {"skip_signature": variables.is_public, "disable_bulk_delete": not bulk}
     # obstore reads AWS_ENDPOINT_URL_S3 itself, and prefers it to `endpoint`.
     place = dict.fromkeys(("endpoint", "aws_endpoint_url_s3"), variables.endpoint)
     config |= {name: v for name, v in (place | {"region": variables.region}).items() if v}
@@ -96,7 +96,6 @@ def connect(bucket: str, client: Any, retries: Any, if_match: str) -> S3Store:
             client["root_certificate"] = file.read()
     if if_match:  # obstore has no conditional delete, so this store's every request has the header
         client["default_headers"] = {"If-Match": f'"{if_match}"'}
-        config["disable_bulk_delete"] = True
     return S3Store(
         bucket,
         config=config,
