@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import kreduce
+from kreduce_apps.wordcount import runs
 
 FIELD = kreduce.params.get("field", "text")
 THRESHOLD = float(kreduce.params.get("threshold", "0.8"))
@@ -24,8 +25,14 @@ Document = dict[str, Any]
 Name = tuple[int, bytes]  # of a text; the longest sorts first
 
 
+def words_of(text: str) -> list[str]:
+    if text.isascii():
+        return re.findall(r"\w+", text)
+    return runs(text, lambda character: character.isalnum() or character == "_")
+
+
 def signature(text: str) -> tuple[int, ...]:
-    words = re.findall(r"\w+", text.lower()) or [text]
+    words = words_of(text.lower()) or [text]
     least = [2**32] * HASHES
     for run in {" ".join(words[at : at + 3]) for at in range(max(1, len(words) - 2))}:
         digest = hashlib.shake_128(run.encode(errors="replace")).digest(4 * HASHES)

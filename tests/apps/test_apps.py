@@ -51,7 +51,8 @@ def books(in_own_folder):
 
 
 def count_words(lines):
-    return Counter("".join(c if c.isalpha() else " " for c in " ".join(lines)).split())
+    kept = (c if c.isalpha() or c == "\u0301" else " " for c in " ".join(lines))
+    return Counter("".join(kept).split())
 
 
 def shell(command):
@@ -61,6 +62,19 @@ def shell(command):
 
 def test_wordcount_counts_runs_of_letters_in_any_script(books):
     assert sorted(run("wordcount")) == sorted(f"{w}\t{n}" for w, n in count_words(books).items())
+
+
+def test_a_word_keeps_its_combining_marks_and_a_mark_alone_is_none():
+    whole = ["हिन्दी", "cafe\u0301", "كَتَبَ", "می\u200cروم"]
+    write("books/a.txt", [" ".join(whole), "\u2764\ufe0f 1\u0301 \u0301x\u200d"])
+    assert sorted(run("wordcount")) == sorted(f"{word}\t1" for word in [*whole, "x"])
+
+
+def test_texts_that_differ_in_their_vowel_signs_alone_are_no_duplicates():
+    texts = ["काम दाल मार", "कीम दिल मोर", "काम दाल मार!"]
+    write("texts.jsonl", [json.dumps({"text": text}) for text in texts])
+    kept = run("dedupe", "--set", "input.paths=[texts.jsonl]")
+    assert sorted(json.loads(line)["text"] for line in kept) == sorted(texts[1:])
 
 
 def test_indexer_lists_the_files_of_each_word():
@@ -188,7 +202,7 @@ def test_tfidf_agrees_with_pandas(books):
     rows = [
         (str(path), word)
         for path in Path("books").iterdir()
-        for word in "".join(c if c.isalpha() else " " for c in path.read_text().lower()).split()
+        for word in count_words([path.read_text().lower()]).elements()
     ]
     counts = pd.DataFrame(rows, columns=["file", "word"]).value_counts()
     share = counts / counts.groupby("file").transform("sum")
