@@ -19,7 +19,8 @@ def check_task(job: Manifest, task: str) -> None:
     """Refuses a stage or task that the job does not have, as far as the status tells."""
     stage, _, index = task.partition("/")
     totals = {each.name: each.total for each in read_progress(job).stages}
-    unlisted = re.fullmatch(r"|plan|commit|clean|(sample|until)-.*|.*\.\d+", stage)
+    # The status lists only stages that move data, but a failure may name any.
+    unlisted = re.fullmatch(r"|plan|commit|clean|(sample|until|lookup|commit)-.*|.*\.\d+", stage)
     if totals and not unlisted and int(index or 0) >= totals.get(stage, 0):
         have = ", ".join(f"{name} (tasks 0 to {total - 1})" for name, total in totals.items())
         raise UsageError(f"the job has no {task}: its stages are {have}")

@@ -52,6 +52,28 @@ def test_logs_come_in_the_order_of_the_steps(call, fake):
     assert call("logs", "job", "reduce-best_of").out.count(b"==>") == 1
 
 
+def test_logs_take_every_stage_of_a_graph_and_come_in_the_order_of_its_run(call, fake):
+    old = {"name": "rounds-best_of", "total": 4, "rounds": 2}
+    uid = fake.job(status=STATUS | {"stages": [*STATUS["stages"], old]})["metadata"]["uid"]
+    first = ["sample-good", "map-good@2", "map-good@10", "merge-good@2", "reduce-good"]
+    a_round = ["lookup-map-best_of@1", "map-best_of@1", "merge-best_of@1", "reduce-best_of"]
+    a_round += ["lookup-keep-best_of@tag0", "keep-best_of@tag0", "until-best_of"]
+    rounds = [f"{stage}.{round}" for round in (1, 2, 10) for stage in a_round]
+    last = ["commit-schemas", "commit-rewrite", "commit-begin", "commit-place", "commit", "clean"]
+    order = ["plan", *(each for stage in first for each in (f"lookup-{stage}", stage))]
+    order += ["map-best_of@2", *rounds, *last]
+    files = {f"{stage}/00000-1-0-1.log": b"said" for stage in order}
+    make_files(fake.volume / f".kreduce/space/{uid}.logs", files)
+
+    def stages(*task):
+        printed = map(json.loads, call("logs", "job", *task, "--json").out.splitlines())
+        return [log["task"].removesuffix("/0") for log in printed]
+
+    assert stages() == order
+    assert stages("rounds-best_of") == rounds[: 2 * len(a_round)]
+    assert stages("lookup-reduce-good") + stages("commit-place/0") == [order[9], "commit-place"]
+
+
 def test_output_prints_all_outputs_under_their_names_or_just_one(call, fake):
     fake.job(status=STATUS)
     make_files(fake.volume / "out", OUTPUT)

@@ -4,10 +4,10 @@ import queue
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from kreduce.stages import slug
+from kreduce.stages import slug, split_run_name
 from kreduce.transfer.channel import checked
 from kreduce.transfer.messages import GetLogs, Log
 from kreduce.worker.transcript import lines_after
@@ -18,15 +18,35 @@ from kreduce_operator.kube import diagnosis
 from kreduce_operator.kube.names import CONTAINER, JOB_LABEL, Manifest
 
 LOOK_SECONDS = 1
-_HEADING = re.compile(rb"==> ([-@.\w]+/\d+), attempt ([-\d]+) <==\n")
+_HEADING = re.compile(rb"==> ([-@.\w\x80-\xff]+/\d+), attempt ([-\d]+) <==\n")
 
 
 def stored_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
     """`task` is a stage, STAGE/INDEX, or "" for all."""
     storage, steps = JobStorage(api, job), [slug(step.name) for step in read_progress(job).steps]
+    asked = "" if task.startswith("rounds-") else task
     with suppress(NoClaimError), storage.open() as channel:
-        channel.send(GetLogs(storage.scratch, job["metadata"]["uid"], task, steps))
-        yield from (checked(message, Log) for message in channel.until_done())
+        channel.send(GetLogs(storage.scratch, job["metadata"]["uid"], asked, steps))
+        logs = (checked(message, Log) for message in channel.until_done())
+        yield from filter(_chosen(job, task), logs)
+
+
+def _chosen(job: Manifest, task: str) -> Callable[[Log], bool]:
+    """The status has one stage, rounds-STEP, for all of a loop's old rounds."""
+    wanted, _, index = task.partition("/")
+    old = next((s for s in read_progress(job).stages if s.rounds and s.name == wanted), None)
+
+    def is_chosen(log: Log) -> bool:
+        stage, _, number = log.task.partition("/")
+        if index and int(index) != int(number):
+            return False
+        if not old:
+            return wanted in ("", stage)
+        name, round = split_run_name(stage)
+        step = name.removeprefix("lookup-").partition("-")[2].partition("@")[0]
+        return 0 < round <= old.rounds and old.name == f"rounds-{step}"
+
+    return is_chosen
 
 
 def follow_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
@@ -40,10 +60,9 @@ def follow_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
         except ApiError as error:
             if not error.is_passing:
                 raise
-        for log in pods.lines(LOOK_SECONDS):
-            if task in ("", log.task, log.task.partition("/")[0]):
-                shown[log.task, log.attempt] += len(log.text)
-                yield log
+        for log in filter(_chosen(job, task), pods.lines(LOOK_SECONDS)):
+            shown[log.task, log.attempt] += len(log.text)
+            yield log
     for log in stored_logs(api, job, task):
         if rest := lines_after(log.text, shown[log.task, log.attempt]):
             yield Log(log.task, log.attempt, rest)

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from kreduce.output.commit import StagingLostError, finish_by_hand
 from kreduce.output.folder import SUCCESS, list_results
+from kreduce.plan.work import Chore, lookup_name
 from kreduce.settings import LOGS_SUFFIX, is_remote
-from kreduce.stages import CLEAN, PLAN, split_run_name
+from kreduce.stages import CLEAN, COMMIT, PLAN, split_run_name
 from kreduce.storage import Entry, storage_at
 from kreduce.transfer.messages import File, Folder, Log, Source, TransferError
 from kreduce.transfer.sending import Tree, tree_of
 
-_KINDS = ["sample", "map", "reduce"]  # the order of a step's stages
+# The order of a step's stages within a round, and that of the stages after all steps.
+_KINDS = ["sample", "map", "merge", "reduce", "keep", "until"]
+_LAST = [*Chore, COMMIT, CLEAN]
 
 
 def absolute(path: str) -> str:
@@ -83,10 +86,14 @@ def _numbers(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", text)]
 
 
-def _stage_order(run: str, steps: Sequence[str]) -> tuple[int, int, int, int, int, str]:
-    stage, round = split_run_name(run)
-    kind, _, step = stage.partition("@")[0].partition("-")
-    part = 1 if step else {PLAN: 0, CLEAN: 3}.get(kind, 2)
+def _stage_order(run: str, steps: Sequence[str]) -> tuple[list[int], str]:
+    """A key that sorts stages as they ran. A lookup comes just before the stage that it is for."""
+    name, round = split_run_name(run)
+    if name == PLAN or name in _LAST:
+        return [2, _LAST.index(name)] if name in _LAST else [0], name
+    stage = name.removeprefix(lookup_name(""))
+    kind, _, rest = stage.partition("-")
+    step, _, source = rest.partition("@")
+    place = [steps.index(step) if step in steps else 0, int(step) if step.isdecimal() else 0]
     rank = _KINDS.index(kind) if kind in _KINDS else len(_KINDS)
-    number = int(step) if step.isdecimal() else 0
-    return part, steps.index(step) if step in steps else 0, number, round, rank, stage
+    return [1, *place, round, rank, *_numbers(source or "0"), stage == name], name
