@@ -132,6 +132,16 @@ def test_the_helper_for_a_job_on_s3_has_its_credentials_and_no_claim_or_sidecar(
     assert not fake.all("pods")
 
 
+def test_the_helper_joins_no_queue_and_keeps_the_other_labels_of_the_job(call, fake):
+    labels = {"kueue.x-k8s.io/queue-name": "q", "kueue.x-k8s.io/pod-group-name": "g", "team": "a"}
+    annotations = {"kueue.x-k8s.io/pod-group-total-count": "4", "note": "b"}
+    fake.job(template={"metadata": {"labels": labels, "annotations": annotations}})
+    call("logs", "job")
+    (pod,) = fake.created
+    assert "kueue" not in json.dumps(pod)
+    assert (pod["metadata"]["labels"]["team"], pod["metadata"]["annotations"]["note"]) == ("a", "b")
+
+
 def test_output_prints_the_parts_in_order_and_nothing_else(call, fake):
     fake.job()
     make_files(fake.volume / "out", OUTPUT | {"notes": b"mine"})

@@ -63,6 +63,15 @@ def test_a_schedule_s_dry_run_prints_a_cronjob_and_all_that_it_needs(call):
     assert "without --overwrite" in said.err
 
 
+def test_a_scheduled_run_asks_each_mesh_for_no_sidecar(call):
+    printed = call(*SUBMIT, "--name=night", "--schedule=@daily", "--dry-run").out
+    pod = next(yaml.safe_load_all(printed))["spec"]["jobTemplate"]["spec"]["template"]["metadata"]
+    assert pod["labels"]["sidecar.istio.io/inject"] == "false"
+    assert pod["labels"]["kuma.io/sidecar-injection"] == "disabled"
+    assert pod["annotations"]["linkerd.io/inject"] == "disabled"
+    assert pod["annotations"]["consul.hashicorp.com/connect-inject"] == "false"
+
+
 def test_strings_that_kubectl_would_take_for_other_types_are_quoted(call):
     printed = call(*SUBMIT, "--dry-run", "--param", "n=1e3", "--param", "a=y").out.decode()
     assert '"n": "1e3"' in printed

@@ -44,7 +44,7 @@ def helper_pod(
         borrowed |= {"image": given["image"], "imagePullPolicy": given.get("imagePullPolicy")}
     spec = template.get("spec", {}) | {"containers": [borrowed], "initContainers": None}
     spec["schedulingGates"] = None  # whoever lets workers in does not know of this pod
-    pod = merge(pod, {"metadata": template.get("metadata", {}), "spec": spec})
+    pod = merge(pod, {"metadata": _unqueued(template.get("metadata", {})), "spec": spec})
 
     contexts = [each.get("securityContext", {}) for each in (pod["spec"], worker_container(pod))]
     if any(context.get("runAsUser") == 0 for context in contexts):
@@ -52,3 +52,12 @@ def helper_pod(
     metadata = {"name": name, "labels": {HELPER_LABEL: "true"}}
     finished: Manifest = merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
     return finished
+
+
+def _unqueued(metadata: Manifest) -> Manifest:
+    """Kueue gates each pod that names a queue, and a helper must not wait behind the workers."""
+    return metadata | {
+        field: {k: v for k, v in metadata[field].items() if not k.startswith("kueue.x-k8s.io/")}
+        for field in ("labels", "annotations")
+        if metadata.get(field)
+    }

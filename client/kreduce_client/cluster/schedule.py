@@ -13,6 +13,15 @@ JOB_FAILED = 3  # the pod's exit status. After any other, a new pod goes on foll
 KEPT_RUNS = 3  # of those that succeeded, and as many that failed
 _RBAC = "rbac.authorization.k8s.io"
 _BORROWED = ("imagePullSecrets", "nodeSelector", "tolerations", "securityContext")
+# A mesh's sidecar never exits, so the run would never end. It talks to the API server alone.
+_OUTSIDE_ANY_MESH = {
+    "labels": {"sidecar.istio.io/inject": "false", "kuma.io/sidecar-injection": "disabled"},
+    "annotations": {
+        "sidecar.istio.io/inject": "false",
+        "linkerd.io/inject": "disabled",
+        "consul.hashicorp.com/connect-inject": "false",
+    },
+}
 
 
 def scheduled_objects(
@@ -85,4 +94,5 @@ def _pod(name: str, config: Config) -> Manifest:
     }
     charts = config.template.get("spec", {})
     spec |= {key: charts[key] for key in _BORROWED if key in charts}
-    return {"spec": merge(pods.restricted_pod(config.image), {"spec": spec})["spec"]}
+    pod = merge(pods.restricted_pod(config.image), {"spec": spec})
+    return {"metadata": _OUTSIDE_ANY_MESH, "spec": pod["spec"]}
