@@ -1,5 +1,6 @@
 """Runs kreduce jobs from Python, on this machine or on a cluster. See docs/python.md."""
 
+import os
 from typing import TYPE_CHECKING, Unpack
 
 from kreduce_client.errors import JobFailed, KreduceError, UsageError
@@ -20,9 +21,11 @@ def run(job: Path, inputs: Inputs = (), **options: Unpack[JobOptions]) -> Job:
     """
     from kreduce_client.describing import describe_job
     from kreduce_client.local import run_beside
+    from kreduce_client.main_guard import refuse_own_start
     from kreduce_client.options import check_names
 
     check_names(options, JobOptions, "run")
+    refuse_own_start(os.fspath(job))
     return run_beside(describe_job(job, inputs, options)).wait()
 
 
@@ -31,9 +34,11 @@ def submit(job: Path, inputs: Inputs = (), **options: Unpack[SubmitOptions]) -> 
     from kreduce_client.cluster.submission import Submission
     from kreduce_client.cluster.submitted import SubmittedJob
     from kreduce_client.describing import describe_job
+    from kreduce_client.main_guard import refuse_own_start
     from kreduce_client.options import check_names
 
     check_names(options, SubmitOptions, "submit")
+    refuse_own_start(os.fspath(job))
     with Submission(describe_job(job, inputs, options), options) as submission:
         return SubmittedJob(submission.send(), options)
 

@@ -4,6 +4,8 @@ import datetime
 import gc
 import os
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from jupyter_client.manager import start_new_kernel
 
 import kreduce_client
 from tests.cli.files import make_files
-from tests.command import wait_for, write_job
+from tests.command import kreduce, wait_for, write_job
 
 SALES = """
     import datetime
@@ -80,6 +82,42 @@ def test_a_failure_has_the_reason_and_the_users_traceback(here):
 def test_a_wrong_option_is_named(options, said):
     with pytest.raises(kreduce_client.UsageError, match=said):
         kreduce_client.run("wordcount", ["in"], **options)
+
+
+STARTS_ITSELF = """
+    import kreduce_client
+
+    def mapper(path, line):
+        yield line, 1
+
+    if {guard}:
+        print(len(kreduce_client.{call}, "in").read()))
+"""
+
+
+def run_script(here, guard, call):
+    script = write_job(here, STARTS_ITSELF.format(guard=guard, call=call))
+    return subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=100)
+
+
+@pytest.mark.parametrize("call", ["run(__file__", "run('job'"])
+def test_a_script_that_starts_itself_without_a_guard_is_told_so(here, call):
+    done = run_script(here, "True", call)
+    assert (done.returncode, done.stdout) == (1, "")
+    (message,) = re.findall(r"JobFailed: .*", done.stderr)
+    assert 'under `if __name__ == "__main__":`' in message
+
+
+def test_a_job_whose_top_level_submits_it_sends_nothing(here):
+    write_job(here, STARTS_ITSELF.format(guard="True", call="submit(__file__"))
+    env = os.environ | {"KUBECONFIG": str(here / "none")}
+    assert "starts itself" in kreduce("run", "job.py", "in", status=1, env=env).stderr
+
+
+def test_a_script_may_start_itself_under_a_guard_and_another_job_without_one(here):
+    assert run_script(here, "__name__ == '__main__'", "run(__file__").stdout == "2\n"
+    write_job(here, STARTS_ITSELF.format(guard="True", call="run('wordcount'"))
+    assert kreduce("run", "job.py", "in", "--workers=1").stdout == "b a\t1\na\t1\n"
 
 
 def test_the_examples_of_the_manual_that_need_no_cluster(here):
