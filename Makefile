@@ -11,7 +11,7 @@ LIST_DEV := import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["proje
 run: $(INSTALLED)
 	$(BIN)/kreduce run wordcount LICENSE
 
-$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard $(CORE)/*.p[xy][ix] $(CORE)/*.h)
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard $(CORE)/*.p[xy][ix] $(CORE)/*.h worker/kreduce/observer/*.c)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	$(BIN)/python -m compileall -q worker operator client cli apps

@@ -4,7 +4,7 @@ import pytest
 
 from kreduce.front_ends import read_program
 from kreduce.reasons import Reason
-from kreduce.tasks.runner import TaskRunner
+from kreduce.runner import TaskRunner
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job
 

@@ -1,18 +1,20 @@
 """Runs a job in this process, one task at a time. The first failure is raised."""
 
+import os
 import textwrap
 import uuid
 from collections import Counter, defaultdict
 
 import msgspec
 
+from kreduce.cache.job_cache import JobCache
 from kreduce.front_ends import read_program
 from kreduce.protocol.coordinator_pb2 import PollRequest, Report
 from kreduce.pulse import Pulse
 from kreduce.reasons import FilesLostError
+from kreduce.runner import TaskRunner
 from kreduce.settings import JobSettings
 from kreduce.spec import Spec
-from kreduce.tasks.runner import TaskRunner
 from kreduce.worker.child import pack_failure
 from kreduce_operator.dispatch import Dispatcher, Poll
 from kreduce_operator.scheduler.scheduler import Scheduler
@@ -42,8 +44,10 @@ class Job:
         self.workspace = folder / "workspace"
         self.pulse = Pulse()
         self.pulse.extend_lease(float("inf"))
+        # This process is not observed. tests/cache/test_observing.py runs ones that are.
+        cache = self.settings.cache and JobCache(self.settings, self.pulse, os.environ, list)
         self.runner = TaskRunner(
-            self.settings, self.pulse, memory, str(self.workspace), read_program
+            self.settings, self.pulse, memory, str(self.workspace), read_program, cache
         )
         self.scheduler = Scheduler(self.settings.spec, None, 0)
         self.results = defaultdict(list)

@@ -194,14 +194,8 @@ def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> Jo
         root=names.VOLUME_PATH,
         scratch_root=f"{Places(spec, template).scratch}/{namespace_uid}",
         files=names.FILES_PATH if spec.files_from else None,
-        container=_digest_of_container(worker_container(template), spec.image or config.image),
         keeps_logs=True,
     )
-
-
-def _digest_of_container(container: Manifest, image: str) -> str:
-    fields = image, *map(container.get, ("image", "env", "envFrom"))
-    return hashlib.sha256(msgspec.json.encode(fields, order="sorted")).hexdigest()
 
 
 def worker_pod(

@@ -17,11 +17,13 @@ class Pool:
         cpus: int,
         output: int | None,
         variables: Mapping[str, str],
+        has_cache: bool,
     ) -> None:
         """Workers keep their files in `folder`, and print to `output` or standard error."""
         self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
         self._command += [f"--folder={folder}", f"--cpus={cpus}"]
         self._command += [f"--memory={memory}"] if memory else []
+        self._command += ["--cache"] * has_cache
         self._output = output
         self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ, **variables}
         self._names = (f"worker-{n}" for n in itertools.count(1))

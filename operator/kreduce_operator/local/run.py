@@ -37,7 +37,9 @@ def run_job(job: LocalJob) -> "Coordinator":
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings, job.say)
         cpus = max(1, limits.cpus() // max(1, job.workers))
-        pool = Pool(job.folder, _worker_memory(job), cpus, job.output, job.variables)
+        pool = Pool(
+            job.folder, _worker_memory(job), cpus, job.output, job.variables, bool(settings.cache)
+        )
         stack.callback(pool.close)
         pool.grow(min(job.workers, _surely_needed(settings)))
         from kreduce_operator.local.serve import serve  # loads gRPC while the worker does

@@ -7,18 +7,19 @@ is the one that is wanted, so a lost race costs work, and never gives a wrong an
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from kreduce.cache.notes import read_note, write_note
-from kreduce.cache.results import Found, KeptResult
-from kreduce.settings import JobSettings
+import msgspec
+
+from kreduce.cache.notes import digest, read_note, write_note
+from kreduce.cache.results import Found, KeptResult, Observed
 from kreduce.storage import Entry, side_by_side, storage_at
 
 _JOB = "[-0-9a-f]{16,36}"
 _ATTEMPT = r"\d+-\d+-\d+"
 _RESULT = rf"{_JOB}_\d{{5}}-{_ATTEMPT}(\.\d+)?(_\d+|\.list|\.skipped)?"
-_NOTE = rf"{_JOB}\.(chosen|found-{_ATTEMPT}|journal-[0-9a-f]{{16}})|facts"
+_NOTE = rf"{_JOB}\.(chosen|found-{_ATTEMPT}|journal-[0-9a-f]{{16}})|facts|read-[0-9a-f]{{32}}"
 _DRAFT = rf"\.({_NOTE}|layout|layout-good)\.[0-9a-f]{{12}}"  # of a note whose writer was killed
 _OURS = f"{_RESULT}|{_NOTE}|{_DRAFT}"
 
@@ -28,10 +29,6 @@ class Cache(NamedTuple):
 
     root: str
     job: str  # its UID
-
-    @classmethod
-    def of(cls, settings: JobSettings) -> "Cache | None":
-        return cls(settings.cache, settings.uid) if settings.cache else None
 
     @property
     def layout_path(self) -> str:
@@ -87,6 +84,26 @@ class Cache(NamedTuple):
         write_note(self._chosen_path(stage), results)
         self._remove(self._index(stage), lambda name: name.startswith(f"{self.job}.journal-"))
 
+    def chosen(self, stage: str) -> list[KeptResult] | None:
+        return read_note(self._chosen_path(stage), list[KeptResult])
+
+    def add_observed(self, observed: Observed) -> bytes:
+        """Returns its name. Processes that have read the same share one file."""
+        name = digest(msgspec.msgpack.encode(observed))
+        write_note(self._observed_path(name), observed)
+        return name
+
+    def observed(self, names: Iterable[bytes]) -> dict[bytes, Observed | None]:
+        """Those of these names, and all that came before them. None stands for a lost one."""
+        found: dict[bytes, Observed | None] = {}
+        wanted = {*names}
+        while unread := list(wanted - found.keys() - {b""}):
+            read = partial(read_note, kind=Observed)
+            notes = side_by_side(self.root, read, list(map(self._observed_path, unread)))
+            found |= zip(unread, notes, strict=True)
+            wanted = {note.before for note in notes if note}
+        return found
+
     def discard(self, paths: Iterable[str]) -> None:
         side_by_side(self.root, storage_at(self.root).remove, list(paths))
 
@@ -96,14 +113,17 @@ class Cache(NamedTuple):
         with suppress(FileNotFoundError):
             storage.write(self.good_layout_path, storage.read(self.layout_path))
         self._remove(self.root, re.compile(_DRAFT).fullmatch)
+        last_observed = set()
         for stage in {each.name for folder in top for each in self._folders(folder)}:
             advance()
-            self._prune_stage(stage)
+            self._prune_stage(stage, chosen := self.chosen(stage) or [])
+            last_observed |= {result.observed for result in chosen}
             for folder in top:
                 storage.remove_if_empty(f"{folder}/{stage}")
+        needed = {f"read-{name.hex()}" for name in self.observed(last_observed)}
+        self._remove(f"{self.root}/observed", lambda name: name not in needed)
 
-    def _prune_stage(self, stage: str) -> None:
-        chosen = _read_results(self._chosen_path(stage))
+    def _prune_stage(self, stage: str, chosen: list[KeptResult]) -> None:
         files = {result.name + file.suffix for result in chosen for file in result.files}
         notes = ("facts", f"{self.job}.chosen") if chosen else ()
         self._remove(self._index(stage), lambda name: name not in notes)
@@ -119,6 +139,9 @@ class Cache(NamedTuple):
 
     def _index(self, stage: str) -> str:
         return f"{self.root}/index/{stage}"
+
+    def _observed_path(self, name: bytes) -> str:
+        return f"{self.root}/observed/read-{name.hex()}"
 
     def _chosen_path(self, stage: str) -> str:
         return f"{self._index(stage)}/{self.job}.chosen"

@@ -1,9 +1,7 @@
 """The cache's small files. One that is missing, damaged or of another version says nothing."""
 
 import hashlib
-import os
 import zlib
-from functools import cache
 from typing import TypeVar
 
 import msgspec
@@ -17,18 +15,6 @@ _Note = TypeVar("_Note")
 def digest(*parts: object) -> bytes:
     """Of plain values whose `ascii` form is the same in every process. So no sets."""
     return hashlib.sha256(ascii(parts).encode()).digest()[:16]
-
-
-def digest_file(path: str) -> bytes:
-    """Of a local file's content. It is read again only if it has been written since."""
-    status = os.stat(path)
-    return _digest_file(os.path.abspath(path), status.st_size, status.st_ctime_ns)
-
-
-@cache
-def _digest_file(path: str, *_version: int) -> bytes:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()[:16]
 
 
 def write_note(path: str, note: object) -> None:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from kreduce.cache.facts import Fact
+
 
 class KeptFile(Struct, frozen=True, array_like=True):
     suffix: str  # after the result's name
@@ -21,6 +23,15 @@ class KeptResult(Struct, frozen=True, array_like=True):
     counters: dict[str, int | float] = {}
     warnings: dict[str, str] = {}
     columns: bytes = b""  # a digest of those of its tables
+    observed: bytes = b""  # the name of the last Observed of its process
+    knows_task_number: bool = False  # then it is reused only for the task of that number
+
+
+class Observed(Struct, frozen=True, array_like=True):
+    """What a process had read by the end of a task, beyond what it had read before."""
+
+    before: bytes  # the name of an earlier one, or empty
+    facts: list[Fact]
 
 
 class Found(Struct):

@@ -74,9 +74,6 @@ class Recipe(msgspec.Struct):
     facts: dict[str, bytes]  # digests, under names that say to people what has changed
     counters: list[str]  # the stages whose counters its code may read
     reads_side: bool
-    # Tasks read these where they lie. The digest of each, by its path, shows an edit meanwhile.
-    live_files: dict[str, bytes]
-    knows_index: bool = False  # whether a map task's code may ask for the task's number
 
 
 class Header(msgspec.Struct):
@@ -127,15 +124,18 @@ class PlanFile:
         self.staging = staging_folder(settings, attempt)
         self.header = _header(self.path, settings.spec.output.compression)
 
-    def program(self, loader: Loader) -> Program:
-        """The job, loaded in a local copy of its files."""
+    def shipped_folder(self, loader: Loader) -> str | None:
+        """The process's own copy of the job's files."""
         own = {self.header.files: f"{self.path}.files"} if self.header.files else {}
         try:
             advance = loader.pulse.advance
-            folder = shipped_files.working_folder(self.settings, own, loader.workspace, advance)
+            return shipped_files.working_folder(self.settings, own, loader.workspace, advance)
         except FileNotFoundError:
             raise lost("the copy of the job's files") from None
-        program = loader.load(self.header.code, folder)
+
+    def program(self, loader: Loader) -> Program:
+        """The job, loaded in that folder."""
+        program = loader.load(self.header.code, self.shipped_folder(loader))
         if self.header.shape not in (None, program.shape):
             raise invalid_job(
                 "the job's steps or outputs differ from one process to the next: build them in a"

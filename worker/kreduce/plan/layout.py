@@ -246,25 +246,43 @@ class _Layout:
                 work = stage.work
                 reading = work.readings[0] if isinstance(work, Sample) else map.work.reading
                 reading.later = self._connect(stage, Source(step), _EDGE, Round.PREVIOUS)
-        for number, source in enumerate([each for each in self._writers if each.origin is step]):
-            if source.tag is not None:
-                self._add_keep(step, source, f"@tag{number}", map.tasks, first)
+        tags = [each for each in self._writers if each.origin is step and each.tag is not None]
+        keeps = [
+            self._add_keep(step, tag, f"@tag{n}", map.tasks, first) for n, tag in enumerate(tags, 1)
+        ]
         if step.until:
             before = self.stages[-1]
             self._add("until", step, Until()).reads.append((before, Need.COUNTERS, Round.LATEST))
         self._loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
+        for number, (tag, keep) in enumerate(zip(tags, keeps, strict=True), 1):
+            whole = (
+                self._add_gathering(step, keep, f"@tag{number}-all") if self._has_cache else keep
+            )
+            self._writers[tag] = [(whole, None)]
 
-    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int, first: int) -> None:
-        """A tag holds what all rounds sent to it, so each round adds to that of the one before."""
+    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int, first: int) -> _Stage:
+        """A tag holds what all rounds sent to it, so each round adds to that of the one before.
+
+        A cache keeps every round's files, so there each holds only its own round's pairs.
+        """
         stage = self._add("keep", step, work := Keep(reading=Reading(0), tasks=tasks), suffix)
         stage.tasks = tasks
         work.reading.feeds = self._connect(stage, source, _EDGE)
         # The maps that come before the loop sent theirs only once.
         looping = {each.name for each in self.stages[first:]}
         again = [feed for feed in work.reading.feeds if feed.stage in looping]
-        work.reading.later = [stage.outlet(_EDGE), *again]
-        stage.reads.append((stage, Need.FILES, Round.PREVIOUS))
-        self._writers[source] = [(stage, None)]
+        own = stage.outlet(_EDGE)
+        work.reading.later = again if self._has_cache else [own, *again]
+        stage.reads.append((stage, Need.WINNERS if self._has_cache else Need.FILES, Round.PREVIOUS))
+        return stage
+
+    def _add_gathering(self, step: Step, keep: _Stage, suffix: str) -> _Stage:
+        """With a cache: joins the files that the rounds kept, once the loop has ended."""
+        reading = Reading(0, feeds=[Feed(keep.name, of_all_rounds=True)])
+        stage = self._add("keep", step, Keep(reading=reading, tasks=keep.tasks), suffix)
+        stage.tasks = keep.tasks
+        stage.reads.append((keep, Need.FILES, Round.LATEST))
+        return stage
 
     # Edges
 

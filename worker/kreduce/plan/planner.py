@@ -3,15 +3,13 @@
 import os
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
-from kreduce.cache.folder import Cache
 from kreduce.cautions import warn
 from kreduce.formats.source import Piece
 from kreduce.output.folder import (
-    check_cache_is_apart,
     check_holds_no_input,
     check_output,
     staging_folder,
@@ -20,7 +18,7 @@ from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
 from kreduce.plan.advice import advice_for
 from kreduce.plan.commit_chores import choose_chores
-from kreduce.plan.file import Header, InputPlan, OutputPlan, plan_path, write_plan
+from kreduce.plan.file import Header, InputPlan, InputState, OutputPlan, plan_path, write_plan
 from kreduce.plan.input_plan import Survey, check_inputs_match, survey_input
 from kreduce.plan.layout import lay_out
 from kreduce.plan.merge_grid import Grid, choose_grid
@@ -36,12 +34,27 @@ from kreduce.spec import OutputFormat, Spec
 from kreduce.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.storage import storage_at
 
-if TYPE_CHECKING:
-    from kreduce.plan.caching.steady_layout import SteadyLayout
+
+class CachePlanner(Protocol):
+    """A cache's part in a plan: it keeps splits and partitions as the last run had them."""
+
+    def splits(
+        self, input: Input, survey: Survey, capacity: int, is_combined: bool
+    ) -> tuple[list[list[Piece]], InputState]: ...
+
+    def partitions(self, step: Step, size: int, capacity: int, largest: int) -> int: ...
+
+    def finish(self, program: Program, header: Header) -> None:
+        """Adds the stages' recipes to the header."""
 
 
 def make_plan(
-    settings: JobSettings, task: Task, pulse: Pulse, loader: Loader, memory: int
+    settings: JobSettings,
+    task: Task,
+    pulse: Pulse,
+    loader: Loader,
+    memory: int,
+    steady: CachePlanner | None = None,
 ) -> StageGraph:
     """Writes nothing outside the workspace until all is known to be in order."""
     spec, capacity, workspace = settings.spec, max(1, task.capacity), loader.workspace
@@ -54,7 +67,6 @@ def make_plan(
             digest = shipped_files.pack(settings.files, archive)
             own = {digest: archive.name}
         folder = shipped_files.working_folder(settings, own, workspace, pulse.advance)
-        steady, variables = _steady_layout(settings, pulse), dict(os.environ)
         program, code = loader.load_first(folder)
         check_inputs_match(spec, program)
         if spec.limit:
@@ -96,10 +108,7 @@ def make_plan(
         _check_size(graph)
         header = Header(inputs, outputs, digest, work, code, program.shape)
         if steady:
-            from kreduce.plan.caching.recipes import Recipes
-
-            header.recipes = Recipes(settings, program, header, folder, variables).all()
-            steady.save()
+            steady.finish(program, header)
 
         path = plan_path(settings, task.id.attempt)
         storage = storage_at(path)
@@ -114,21 +123,12 @@ def make_plan(
     return graph
 
 
-def _steady_layout(settings: JobSettings, pulse: Pulse) -> "SteadyLayout | None":
-    if not (cache := Cache.of(settings)):
-        return None
-    from kreduce.plan.caching.steady_layout import SteadyLayout
-
-    check_cache_is_apart(settings)
-    return SteadyLayout(settings, cache, pulse.advance)
-
-
 def _plan_inputs(
     settings: JobSettings,
     program: Program,
     capacity: int,
     pulse: Pulse,
-    steady: "SteadyLayout | None",
+    steady: CachePlanner | None,
 ) -> tuple[list[InputPlan], dict[Input, Survey], list[list[Piece]]]:
     """The plan and the survey of each input, and the splits of all."""
     plans, surveys = [], {}

@@ -17,6 +17,7 @@ class Feed(Struct, frozen=True, array_like=True):
     stage: str
     outlet: int = 0
     band: int = 0  # of a merge stage: the partitions that each of its files holds
+    of_all_rounds: bool = False  # of a stage in a loop, and not only of the last
 
 
 class Destination(StrEnum):

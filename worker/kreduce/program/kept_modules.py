@@ -5,6 +5,7 @@ process then imports those from the record, under their real paths.
 """
 
 import ast
+import hashlib
 import importlib.util
 import linecache
 import os
@@ -17,39 +18,35 @@ from types import CodeType, ModuleType
 
 from msgspec import Struct
 
-from kreduce.cautions import warn
+from kreduce.observer import Access, note, unobserved
+from kreduce.program.packages import is_installed
 from kreduce.reasons import Reason, TaskError
+from kreduce.storage import storage_at
 
-SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".awk", ".js", ".R", ".php", ".jar")
 OURS = {"kreduce", "kreduce_job", "kreduce_operator", "kreduce_cli", "kreduce_client"}
-_INSTALLED = ("/site-packages/", "/dist-packages/", "/kreduce-requirements/")
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class KeptModule(Struct, frozen=True):
-    path: bytes  # which need not be UTF-8
+    path: bytes  # need not be UTF-8. That of a shipped module is relative to the shipped folder
     source: bytes
 
 
 class KeptModules(Struct):
     modules: dict[str, KeptModule]
     since: float  # when the job began
-    # Files of its own that it loads and that are not kept, such as compiled modules.
-    other_files: list[bytes] = []
 
 
 class Keeper:
     """An import hook. Without `kept` it records what is imported, until `finish_recording`."""
 
-    def __init__(self, kept: KeptModules | None, app: str | None, shipped: str | None) -> None:
+    def __init__(
+        self, kept: KeptModules | None, app: str | None, shipped: str | None, scratch: str
+    ) -> None:
         self.kept = kept or KeptModules({}, time.time())
         self._recording = kept is None
         self._app = {app.partition(".")[0], "kreduce_apps"} if app else set()
         self._shipped = f"{shipped}/" if shipped else "\0"
-        # Libraries write modules of their own into other folders while they run.
-        self._roots = {os.path.abspath(root) for root in sys.path} - {shipped}
-        self.unforeseen: str | None = None  # the path of a module that the plan did not record
+        self._scratch = scratch
         self._loaded: set[str] = set()
         self._unread: list[tuple[str, bytes]] = []  # sources to search for imports, by package
 
@@ -65,17 +62,19 @@ class Keeper:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name not in self.kept.modules:
-            spec = _ask_other_finders(name, path, target)
-            if spec and self._is_own(spec):
-                self._loaded.add(name)
-                (self._record if self._recording else self._check_unchanged)(spec)
-            if spec and name not in self.kept.modules:
-                self._notice(spec)
+            with unobserved():
+                spec = _ask_other_finders(name, path, target)
+                if spec and self._is_own(spec):
+                    self._loaded.add(name)
+                    (self._record if self._recording else self._check_one_version)(spec)
             if name not in self.kept.modules:
+                _note_search(name, sys.path if path is None else path, spec)
                 return spec
         self._loaded.add(name)
-        loader = _Loader(name, self.kept.modules[name])
-        return importlib.util.spec_from_file_location(name, loader.path, loader=loader)
+        module = self.kept.modules[name]
+        loader = _Loader(name, os.path.join(self._shipped, os.fsdecode(module.path)), module.source)
+        with unobserved():
+            return importlib.util.spec_from_file_location(name, loader.path, loader=loader)
 
     def finish_recording(self, code: str | None) -> set[str]:
         """Adds modules that are imported only inside functions. Returns the other top names."""
@@ -86,33 +85,10 @@ class Keeper:
                 seen.add(name)
                 if (spec := _find(name)) and self._is_own(spec):
                     self._record(spec)
-                    continue
-                others.add(name.partition(".")[0])
-                if spec:
-                    self._notice(spec)
+                else:
+                    others.add(name.partition(".")[0])
         self._recording = False
         return others
-
-    def note_files(self, paths: Iterable[str]) -> None:
-        known = {*self.kept.other_files, *(module.path for module in self.kept.modules.values())}
-        new = {path for path in paths if not (path.startswith(self._shipped) or _is_ours(path))}
-        self.kept.other_files += sorted(set(map(os.fsencode, new)) - known)
-
-    def _notice(self, spec: ModuleSpec) -> None:
-        """For the cache: a module that is neither kept nor part of a package."""
-        path = getattr(spec.loader, "archive", spec.origin) if spec.has_location else None
-        if not path or path.startswith(self._shipped) or spec.name.partition(".")[0] in OURS:
-            return
-        # Libraries write modules of their own into such folders.
-        is_generated = "/.cache/" in path or (
-            "/tmp" in path and os.stat(path).st_ctime > self.kept.since
-        )
-        if (is_installed(path) and not self._is_own(spec)) or is_generated:
-            return
-        if self._recording:
-            self.note_files([path])
-        elif os.fsencode(path) not in self.kept.other_files:
-            self.unforeseen = path
 
     def _is_own(self, spec: ModuleSpec) -> bool:
         top, path = spec.name.partition(".")[0], spec.origin or ""
@@ -125,44 +101,45 @@ class Keeper:
         with open(path, "rb") as file:
             source = file.read()
         self._unread.append((spec.parent or "", source))
-        if not path.startswith(self._shipped):  # the plan keeps that whole folder
-            self.kept.modules[spec.name] = KeptModule(os.fsencode(path), source)
+        portable = os.path.abspath(path).removeprefix(self._shipped)
+        self.kept.modules[spec.name] = KeptModule(os.fsencode(portable), source)
 
-    def _check_unchanged(self, spec: ModuleSpec) -> None:
-        """For an import that the plan could not foresee. Any file older than the job will do."""
-        if (path := str(spec.origin)).startswith(self._shipped):  # unpacked from the plan's copy
-            return
-        root = os.path.abspath(path).rpartition(f"/{spec.name.replace('.', '/')}")[0]
-        status = os.stat(path)
-        way_out = "name the module in an import statement at the top of the job, which keeps it"
-        if root in self._roots and status.st_mtime > self.kept.since:
-            message = f"{path} changed while the job ran: run the job again, or {way_out}"
-            raise TaskError(Reason.CODE_CHANGED, message)
-        # A file that was moved there keeps its mtime. And the job may have written this one itself.
-        if status.st_ctime > self.kept.since and not _is_always_new(root):
-            doubt = "unless the job wrote it, tasks may have run two versions"
-            warn("changed module", f"{path} was replaced while the job ran; {doubt}: {way_out}")
+    def _check_one_version(self, spec: ModuleSpec) -> None:
+        """For an import that the plan could not foresee: all processes must find the same source.
+
+        Each notes its version before it looks for others, so of two that differ, one sees both.
+        """
+        if (path := os.path.abspath(str(spec.origin))).startswith(self._shipped):
+            return  # the plan keeps that whole folder
+        with open(path, "rb") as file:
+            version = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        storage, modules = storage_at(self._scratch), f"{self._scratch}/modules"
+        folder = f"{modules}/{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
+        for each in (modules, folder):
+            storage.make_folder(each)
+        storage.write(f"{folder}/{version}", b"")
+        if any(name != version and name[0] != "." for name in storage.names(folder)):
+            raise TaskError(
+                Reason.CODE_CHANGED,
+                f"{path} changed while the job ran: run the job again, or name the module in an"
+                " import statement at the top of the job, which keeps it. If the job writes the"
+                " module itself, write it into a folder from tempfile.mkdtemp()",
+            )
 
 
-def _is_ours(path: str) -> bool:
-    return path.startswith(_OWN_FOLDER)
-
-
-def is_installed(path: str) -> bool:
-    return any(part in path for part in _INSTALLED) or path.startswith(_STANDARD_LIBRARY)
-
-
-def _is_always_new(folder: str) -> bool:
-    """A temporary folder, or one of a pod's image, which its node may just have unpacked."""
-    in_image = "KUBERNETES_SERVICE_HOST" in os.environ
-    in_image = in_image and os.stat(folder or "/").st_dev == os.stat("/").st_dev
-    return in_image or os.path.basename(folder).startswith("tmp")
+def _note_search(name: str, folders: Iterable[str], spec: ModuleSpec | None) -> None:
+    """For the cache: a file that appears in one of the folders would change what is imported."""
+    if name.partition(".")[0] not in OURS:
+        for folder in (os.path.abspath(each) for each in folders if not is_installed(f"{each}/")):
+            note(Access.MODULE, f"{folder}/{name.rpartition('.')[2]}")
+        if spec and spec.has_location and not is_installed(str(spec.origin)):
+            note(Access.LATE_MODULE)
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, module: KeptModule) -> None:
-        super().__init__(name, os.fsdecode(module.path))
-        self._source = module.source
+    def __init__(self, name: str, path: str, source: bytes) -> None:
+        super().__init__(name, path)
+        self._source = source
 
     def get_code(self, fullname: str) -> CodeType:
         lines = importlib.util.decode_source(self._source).splitlines(keepends=True)

@@ -5,22 +5,22 @@ import linecache
 import os
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import ModuleType
 
 import msgspec
 
 from kreduce import graph, task_state
+from kreduce.observer import observed
 from kreduce.program import children, requirements
 from kreduce.program.job_errors import HOW_TO_SHIP, shipping_hint
 from kreduce.program.kept_modules import Keeper, KeptModules
 from kreduce.program.model import Program, invalid_job
-from kreduce.program.opened_files import files_read_in
 from kreduce.program.packages import PackageCheck, Packages, installed_versions
 from kreduce.pulse import Pulse
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import JobSettings
+from kreduce.spec import Spec
 from kreduce.storage import is_away
 
 MODULE = "kreduce_job"  # what inline code is called, in every process, so that its classes pickle
@@ -34,6 +34,11 @@ class CodeVersion(msgspec.Struct):
     modules: KeptModules | None = None
     packages: Packages | None = None
     requirements: dict[str, str] = {}  # the version that pip chose for each
+
+    def sources(self, spec: Spec) -> dict[str, bytes]:
+        """All of the job's own source, by module. Its inline code has the name ""."""
+        modules = self.modules.modules if self.modules else {}
+        return {"": (spec.code or "").encode()} | {name: m.source for name, m in modules.items()}
 
 
 class Loader:
@@ -49,23 +54,16 @@ class Loader:
         self._loaded: tuple[CodeVersion, Program] | None = None
         self._folder: str | None = None
         self._packages: PackageCheck | None = None
-        self._keeper: Keeper | None = None
-
-    @property
-    def unforeseen_module(self) -> str | None:
-        """The path of one of the job's own that this process imported, and the plan did not see."""
-        return self._keeper.unforeseen if self._keeper else None
 
     def load_first(self, folder: str | None) -> tuple[Program, CodeVersion]:
         """For the plan. `folder` holds the job's shipped files."""
         version = CodeVersion()
         before = set(sys.modules)
         keeper = self._prepare(version, folder)
-        with self._files_read() as read:
+        with observed():
             program = self._front_end(self._settings, folder)
         imported = keeper.finish_recording(self._settings.spec.code)
         used = imported | {name for name in sys.modules.keys() - before if "." not in name}
-        keeper.note_files(read)
         version.modules = keeper.kept
         version.packages = Packages(installed_versions(), sorted(used), sorted(imported))
         self._packages = PackageCheck(version.packages)
@@ -78,7 +76,9 @@ class Loader:
         self._prepare(version, folder)
         self._packages = PackageCheck(version.packages) if version.packages else None
         try:
-            return self._finish(version, self._front_end(self._settings, folder))
+            with observed():
+                program = self._front_end(self._settings, folder)
+            return self._finish(version, program)
         finally:
             self.check_packages()  # a change is the likelier cause of an error
 
@@ -86,15 +86,6 @@ class Loader:
         """After each task, too, since a function may import a package."""
         if self._packages:
             self._packages()
-
-    def _files_read(self) -> AbstractContextManager[set[str]]:
-        """Only a cache needs to know them."""
-        settings = self._settings
-        if not settings.cache:
-            return nullcontext(set())
-        return files_read_in(
-            [settings.root, os.path.dirname(settings.script or f"{settings.root}/")]
-        )
 
     def _prepare(self, version: CodeVersion, folder: str | None) -> Keeper:
         settings, spec = self._settings, self._settings.spec
@@ -112,8 +103,7 @@ class Loader:
             sys.path.insert(0, folder)
         self._folder = folder
         self._welcome_children(version)
-        self._keeper = _begin(settings, version, folder)
-        return self._keeper
+        return _begin(settings, version, folder)
 
     def _finish(self, version: CodeVersion, program: Program) -> Program:
         self._welcome_children(version)
@@ -139,7 +129,7 @@ def load_in_child(execute: bool) -> None:
 def _begin(settings: JobSettings, version: CodeVersion, folder: str | None) -> Keeper:
     task_state.params.clear()
     task_state.params.update(settings.spec.params)
-    keeper = Keeper(version.modules, settings.spec.app, folder)
+    keeper = Keeper(version.modules, settings.spec.app, folder, settings.scratch)
     keeper.install()
     return keeper
 

@@ -12,6 +12,7 @@ from kreduce.reasons import Reason, TaskError
 from kreduce.spec import Compression, InputFormat, OutputFormat
 
 Function = Callable[..., Any]
+Code = Function | str  # a function, or a command
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,21 @@ class Step:
         origin = self.sources[0].origin
         return origin if isinstance(origin, Input) and origin.is_side else None
 
+    def code_by_role(self) -> dict[str, list[Code]]:
+        own: dict[str, list[Function | bool | None]] = {
+            "mapper": [*self.mappers],
+            "map_task": [self.map_task],
+            "combiner": [self.combiner],
+            "partitioner": [self.partitioner],
+            "reducer": [self.reducer],
+            "sort_values": [self.sort_values],
+            "until": [self.until],
+        }
+        return {
+            role: [*(each for each in given if callable(each)), *self.user_code.get(role, ())]
+            for role, given in own.items()
+        }
+
     def source_steps(self) -> list["Step"]:
         """Those among its sources, each once."""
         origins = (source.origin for source in self.sources)
@@ -121,6 +137,13 @@ class Program:
     def inputs(self) -> list[Input]:
         origins = (source.origin for step in self.steps for source in step.sources)
         return list(dict.fromkeys(origin for origin in origins if isinstance(origin, Input)))
+
+    def code_by_role(self) -> dict[str, list[Code]]:
+        roles: dict[str, list[Code]] = {"splitter": [i.splitter for i in self.inputs if i.splitter]}
+        for step in self.steps:
+            for role, given in step.code_by_role().items():
+                roles.setdefault(role, []).extend(given)
+        return roles
 
     @cached_property
     def shape(self) -> int:

@@ -1,14 +1,20 @@
-"""Notices that a package which a job uses is not the one that the job began with."""
+"""Installed packages: which files are theirs, and whether the job began with these."""
 
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from kreduce.observer import unobserved
 from kreduce.reasons import Reason, TaskError
+
+_INSTALLED = ("/site-packages/", "/dist-packages/", "/kreduce-requirements/")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 class Packages(Struct):
@@ -32,6 +38,53 @@ def installed_versions(folders: Collection[str] | None = None) -> dict[str, str]
     return versions
 
 
+def is_standard(path: str) -> bool:
+    return path.startswith(_STANDARD_LIBRARY) and not any(part in path for part in _INSTALLED)
+
+
+def is_installed(path: str) -> bool:
+    """Whether a path is Python's or a package's, and so not the job's own."""
+    if any(part in path for part in _INSTALLED) or path.startswith(_STANDARD_LIBRARY):
+        return True
+    # As after `pip install --target`, where packages may lie beside the job's own files.
+    return any(name.partition("/")[0] in _recorded(folder).tops for folder, name in _places(path))
+
+
+def is_recorded(path: str) -> bool:
+    """Whether the RECORD of a package on the import path lists this very file."""
+    return any(name in _recorded(folder).files for folder, name in _places(path))
+
+
+def records_in(folder: str) -> dict[str, bytes]:
+    """The RECORD of each package in a folder, which lists its files with their hashes."""
+    records = {}
+    with suppress(OSError):
+        for name in filter(re.compile(r".*\.dist-info").fullmatch, os.listdir(folder or ".")):
+            with suppress(OSError), open(os.path.join(folder, name, "RECORD"), "rb") as file:
+                records[package_name(name.partition("-")[0])] = file.read()
+    return records
+
+
+class _Recorded(NamedTuple):
+    files: set[str]
+    tops: set[str]  # the first part of each of their paths
+
+
+@cache
+@unobserved()
+def _recorded(folder: str) -> _Recorded:
+    text = os.fsdecode(b"\n".join(records_in(folder).values()))
+    files = {line.partition(",")[0] for line in text.splitlines()}
+    return _Recorded(files, {file.partition("/")[0] for file in files} - {"", "__pycache__"})
+
+
+def _places(path: str) -> Iterator[tuple[str, str]]:
+    """Each folder of the import path that holds a path, with the path's name there."""
+    for folder in sys.path:
+        if folder and path.startswith(start := f"{folder.rstrip('/')}/"):
+            yield folder, path.removeprefix(start)
+
+
 class PackageCheck:
     """A package may differ, as on a worker's other machine, so long as the job does not use it."""
 
@@ -41,6 +94,7 @@ class PackageCheck:
         self._ours = (sys.modules.keys() | {"pyarrow", "obstore"}) - set(began_with.used)
         self._modules_seen = 0
 
+    @unobserved()
     def __call__(self) -> None:
         """Looks again whenever more was imported, since that may have come from a new version."""
         if len(sys.modules) == self._modules_seen:

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from obstore.exceptions import BaseError, PreconditionError
 from obstore.store import AzureStore, S3Store
 
+from kreduce.observer import unobserved
 from kreduce.storage import s3_client
 from kreduce.storage.bucket_errors import (
     answer_of,
@@ -387,6 +388,7 @@ class Bucket:
 
 
 @lru_cache(maxsize=64)
+@unobserved()
 def client_for(
     scheme: str, bucket: str, if_match: str, seconds: int, retries: bool, bulk: bool
 ) -> S3Store | AzureStore:

@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from kreduce.observer import unobserved
 from kreduce.storage.s3_client import SET_CREDENTIALS, own_prefix
 
 _ODD_KEY = "a key with an empty, . or .. part cannot be read: rename it, or leave it out by a glob"
@@ -61,6 +62,7 @@ def unconfirmed(what: str, path: str) -> OSError:
     return OSError(errno.EHOSTUNREACH, f"the server accepts {what}, but does not make it", path)
 
 
+@unobserved()
 def as_os_error(error: Exception, path: str) -> OSError:
     text = str(error)
     answer, line = _take_apart(text)

@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from kreduce.observer import unobserved
 from kreduce.storage.interface import ChangedError, Entry, is_visible
 
 _REMOVAL_PASSES = 10
 
 
 class Disk:
+    """What kreduce reads this way is not among the things that job code has read."""
+
+    @unobserved()
     def stat(self, path: str) -> Entry | None:
         try:
             return _entry(path, os.stat(path))
@@ -22,6 +26,7 @@ class Disk:
     def is_file(self, path: str) -> bool:
         return (entry := self.stat(path)) is not None and not entry.is_folder
 
+    @unobserved()
     def names(self, folder: str) -> list[str]:
         try:
             return os.listdir(folder)
@@ -54,6 +59,7 @@ class Disk:
             else:
                 yield entry
 
+    @unobserved()
     def open(self, path: str, known: Entry | None = None, end: int | None = None) -> BinaryIO:
         file = open(path, "rb")  # noqa: SIM115
         # Not a stat of the path: NFS answers that from its cache, and asks the server at an open.
@@ -62,11 +68,13 @@ class Disk:
             raise ChangedError(path)
         return file
 
+    @unobserved()
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
         with open(path, "rb") as file:
             file.seek(start)
             return file.read(size)
 
+    @unobserved()
     def read_end(self, path: str, size: int) -> tuple[bytes, int]:
         with open(path, "rb") as file:
             whole = file.seek(0, os.SEEK_END)
@@ -96,6 +104,7 @@ class Disk:
         os.replace(draft, path)
         self.sync(folder)
 
+    @unobserved()
     def make_folder(self, folder: str, *, parents: bool = False) -> None:
         parent = os.path.dirname(folder)
         if parents and not os.path.isdir(parent):
@@ -118,6 +127,7 @@ class Disk:
             except FileNotFoundError:
                 os.stat(fence)  # if that is there, it is the entry that has gone already
 
+    @unobserved()
     def sync(self, folder: str) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -132,6 +142,7 @@ class Disk:
         with suppress(FileNotFoundError):
             os.unlink(path)
 
+    @unobserved()
     def remove_tree(self, folder: str) -> None:
         import shutil
 

@@ -10,6 +10,7 @@ import subprocess
 from collections.abc import Container, Iterator, Mapping
 from typing import IO
 
+from kreduce.observer import unobserved
 from kreduce.reasons import Reason, TaskError
 from kreduce.streaming.call import Call
 from kreduce.streaming.jobconf import invalid
@@ -32,15 +33,17 @@ def split_command(text: str, escapes: bool) -> list[str]:
 class Command:
     """`good` holds the exit statuses that are no failure."""
 
+    @unobserved()  # or each stage would depend on the scripts of all
     def __init__(
         self, words: list[str], environment: Mapping[str, str], good: Container[int] = (0,)
     ) -> None:
         if not words:
             raise invalid("a command is empty")
         self._shown = " ".join(shlex.join(words).split())[:200]
-        self._words = [_find(words[0], environment.get("PATH")), *words[1:]]
+        self._words = words
+        self._path = environment.get("PATH")
         self._good = good
-        _check_script(self._words[0], by_shell=False)
+        _check_script(_find(words[0], self._path), by_shell=False)
         if os.path.basename(words[0]) in _SHELLS and words[1:] and os.path.isfile(words[1]):
             _check_script(words[1], by_shell=True)
 
@@ -68,11 +71,12 @@ class Command:
             pipe = subprocess.PIPE
             return subprocess.Popen(words, 0, None, pipe, pipe, pipe, env=environment)
 
+        words = [_find(self._words[0], self._path), *self._words[1:]]
         try:
-            return start(self._words)
+            return start(words)
         except OSError as error:
             if error.errno == errno.ENOEXEC:  # a script without #!, which Java gives to the shell
-                return start(["/bin/sh", *self._words])
+                return start(["/bin/sh", *words])
             message = f"cannot start `{self._shown}`: {error.strerror}"
             raise TaskError(Reason.JOB_ERROR, message) from None
 

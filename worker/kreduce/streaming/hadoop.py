@@ -25,7 +25,7 @@ def streaming_program(settings: JobSettings, folder: str | None) -> Program:
             return None
         jobconf.refuse_java_class(text)
         words = split_command(text, escapes=False)
-        scripts.extend(scripts_of(words))
+        scripts.extend(scripts_of(words, folder))
         return Command(words, job.env, good)
 
     given = {"mapper": job.mapper, "combiner": job.combiner, "reducer": job.reducer}

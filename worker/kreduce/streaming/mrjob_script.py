@@ -13,6 +13,7 @@ from typing import Any
 
 from mrjob.protocol import StandardJSONProtocol
 
+from kreduce.observer import unobserved
 from kreduce.program.job_errors import job_error, key_place
 from kreduce.settings import is_remote
 from kreduce.storage import storage_at
@@ -151,7 +152,8 @@ def _quick_loads(loads: Callable[[bytes], Any]) -> Callable[[bytes], Any]:
 
 @contextmanager
 def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
+    with unobserved():
+        before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
         yield

@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from kreduce.program.kept_modules import SCRIPT_SUFFIXES
 from kreduce.reasons import Reason, TaskError
 
+_SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".awk", ".js", ".R", ".php", ".jar")
 
-def scripts_of(words: Sequence[str]) -> list[str]:
+
+def scripts_of(words: Sequence[str], shipped: str | None) -> list[str]:
     """The program and what it interprets. Other arguments may be files that it writes itself."""
-    scripts = [*words[:1], *(word for word in words[1:] if word.endswith(SCRIPT_SUFFIXES))]
-    return [path for path in scripts if os.path.isabs(path)]
+    scripts = [*words[:1], *(word for word in words[1:] if word.endswith(_SCRIPT_SUFFIXES))]
+    return [os.path.abspath(path) for path in scripts if os.path.isabs(path) or not shipped]
 
 
 def check_scripts(scripts: Iterable[str], since: float) -> None:

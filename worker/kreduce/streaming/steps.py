@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from kreduce.formats.source import Piece
+from kreduce.observer import unobserved
 from kreduce.plan.work import Destination, Map, Reduce
 from kreduce.program.model import Function, Input, Output, Program, Source, Step
 from kreduce.settings import JobSettings, is_remote
@@ -75,6 +76,7 @@ def program_for(job: HadoopJob, settings: JobSettings) -> Program:
     return Program(steps, [Output(source)], begin_task=begin_task, plain_methods=job.plain_methods)
 
 
+@unobserved()
 def make_executable(folder: str | None) -> None:
     """As Hadoop does with all that it ships. The folder is this process's own copy."""
     for name in os.listdir(folder) if folder else ():

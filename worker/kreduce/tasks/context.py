@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from kreduce.cache.folder import Cache
 from kreduce.core import Caller
 from kreduce.plan import released
 from kreduce.plan.file import PlanFile
@@ -17,6 +16,7 @@ from kreduce.shuffle.spills import Spills
 from kreduce.stages import split_run_name
 from kreduce.storage.threads import MOST_AHEAD
 from kreduce.tasks.edges import Edges
+from kreduce.tasks.intermediates import Intermediates
 from kreduce.tasks.memory import buffer_memory
 
 _UPLOAD = 32 << 20  # what writing a remote file holds, and only after buffers are sized
@@ -24,7 +24,13 @@ _UPLOAD = 32 << 20  # what writing a remote file holds, and only after buffers a
 
 class TaskContext:
     def __init__(
-        self, plan: PlanFile, task: Task, pulse: Pulse, limit: int, loader: Loader
+        self,
+        plan: PlanFile,
+        task: Task,
+        pulse: Pulse,
+        limit: int,
+        loader: Loader,
+        intermediates: Intermediates,
     ) -> None:
         self.plan = plan
         self.settings = plan.settings
@@ -43,7 +49,7 @@ class TaskContext:
         self.caller = Caller(pulse.progress)
         self.spills = Spills(f"{self.workspace}/spills", pulse.advance)
         self.file_name = file_name(task.id.index, task.id.attempt)
-        self.cache = Cache.of(self.settings)
+        self.intermediates = intermediates
         self.intermediate_files: list[str] = []  # the paths of those that it has written
         self.staged_files: list[str] = []
         # What the task reports
@@ -75,7 +81,7 @@ class TaskContext:
     def edges(self, feeds: list[Feed]) -> Edges:
         makers = (self.stages[feed.stage] for feed in feeds)
         has_tables = any(self.program.steps[maker.step].has_tables for maker in makers)
-        return Edges(self.settings, self.task, feeds, has_tables)
+        return Edges(self.intermediates, self.task, feeds, has_tables)
 
     def source_of(self, reading: Reading) -> int | Edges:
         """In this round: the index of an input, or the files of earlier stages."""
@@ -88,12 +94,10 @@ class TaskContext:
         """Whether a map task with no rows passes on its columns. One is enough, but a task from the
         cache may get another number.
         """
-        return self.task.id.index == 0 or self.cache is not None
+        return self.task.id.index == 0 or self.intermediates.outlive_the_job
 
     def intermediate_path(self, file: str) -> str:
-        if self.cache:
-            return self.cache.file_path(self.task.id.stage, self.cache.own_name(file))
-        return f"{self.settings.scratch}/{self.task.id.stage}/{file}"
+        return self.intermediates.path(self.task.id.stage, file)
 
     def staged_path(self, file: str) -> str:
         """Where a file of this task waits for the commit."""

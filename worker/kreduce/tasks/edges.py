@@ -3,22 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 
-from kreduce.cache.folder import Cache
-from kreduce.cache.winners import winning_results
 from kreduce.plan.work import Feed
-from kreduce.protocol import winning_files
 from kreduce.protocol.coordinator_pb2 import Task, Winners
 from kreduce.reasons import FilesLostError
-from kreduce.settings import JobSettings
 from kreduce.shuffle.errors import UnreadableError
-from kreduce.stages import split_run_name
-
-
-def outlet_file(file: str, outlet: int) -> str:
-    """A task writes a file for each outlet of its stage."""
-    return f"{file}.{outlet}" if outlet else file
+from kreduce.stages import PLAN, split_run_name
+from kreduce.tasks.intermediates import Intermediates
 
 
 def winners_of(task: Task, stage: str) -> Winners:
@@ -30,19 +21,19 @@ class Edges:
     """The files of some feeds: those of the first in the order of its tasks, then the next's."""
 
     def __init__(
-        self, settings: JobSettings, task: Task, feeds: Iterable[Feed], has_tables: bool
+        self, intermediates: Intermediates, task: Task, feeds: Iterable[Feed], has_tables: bool
     ) -> None:
         self.has_tables = has_tables
-        self._cache = Cache.of(settings)
+        self._intermediates = intermediates
         self._feeds: list[tuple[Winners, dict[int, str]]] = []
         self._bands: list[int] = []
         for feed in feeds:
-            self._bands.append(feed.band)
             winners = winners_of(task, feed.stage)
-            stored = winners.SerializeToString(deterministic=True)
-            self._feeds.append(
-                (winners, _paths(self._cache or settings.scratch, stored, feed.outlet))
-            )
+            rounds = intermediates.paths_in_earlier_rounds(winners) if feed.of_all_rounds else []
+            # The scheduler has forgotten old rounds, so only a new plan makes their files again.
+            self._feeds += [(Winners(stage=PLAN, total=winners.total), each) for each in rounds]
+            self._feeds.append((winners, intermediates.paths(winners, feed.outlet)))
+            self._bands += [feed.band] * (len(rounds) + 1)
 
     def paths(self) -> list[str]:
         return [path for _, paths in self._feeds for path in paths.values()]
@@ -88,21 +79,10 @@ class Edges:
         problems = {error.path: error.message for error in errors}
         for winners, paths in self._feeds if problems else ():
             if lost := [index for index, path in paths.items() if path in problems]:
-                if self._cache:  # or the next lookup would offer them again
-                    self._cache.discard(paths[index] for index in lost)
+                self._intermediates.discard(paths[index] for index in lost)
                 more = f", and {len(errors) - 1:,} more cannot be read" if len(errors) > 1 else ""
-                raise FilesLostError(winners.stage, lost, problems[paths[lost[0]]] + more) from None
-
-
-@lru_cache(maxsize=8)  # every task of a stage names the same winners
-def _paths(place: Cache | str, stored: bytes, outlet: int) -> dict[int, str]:
-    """`place` is the cache, or else the scratch folder."""
-    winners = Winners.FromString(stored)
-    if isinstance(place, Cache):
-        return {
-            at: place.file_path(winners.stage, outlet_file(result.name, outlet))
-            for at, result in winning_results(place, winners).items()
-            if result.has_written
-        }
-    files = winning_files(winners).items()
-    return {at: f"{place}/{winners.stage}/{outlet_file(name, outlet)}" for at, name in files}
+                message, tasks = (
+                    problems[paths[lost[0]]] + more,
+                    [0] if winners.stage == PLAN else lost,
+                )
+                raise FilesLostError(winners.stage, tasks, message) from None

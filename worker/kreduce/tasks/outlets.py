@@ -1,6 +1,5 @@
 """Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
 
-import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -11,9 +10,8 @@ from kreduce.core import BlockSink, Router, Sink
 from kreduce.plan.work import Destination, Outlet
 from kreduce.program.model import Step
 from kreduce.shuffle.file import FileWriter
-from kreduce.storage import storage_at
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import outlet_file
+from kreduce.tasks.intermediates import outlet_file
 from kreduce.tasks.parts import output_sink
 from kreduce.tasks.shuffling import shuffle_sink
 
@@ -112,8 +110,5 @@ def _routed(step: Step, sinks: dict[str | None, list[Sink]]) -> Sink:
 
 
 def _create(context: TaskContext, path: str) -> AbstractContextManager[BinaryIO]:
-    # Not scratch's parents: an attempt that was thought dead must not bring back an ended job's.
-    storage_at(path).make_folder(posixpath.dirname(path), parents=bool(context.cache))
     context.intermediate_files.append(path)
-    is_temporary = context.settings.is_scratch_temporary and not context.cache
-    return open(path, "wb") if is_temporary else storage_at(path).create(path)
+    return context.intermediates.create(path)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from kreduce import graph
-from kreduce.program.kept_modules import is_installed
+from kreduce.program.packages import is_installed
 from kreduce.protocol.coordinator_pb2 import Profile
 from kreduce.settings import JobSettings
 

@@ -13,7 +13,8 @@ from kreduce.protocol import winning_files
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.reasons import FilesLostError
 from kreduce.storage import Entry, side_by_side, storage_at
-from kreduce.tasks.edges import outlet_file, winners_of
+from kreduce.tasks.edges import winners_of
+from kreduce.tasks.intermediates import outlet_file
 from kreduce.tasks.parts import LIST_SUFFIX, ListedPart, listed_file
 
 

@@ -23,10 +23,11 @@ def main() -> NoReturn:
     parser.add_argument("--memory", type=int, help="in bytes; default: the cgroup's limit")
     parser.add_argument("--cpus", type=int, help="default: all that it may use")
     parser.add_argument("--folder", help="the parent's temporary folder, which goes if it dies")
+    parser.add_argument("--cache", action="store_true", help="a hint that the job has a cache")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda number, _: _leave(128 + number))
 
-    first = TaskProcess()  # it loads the engine while this process loads gRPC
+    first = TaskProcess(args.cache)  # it loads the engine while this process loads gRPC
     gc.disable()  # imports make no garbage
     from kreduce.worker.connection import Connection
     from kreduce.worker.supervisor import work

@@ -6,9 +6,11 @@ import gc
 import os
 import signal
 import sys
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from kreduce import observer
 from kreduce.front_ends import read_program
 from kreduce.program.children import watch_forks
 from kreduce.program.loading import load_in_child
@@ -16,9 +18,12 @@ from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.pulse import Pulse
 from kreduce.ranges import group_ranges, ungroup_ranges
 from kreduce.reasons import FilesLostError, TaskError
-from kreduce.tasks.runner import TaskRunner
+from kreduce.runner import TaskRunner
 from kreduce.worker import frames, limits
 from kreduce.worker.setup import Setup
+
+if TYPE_CHECKING:
+    from kreduce.cache.job_cache import JobCache
 
 
 def main(requests: int, replies: int, page: int, lifeline: int) -> None:
@@ -32,10 +37,11 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     if (first := frames.receive(inbox)) is None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
+    cache = _open_cache(setup, pulse) if setup.settings.cache else None
     limits.limit_threads(setup.cpus)
     limits.keep_freed_memory(setup.memory)
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
-    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program)
+    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program, cache)
     watch_forks()
     printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:
@@ -48,6 +54,13 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
         pulse.place = ""
         _flush_or_reopen(printing)
         frames.send(outbox, report.SerializeToString())
+
+
+def _open_cache(setup: Setup, pulse: Pulse) -> "JobCache":
+    from kreduce.cache.job_cache import JobCache
+
+    variables = dict(os.environ)
+    return JobCache(setup.settings, pulse, variables, observer.start(f"{setup.workspace}/observed"))
 
 
 def _flush_or_reopen(printing: int) -> None:

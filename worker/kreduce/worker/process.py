@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from typing import ClassVar
 
-from kreduce import pulse
+from kreduce import observer, pulse
 from kreduce.worker import frames
 
 
@@ -25,27 +25,33 @@ class TaskProcess:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(process._child.pid, 0)
 
-    def __init__(self) -> None:
+    def __init__(self, is_observed: bool) -> None:
+        """`is_observed` preloads the library by which a cache learns what job code reads."""
+        self.is_observed = is_observed
         requests, to_child = os.pipe()
         from_child, replies = os.pipe()
         self._output, printed = os.pipe()
         lifeline, self._lifeline = os.pipe()
+        # A partitioner that calls hash() must get the same answer in every process.
+        variables, inherited = {"PYTHONHASHSEED": "0", **os.environ}, []
         with tempfile.TemporaryFile() as page:
+            if is_observed and os.path.exists(observer.LIBRARY):
+                inherited.append(library := os.open(observer.LIBRARY, os.O_RDONLY))
+                variables["LD_PRELOAD"] = observer.preloading(library)
             page.truncate(pulse.SIZE)
             self.pulse = pulse.Pulse(page.fileno())
             descriptors = requests, replies, page.fileno(), lifeline
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "kreduce.worker.child", *map(str, descriptors)],
-                # A partitioner that calls hash() must get the same answer in every process.
-                env={"PYTHONHASHSEED": "0", **os.environ},
+                env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=printed,
                 stderr=printed,
-                pass_fds=descriptors,
+                pass_fds=[*descriptors, *inherited],
                 start_new_session=True,  # so that what job code starts can be killed with it
             )
         self._open.add(self)
-        for descriptor in (requests, replies, printed, lifeline):
+        for descriptor in (requests, replies, printed, lifeline, *inherited):
             os.close(descriptor)
         os.set_blocking(self._output, False)
         self._requests = os.fdopen(to_child, "wb")

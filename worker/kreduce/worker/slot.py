@@ -97,11 +97,12 @@ class Slot:
 
     def _ready_process(self) -> TaskProcess:
         """Without the lock, since a slow disk must not hold up the heartbeats."""
-        if self._process and not self._process.alive:
+        is_observed = bool(self._setup.settings.cache)
+        if self._process and not (self._process.alive and self._process.is_observed == is_observed):
             self._process.close()
             self._process = None
         if not self._process:
-            self._process, self._fresh = TaskProcess(), True
+            self._process, self._fresh = TaskProcess(is_observed), True
         if self._fresh:
             shutil.rmtree(self._setup.workspace, ignore_errors=True)  # a dead process's spills
             os.makedirs(self._setup.workspace, exist_ok=True)

@@ -7,9 +7,9 @@ later stages, which were made from that one, would not be found.
 from contextlib import suppress
 
 from kreduce.cache.folder import Cache
+from kreduce.cache.intermediates import winning_results
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
-from kreduce.cache.winners import winning_results
 from kreduce.cautions import warn
 from kreduce.plan.file import PlanFile, open_plan
 from kreduce.protocol import EMPTY
@@ -27,10 +27,8 @@ def note_choices(cache: Cache, plan: PlanFile, task: Task) -> dict[str, list[Kep
     return {name: _note_choice(cache, read[name]) for name in read if name in plan.header.recipes}
 
 
-def tidy_cache(settings: JobSettings, task: Task, pulse: Pulse) -> None:
+def tidy_cache(cache: Cache, settings: JobSettings, task: Task, pulse: Pulse) -> None:
     """After the commit, which nothing that goes wrong here may undo."""
-    cache = Cache.of(settings)
-    assert cache
     try:
         with suppress(FilesLostError):  # an earlier attempt has tidied its index away
             note_choices(cache, open_plan(settings, task), task)

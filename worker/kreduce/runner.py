@@ -4,12 +4,13 @@ import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from kreduce import task_state
 from kreduce.cautions import take_warnings
+from kreduce.observer import observed, unobserved
 from kreduce.output.staging import clean
 from kreduce.plan.file import PlanFile, open_plan
 from kreduce.plan.planner import make_plan
@@ -38,16 +39,19 @@ from kreduce.stages import CLEAN, COMMIT, PLAN, split_run_name
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import check_totals
-from kreduce.tasks.caching.journal import Journal
 from kreduce.tasks.commit import commit
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.counters import provide_counters, warn_of_older_counters
+from kreduce.tasks.intermediates import Intermediates
 from kreduce.tasks.map_task import run_keep, run_map
 from kreduce.tasks.merge_task import run_merge
 from kreduce.tasks.reduce_task import run_reduce
 from kreduce.tasks.sample_task import run_sample
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
+
+if TYPE_CHECKING:
+    from kreduce.cache.job_cache import JobCache
 
 _Tasks = dict[type, Callable[[TaskContext, Any], None]]
 _COMMON_TASKS: _Tasks = {MergePieces: run_merge}
@@ -58,7 +62,13 @@ class TaskRunner:
     """`memory` is what the whole process may hold. `workspace` is a local folder of its own."""
 
     def __init__(
-        self, settings: JobSettings, pulse: Pulse, memory: int, workspace: str, front_end: FrontEnd
+        self,
+        settings: JobSettings,
+        pulse: Pulse,
+        memory: int,
+        workspace: str,
+        front_end: FrontEnd,
+        cache: "JobCache | None" = None,
     ) -> None:
         self._settings = settings
         self._pulse = pulse
@@ -66,8 +76,10 @@ class TaskRunner:
         # An absolute path, since job code may change the working folder.
         self._loader = Loader(settings, os.path.abspath(workspace), pulse, front_end)
         self._side = SideLoader()
-        self._journal = Journal()
+        self._cache = cache
+        self._intermediates = cache.intermediates if cache else Intermediates(settings)
 
+    @unobserved()
     def run(self, task: Task) -> Result:
         """Raises TaskError, and nothing else."""
         self._pulse.place, self._pulse.size[0] = "", 0
@@ -112,36 +124,41 @@ class TaskRunner:
             with suppress(OSError):  # the clean-up will try again
                 storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
         if task.id.stage == PLAN:
-            graph = make_plan(settings, task, self._pulse, self._loader, self._memory)
+            steady = self._cache.planner() if self._cache else None
+            graph = make_plan(settings, task, self._pulse, self._loader, self._memory, steady)
             return Result(graph=msgspec.json.encode(graph))
         if task.id.stage in (COMMIT, *Chore):
             commit(settings, task, self._pulse)
-            if settings.cache and task.id.stage == COMMIT:
-                from kreduce.tasks.caching.choice import tidy_cache
-
-                tidy_cache(settings, task, self._pulse)
+            if self._cache and task.id.stage == COMMIT:
+                self._cache.tidy(task)
             return Result()
         plan = open_plan(settings, task)
         if isinstance(work := plan.header.work.get(split_run_name(task.id.stage)[0]), Lookup):
-            from kreduce.tasks.caching.lookup import look_up
-
+            assert self._cache
             with _folders_checked(plan):
-                return look_up(plan, task, work, self._pulse)
+                return self._cache.look_up(plan, task, work, self._loader)
         try:
             return self._run_job_code(plan, task)
         finally:
             self._loader.check_packages()
 
     def _run_job_code(self, plan: PlanFile, task: Task) -> Result:
-        context = TaskContext(plan, task, self._pulse, self._memory, self._loader)
+        context = TaskContext(
+            plan, task, self._pulse, self._memory, self._loader, self._intermediates
+        )
         provide_counters(context)
         if context.program.begin_task:
             context.program.begin_task(context)
         if isinstance(context.work, Until):
             task_state.side.clear()
-            with JobCode("until", str):
+            with JobCode("until", str), observed():
                 return Result(ends_loop=holds(context.step.until), empty=True)
-        with _folders_checked(plan), closing(context.spills), _profiled(context) as profile:
+        with (
+            _folders_checked(plan),
+            closing(context.spills),
+            _profiled(context) as profile,
+            observed(),
+        ):
             if isinstance(context.work, JobCodeWork):
                 self._side.provide(context, context.work.side)
             _move_data(context)
@@ -150,10 +167,10 @@ class TaskRunner:
         # The map tasks will meet the sample's records again, and count then.
         counters = {} if isinstance(context.work, Sample) else task_state.counts | context.counters
         empty, read = not context.has_written, context.bytes_read
-        if context.cache:
+        if self._cache:
             self._loader.check_packages()  # before the result is offered to later jobs
             with _folders_checked(plan):
-                self._journal.add(context, counters, self._loader.unforeseen_module)
+                self._cache.keep(context, counters, self._loader)
         return Result(
             counters=pack_counters(counters),
             empty=empty,

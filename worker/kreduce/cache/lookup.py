@@ -2,9 +2,13 @@
 
 import os
 from contextlib import suppress
+from functools import cache as remembering
 from typing import NamedTuple
 
+from kreduce.cache.choice import note_choices
 from kreduce.cache.copies import restore_copy
+from kreduce.cache.digests import ITS_INPUT, StageDigests
+from kreduce.cache.facts import Fact, Kind, World, describe
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import read_note, write_note
 from kreduce.cache.results import Found, KeptResult
@@ -17,11 +21,11 @@ from kreduce.pulse import Pulse
 from kreduce.ranges import to_ranges
 from kreduce.stages import FOUND_BY, run_name, split_run_name
 from kreduce.storage import side_by_side
-from kreduce.tasks.caching.choice import note_choices
-from kreduce.tasks.caching.digests import ITS_INPUT, StageDigests
+from kreduce.tasks.intermediates import Intermediates
 from kreduce.totals import exact_totals
 
 _NAMED = 3  # changes, in the reason why a stage runs again
+_LOST = Fact(Kind.SETTING, b"the cache's index", ())
 
 
 class _Facts(NamedTuple):
@@ -31,12 +35,24 @@ class _Facts(NamedTuple):
     sources: dict[str, bytes]
 
 
-def look_up(plan: PlanFile, task: Task, work: Lookup, pulse: Pulse) -> Result:
-    cache = Cache.of(plan.settings)
-    assert cache
+def look_up(
+    cache: Cache,
+    intermediates: Intermediates,
+    world: World,
+    plan: PlanFile,
+    task: Task,
+    work: Lookup,
+    pulse: Pulse,
+) -> Result:
     stage = run_name(work.stage, split_run_name(task.id.stage)[1])
-    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task))
-    finder = _Finder(cache, plan, stage, FOUND_BY + task.id.attempt, pulse)
+    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), intermediates)
+    wanted, kept = set(digests.tasks), cache.results(stage)
+    candidates = [result for result in kept if result.digest in wanted]
+    changed = _changed_facts(cache, world, candidates)
+    unchanged = [result for result in candidates if not changed[result.observed]]
+    finder = _Finder(cache, plan, stage, FOUND_BY + task.id.attempt, unchanged, pulse)
+    if not all(result.digest for result in kept):
+        finder.problem = "its results could not be kept"
     results = side_by_side(cache.root, finder.find, list(enumerate(digests.tasks)))
     write_note(cache.found_path(stage, task.id.attempt), Found(digests.tasks, results))
 
@@ -44,7 +60,10 @@ def look_up(plan: PlanFile, task: Task, work: Lookup, pulse: Pulse) -> Result:
     if all(results):
         why = digests.changed_files  # which may be why its readers run
     elif before := read_note(cache.facts_path(stage), _Facts):
-        why = _changes(before, digests, plan.settings.script) or finder.problem
+        done = {result.digest for result in results if result}
+        facts = (changed[each.observed] for each in candidates if each.digest not in done)
+        read = dict.fromkeys(describe(fact, plan.settings.root) for fact in facts if fact)
+        why = _changes(before, digests, [*read], plan.settings.script) or finder.problem
     write_note(cache.facts_path(stage), _Facts(digests.shared, digests.sources))
     found = {index: result for index, result in enumerate(results) if result}
     for result in found.values():
@@ -60,24 +79,35 @@ def look_up(plan: PlanFile, task: Task, work: Lookup, pulse: Pulse) -> Result:
 
 
 class _Finder:
-    def __init__(self, cache: Cache, plan: PlanFile, stage: str, winner: str, pulse: Pulse) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        plan: PlanFile,
+        stage: str,
+        winner: str,
+        results: list[KeptResult],
+        pulse: Pulse,
+    ) -> None:
         """`winner` is the attempt's name under which the scheduler will know what is found."""
+        self._cache = cache
         self._plan = plan
         self._stage = stage
         self._winner = winner
         self._pulse = pulse
         self._kept: dict[bytes, dict[str, KeptResult]] = {}
-        for result in cache.results(stage):
+        for result in results:
             self._kept.setdefault(result.digest, {}).setdefault(result.name, result)
         self._files = cache.files(stage)
-        # Why a task may be missing though nothing has changed.
-        self.problem = "its results could not be kept" if b"" in self._kept else "left unfinished"
+        self.problem = "left unfinished"  # why a task may be missing though nothing has changed
 
     def find(self, wanted: tuple[int, bytes]) -> KeptResult | None:
         """By a task's index and digest. Its files for the output are then in the staging folder."""
         index, digest = wanted
         self._pulse.advance()
         for result in self._kept.get(digest, {}).values():
+            if result.knows_task_number and self._cache.task_of(result) != index:
+                self.problem = "the numbers of its tasks changed"
+                continue
             with suppress(FileNotFoundError):
                 if self._is_there(result) and self._restore(result, index):
                     return result
@@ -102,11 +132,32 @@ class _Finder:
         )
 
 
-def _changes(before: _Facts, now: StageDigests, script: str | None) -> str:
-    """Since the stage last ran."""
+def _changed_facts(
+    cache: Cache, world: World, results: list[KeptResult]
+) -> dict[bytes, Fact | None]:
+    """For each `observed` of the results: a fact that no longer holds, if there is one."""
+    notes, holds = cache.observed(result.observed for result in results), remembering(world.holds)
+    changed: dict[bytes, Fact | None] = {b"": None}
+    for last in notes:
+        unjudged = [last]
+        while unjudged[-1] not in changed and (note := notes[unjudged[-1]]):
+            unjudged.append(note.before)
+        fact = changed.setdefault(unjudged.pop(), _LOST)
+        for name in reversed(unjudged):
+            facts = note.facts if (note := notes[name]) else ()
+            fact = changed[name] = fact or next((each for each in facts if not holds(each)), None)
+    return changed
+
+
+def _changes(before: _Facts, now: StageDigests, read: list[str], script: str | None) -> str:
+    """Says what has changed since the stage last ran. `read` is what job code read of that."""
     shared, sources = before
     changed = [name for name in now.shared | shared if shared.get(name) != now.shared.get(name)]
-    changed = changed or [name for name, value in now.sources.items() if sources.get(name) != value]
+    changed = (
+        changed
+        or read
+        or [name for name, value in now.sources.items() if sources.get(name) != value]
+    )
     if changed == [ITS_INPUT]:
         return now.changed_files or "input files were touched or replaced"
     names = [os.path.basename(script) if script and n == OWN_CODE else n for n in changed[:_NAMED]]

@@ -11,6 +11,7 @@ from kreduce.protocol import unpack_counters
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.stages import split_run_name
 from kreduce.tasks.edges import Edges
+from kreduce.tasks.intermediates import Intermediates
 
 ITS_INPUT = "its input"
 
@@ -19,11 +20,17 @@ class StageDigests:
     """Job code may be random, so a digest names the very results that its task reads."""
 
     def __init__(
-        self, plan: PlanFile, task: Task, stage: str, chosen: Mapping[str, list[KeptResult]]
+        self,
+        plan: PlanFile,
+        task: Task,
+        stage: str,
+        chosen: Mapping[str, list[KeptResult]],
+        intermediates: Intermediates,
     ) -> None:
         """`task` is the stage's lookup. `chosen` has the results of the stages that it reads."""
         self._plan = plan
         self._task = task
+        self._intermediates = intermediates
         self._round = split_run_name(task.id.stage)[1]
         self._chosen = chosen
         self._recipe = plan.header.recipes[stage]
@@ -49,8 +56,7 @@ class StageDigests:
 
     def _each_task(self, work: Sample | Map | MergePieces | Reduce | Keep) -> list[bytes]:
         if isinstance(work, Map):
-            own = self._each_map_task(work)
-            return list(map(digest, own, range(len(own)))) if self._recipe.knows_index else own
+            return self._each_map_task(work)
         if isinstance(work, Sample):
             # Any key ranges give the right order, so they stay while the input is much the same.
             sources = map(self._source, work.readings)
@@ -105,7 +111,7 @@ class StageDigests:
         return digest(_names(self._edges(feeds).paths()))
 
     def _edges(self, feeds: list[Feed]) -> Edges:
-        return Edges(self._plan.settings, self._task, feeds, has_tables=False)
+        return Edges(self._intermediates, self._task, feeds, has_tables=False)
 
     def _counters(self, stage: str) -> bytes:
         """Those of its own step count only from a loop's second round on."""

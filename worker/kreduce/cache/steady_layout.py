@@ -1,20 +1,21 @@
 """What must hold still from one run with a cache to the next: splits, and numbers of partitions."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 
 from msgspec import Struct
 
+from kreduce.cache.facts import World, identity, open_status
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import digest, read_note, write_note
+from kreduce.cache.recipes import Recipes
+from kreduce.cache.steady_splits import Split, steady_splits
 from kreduce.cautions import warn
 from kreduce.formats.source import Piece
-from kreduce.plan.caching.steady_splits import Split, steady_splits
-from kreduce.plan.file import InputState, StoredPiece, load_piece, store_piece
+from kreduce.output.folder import check_cache_is_apart
+from kreduce.plan.file import Header, InputState, StoredPiece, load_piece, store_piece
 from kreduce.plan.input_plan import Survey
 from kreduce.plan.splitting import MOST_SPLITS, default_reducers, too_many_splits
-from kreduce.program.model import Input, Step
+from kreduce.program.model import Input, Program, Step
 from kreduce.quantity import parse_size
 from kreduce.settings import JobSettings, is_remote
 from kreduce.spec import MAX_TASKS
@@ -42,7 +43,11 @@ class _Kept(Struct):
 
 
 class SteadyLayout:
-    def __init__(self, settings: JobSettings, cache: Cache, advance: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: JobSettings, cache: Cache, world: World, advance: Callable[[], None]
+    ) -> None:
+        check_cache_is_apart(settings)
+        self._world = world
         self._settings = settings
         self._path = cache.layout_path
         self._advance = advance
@@ -51,7 +56,8 @@ class SteadyLayout:
         self._good = read_note(cache.good_layout_path, _Kept) or _Kept()
         self._new = _Kept()
 
-    def save(self) -> None:
+    def finish(self, program: Program, header: Header) -> None:
+        header.recipes = Recipes(self._settings, program, header, self._world.variables).all()
         write_note(self._path, self._new)
 
     def splits(
@@ -100,12 +106,10 @@ class SteadyLayout:
 
     def _describe(self, survey: Survey, piece: Piece) -> tuple[object, ...]:
         """On a disk, `cp -p`, `tar` and `mv` can change a file and keep its size and mtime."""
-        path, identity = self._settings.resolve(piece.name), None
+        path, columns = self._settings.resolve(piece.name), survey.reader.folder_columns
         self._advance()
-        with suppress(FileNotFoundError):  # its task will say so
-            status = None if is_remote(path) else os.stat(path)
-            identity = status and (status.st_ctime_ns, status.st_ino)
-        return path, identity, *piece, *map(tuple, survey.reader.folder_columns.of(piece.name))
+        status = None if is_remote(path) else open_status(path)
+        return path, status and identity(status), *piece, *map(tuple, columns.of(piece.name))
 
 
 def _with_sample_key(

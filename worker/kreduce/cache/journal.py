@@ -5,20 +5,21 @@ has lost nothing, and the next one does not have to ask for a file for each task
 """
 
 import os
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from kreduce.cache.copies import entry_at, keep_copy
+from kreduce.cache.facts import Fact
 from kreduce.cache.folder import Cache
-from kreduce.cache.notes import digest, digest_file, write_note
-from kreduce.cache.results import KeptFile, KeptResult
+from kreduce.cache.notes import digest, write_note
+from kreduce.cache.observations import Observations
+from kreduce.cache.results import KeptFile, KeptResult, Observed
 from kreduce.cautions import warn, warnings_so_far
 from kreduce.plan.work import Destination, lookup_name
 from kreduce.reasons import FilesLostError
 from kreduce.stages import split_run_name
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import outlet_file, winners_of
+from kreduce.tasks.edges import winners_of
+from kreduce.tasks.intermediates import outlet_file
 
 _RESULTS_A_FILE = 128
 
@@ -26,49 +27,42 @@ _RESULTS_A_FILE = 128
 class Journal:
     """Each task process has one."""
 
-    def __init__(self) -> None:
-        self._since = time.time()
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._stage = self._token = ""
         self._results: list[KeptResult] = []
+        self._observed = b""
+        self._unsaved: list[Fact] = []
 
     def add(
-        self, context: TaskContext, counters: dict[str, float], unforeseen_module: str | None
+        self,
+        context: TaskContext,
+        counters: dict[str, float],
+        observations: Observations,
+        new_facts: list[Fact],
     ) -> None:
-        cache, stage = context.cache, context.task.id.stage
-        assert cache
-        is_known = self._knows_what_ran(context, unforeseen_module)
+        cache, stage = self._cache, context.task.id.stage
+        self._unsaved += new_facts
+        if observations.problem:
+            warn("not cached", f"some tasks will not be reused, since {observations.problem}")
+        elif self._unsaved:
+            self._observed = cache.add_observed(Observed(self._observed, self._unsaved))
+            self._unsaved = []
         result = KeptResult(
             cache.own_name(context.file_name),
-            _digest_of_task(context, cache) if is_known else b"",
+            b"" if observations.problem else _digest_of_task(context, cache),
             context.has_written,
             tuple(_keep_files(context)),
             counters,
             warnings_so_far(),
             _digest_of_columns(context),
+            self._observed,
+            observations.knows_task_number,
         )
         if stage != self._stage or len(self._results) == _RESULTS_A_FILE:
             self._stage, self._token, self._results = stage, os.urandom(8).hex(), []
         write_note(cache.journal_path(stage, self._token), [*self._results, result])
         self._results.append(result)
-
-    def _knows_what_ran(self, context: TaskContext, unforeseen_module: str | None) -> bool:
-        """Whether the task ran the code that its digest stands for."""
-        if unforeseen_module:
-            warn(
-                "unforeseen module",
-                f"the job imports {unforeseen_module} in a way that hides it from the cache, so"
-                " tasks are not reused: name the module in an import statement at the job's top",
-            )
-            return False
-        recipe = context.plan.header.recipes[split_run_name(context.task.id.stage)[0]]
-        for path, planned in recipe.live_files.items():
-            with suppress(FileNotFoundError):
-                if os.stat(path).st_ctime <= self._since and digest_file(path) == planned:
-                    continue
-            problem = f"{path} changed while the job ran, so its later tasks will not be reused"
-            warn("changed file", f"{problem}: ship it with the job, which keeps one version")
-            return False
-        return True
 
 
 def _digest_of_task(context: TaskContext, cache: Cache) -> bytes:

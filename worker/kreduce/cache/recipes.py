@@ -5,43 +5,31 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from kreduce.cache.job_text import JobText
 from kreduce.cache.notes import digest
-from kreduce.plan.caching.job_text import Code, JobText, code_by_role
-from kreduce.plan.caching.surroundings import surroundings
+from kreduce.cache.surroundings import surroundings
 from kreduce.plan.file import Header, Recipe
 from kreduce.plan.work import Destination, Keep, Map, MergePieces, Outlet, Reading, Reduce, Sample
-from kreduce.program.model import Program, Step
+from kreduce.program.model import Code, Program, Step
 from kreduce.settings import JobSettings
 from kreduce.spec import allows_any
 
 _CodeWork = Sample | Map | Reduce | Keep
 _CachedWork = _CodeWork | MergePieces
-# Hadoop tells a command these in variables, whose names have _ for a dot.
-_TASK_NUMBER = rb"(task|tip)[._](partition|id|attempt)"
-_OUTPUT_FOLDER = rb"outputdir|output[._]dir"
 
 
 class Recipes:
     def __init__(
-        self,
-        settings: JobSettings,
-        program: Program,
-        header: Header,
-        folder: str | None,
-        variables: Mapping[str, str],
+        self, settings: JobSettings, program: Program, header: Header, variables: Mapping[str, str]
     ) -> None:
-        """`folder` holds the shipped files. `variables` are as before the job was loaded."""
+        """`variables` are those that the process began with."""
         self._spec = settings.spec
         self._program = program
         self._header = header
-        self._text = JobText(self._spec, program, header.code, folder, variables)
-        self._common = surroundings(settings, header.code, variables)
-        is_hadoop = program.begin_task is not None
-        self._knows_index = is_hadoop and self._text.has_pattern(_TASK_NUMBER)
-        if is_hadoop:
-            has_folder = self._text.has_pattern(_OUTPUT_FOLDER)
-            output = self._spec.output
-            self._common["the output"] = digest(output.separator, has_folder and output.path)
+        self._text = JobText(self._spec, program, header.code)
+        self._common = surroundings(settings, variables)
+        if program.begin_task:  # a Hadoop job's lines hold the separator
+            self._common["the output"] = digest(self._spec.output.separator)
 
     def all(self) -> dict[str, Recipe]:
         stages = self._header.work.items()
@@ -50,7 +38,7 @@ class Recipes:
     def _recipe(self, work: _CachedWork) -> Recipe:
         step = self._program.steps[work.step]
         if isinstance(work, MergePieces):  # it runs no job code
-            return Recipe({"kreduce": self._common["kreduce"]}, [], False, {})
+            return Recipe({"kreduce": self._common["kreduce"]}, [], False)
         text = self._text.of(list(self._code(work, step)))
         facts = self._common | text.facts
         outlets = [] if isinstance(work, Sample) else work.outlets
@@ -65,10 +53,10 @@ class Recipes:
         counting = {*step.ancestors(), step} if text.may_read_counters else set()
         stages = self._header.work.items()
         counters = [name for name, each in stages if self._program.steps[each.step] in counting]
-        return Recipe(facts, counters, text.may_read_side, text.live_files, self._knows_index)
+        return Recipe(facts, counters, text.may_read_side)
 
     def _code(self, work: _CodeWork, step: Step) -> Iterator[Code]:
-        code = code_by_role(step)
+        code = step.code_by_role()
         if isinstance(work, Reduce):
             yield from (*code["reducer"], *code["sort_values"])
         for reading in [] if isinstance(work, Keep) else _readings(work):
@@ -114,6 +102,6 @@ def _readings(work: _CodeWork) -> list[Reading]:
 
 def _shape(step: Step) -> tuple[object, ...]:
     """All of a step but its functions and its sources."""
-    roles = [role for role, given in code_by_role(step).items() if given and role != "until"]
+    roles = [role for role, given in step.code_by_role().items() if given and role != "until"]
     options = step.total_order, bool(step.sort_values), step.has_tables, step.by, step.batch_rows
     return step.name, roles, *options, sorted(step.side), sorted(step.properties.items())

@@ -1,1 +1,0 @@
-"""What the plan does for a cache: it keeps the layout still, and says what decides each stage."""

@@ -1,1 +1,0 @@
-"""What tasks do with the cache: each notes its result there, and a lookup finds them again."""
