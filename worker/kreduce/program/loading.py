@@ -93,7 +93,7 @@ class Loader:
         if spec.requirements:
             shared = Path(self.workspace).parent
             version.requirements = requirements.provide(
-                spec.requirements, version.requirements, shared, self.pulse
+                spec, version.requirements, shared, self.pulse
             )
         sys.path[:] = [path for path in sys.path if path != self._folder]
         if home := settings.import_root or os.path.dirname(settings.script or ""):
