@@ -20,6 +20,7 @@ from kreduce.ranges import group_ranges, ungroup_ranges
 from kreduce.reasons import FilesLostError, TaskError
 from kreduce.runner import TaskRunner
 from kreduce.worker import frames, limits
+from kreduce.worker.duckdb_share import DuckDBShare
 from kreduce.worker.setup import Setup
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     cache = _open_cache(setup, pulse) if setup.settings.cache else None
     limits.limit_threads(setup.cpus)
     limits.keep_freed_memory(setup.memory)
+    DuckDBShare(setup.memory, setup.workspace).install()
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program, cache)
     watch_forks()

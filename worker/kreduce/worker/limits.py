@@ -8,13 +8,8 @@ SUPERVISOR_MEMORY = 50 << 20
 LEAST_PROCESS_MEMORY = 100 << 20
 MOST_UNLIMITED_MEMORY = 2 << 30  # for each process, when nobody has set a limit
 
-# pyarrow, PyTorch and most of NumPy go by the first. DuckDB has no variable but that of Slurm.
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-    "RAYON_NUM_THREADS",
-    "SLURM_CPUS_ON_NODE",
-)
+# pyarrow, PyTorch and most of NumPy go by the first.
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
 
 
 def cpus() -> int:
@@ -26,6 +21,13 @@ def limit_threads(count: int) -> None:
     """Or the libraries of job code would, in each process, start a thread for every core."""
     for name in _THREAD_VARIABLES:
         os.environ.setdefault(name, str(count))
+    share_through_slurm("SLURM_CPUS_ON_NODE", count)
+
+
+def share_through_slurm(variable: str, share: int) -> None:
+    """DuckDB has no variables but Slurm's. A user's value wins; Slurm's is for all processes."""
+    if variable not in os.environ or "SLURM_JOB_ID" in os.environ:
+        os.environ[variable] = str(share)
 
 
 def keep_freed_memory(limit: int) -> None:
