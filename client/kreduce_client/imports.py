@@ -42,6 +42,7 @@ class OwnCode:
 
     def __init__(self, roots: list[str], check_syntax: bool) -> None:
         self.found: dict[str, str] = {}  # the path of each module or package, by its file's name
+        self.imports_mrjob = False
         self._roots = roots
         self._check_syntax = check_syntax
         self._seen: set[Path] = set()
@@ -60,6 +61,7 @@ class OwnCode:
             self._follow_module(name.split("."))
 
     def _follow_module(self, parts: list[str]) -> None:
+        self.imports_mrjob |= parts[:2] in (["mrjob", "job"], ["mrjob", "examples"])
         if not (top := next(self._places_of(parts[0]), None)):
             return
         base = top.parent.joinpath(*parts)

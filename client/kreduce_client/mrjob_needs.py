@@ -2,9 +2,11 @@
 
 import sys
 from contextlib import redirect_stdout
+from importlib.util import find_spec
 from os.path import dirname, isfile
 
 from kreduce.program.loading import load_module
+from kreduce.program.mrjob_imports import supply_removed_modules
 from kreduce.reasons import TaskError
 from kreduce.streaming.jobconf import spec_fields
 from kreduce_client.errors import UsageError
@@ -37,3 +39,16 @@ def with_needs(request: JobRequest) -> JobRequest:
     if missing := [path for path in files.values() if not isfile(path)]:
         raise UsageError(f"{job_class.__name__} asks to ship {missing[0]}, which is not a file")
     return request._replace(files={**files, **request.files})
+
+
+def check_conf(args: list[str]) -> None:
+    """For a job on the cluster, whose workers cannot see this machine's mrjob.conf."""
+    if not find_spec("mrjob"):
+        return
+    supply_removed_modules()
+    from kreduce.streaming.mrjob_conf import refuse_conf
+
+    try:
+        refuse_conf(args)
+    except TaskError as error:
+        raise UsageError(error.message) from None

@@ -1,6 +1,10 @@
 """Packages, folders and large files on their way to the cluster, and files on a claim."""
 
+import base64
+import io
 import random
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 import yaml
@@ -41,7 +45,7 @@ def project(here):
 @pytest.mark.parametrize("job", ["pkg.job", "pkg/job.py"])
 def test_a_package_runs_here_and_where_only_its_manifest_is(call, tmp_path, job):
     assert kreduce("run", job, "in").stdout == "cat\t1\n"
-    manifest = call("submit", job, "in", "-o", "out", "--dry-run").out
+    manifest = call("submit", job, "in", "-o", "out", "--dry-run", "--file=pkg").out
     far = make_files(tmp_path / "far", {"job.yaml": manifest, "in": b"the dog\n"})
     kreduce("run", "job.yaml", cwd=far)
     assert output_lines(far / "out") == ["dog\t1"]
@@ -53,7 +57,7 @@ def test_a_mended_reducer_in_a_shipped_package_runs_no_map_again(call, here, tmp
 
     def run(old, new, file="job.py"):
         (path := here / "pkg" / file).write_text(path.read_text().replace(old, new))
-        flags = "-o", "out", "--overwrite", "--cache=cache", "--dry-run"
+        flags = "-o", "out", "--overwrite", "--cache=cache", "--dry-run", "--file=pkg"
         (far / "job.yaml").write_bytes(call("submit", "pkg.job", "in", *flags).out)
         return kreduce("run", "job.yaml", cwd=far).stderr, output_lines(far / "out")
 
@@ -104,9 +108,31 @@ import sibling
 def test_a_package_goes_without_its_secrets_and_not_over_that_of_an_image(call, here):
     make_files(here, {"pkg/.env": b"KEY=1", "pkg/venv/lib/big.so": MODEL})
     submit = "submit", "pkg.job", "in", "-o", "out", "--dry-run"
-    assert "shipping pkg/ (5 files" in call(*submit).err
+    assert "shipping pkg/ (5 files" in call(*submit, status=2).err
     said = call(*submit, "--image=mine")
     assert ("add --file pkg" in said.err, b"filesFrom" in said.out) == (True, False)
+
+
+def test_a_packages_data_goes_to_the_jobs_storage_and_into_no_config_map(call, fake, here):
+    make_files(here, {"pkg/service-account.json": b"private key"})
+    submit = "submit", "pkg.job", "in", "-o", "out"
+    refused = call(*submit, "--dry-run", status=2)
+    assert (refused.out, "add --file pkg" in refused.err) == (b"", True)
+    assert "storage: pkg/service-account.json, pkg/text/stop list.txt\n" in call(*submit).err
+
+    (files,), (job,) = fake.all("configmaps"), fake.all("mapreducejobs")
+    (archive,) = map(base64.b64decode, files["binaryData"].values())
+    assert "data" not in files
+    assert {Path(name).suffix for name in ZipFile(io.BytesIO(archive)).namelist()} == {".py"}
+    manifest = yaml.dump_all([files, job]).encode()
+    make_files(fake.volume, {"job.yaml": manifest, "in": b"the dog\n"})
+    kreduce("run", "job.yaml", cwd=fake.volume)
+    assert output_lines(fake.volume / "out") == ["dog\t1"]
+
+
+def test_a_package_of_source_alone_still_fits_in_a_manifest(call, here):
+    make_files(here, {"pkg/py.typed": b"", "pkg/text/stop list.txt": b""})
+    assert b"filesFrom" in call("submit", "pkg.job", "in", "-o", "out", "--dry-run").out
 
 
 def test_a_large_file_is_sent_once_and_reaches_the_working_folder(call, fake, here):

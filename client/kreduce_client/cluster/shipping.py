@@ -1,4 +1,8 @@
-"""A job's files on their way to the cluster: small ones in a ConfigMap, the rest in its storage."""
+"""A job's files on their way to the cluster: in a ConfigMap, or in the job's storage.
+
+All who may view a namespace read its ConfigMaps. So only source and files that the user named go
+into one, and never the data that comes along with an imported package.
+"""
 
 import base64
 import os
@@ -19,6 +23,7 @@ from kreduce_operator.kube.names import Manifest
 MAX_BYTES = 1 << 20  # Kubernetes' limit for a ConfigMap
 MAX_STORED_BYTES = 8 << 30  # a worker holds it twice on its node's disk, while it unpacks
 MAX_FILES = 100_000
+_MOST_LISTED = 50
 _KEY = r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}"
 
 
@@ -37,6 +42,10 @@ def imported_files(request: JobRequest, has_image: bool, check_syntax: bool) -> 
     for name, given in request.files.items():
         if isinstance(given, str) and name.endswith(".py") and "streaming" not in fields:
             code.follow_source(Path(given).read_bytes(), given)
+    if code.imports_mrjob:
+        from kreduce_client.mrjob_needs import check_conf
+
+        check_conf(fields.get("args", []))
     imported = {name: path for name, path in code.found.items() if name not in request.files}
     if has_image and not request.import_root:  # a copy would hide the one that is built there
         for name in [name for name, path in imported.items() if os.path.isdir(path)]:
@@ -50,6 +59,11 @@ def _belongs_to_package(name: str) -> bool:
     return not name.startswith(".") and name not in ("venv", "site-packages", "node_modules")
 
 
+def _is_source(path: str) -> bool:
+    """An empty file, such as `py.typed`, counts too."""
+    return path.endswith((".py", ".pyi")) or not os.path.getsize(path)
+
+
 class Shipment:
     """Each large file or folder is an archive of its own, so a change to one resends no other."""
 
@@ -59,6 +73,7 @@ class Shipment:
         """The archives are made in `folder`."""
         self.small = {name: given for name, given in files.items() if isinstance(given, bytes)}
         self.large: dict[str, tuple[str, str]] = {}  # by its archive's name: its own, and its path
+        self.unnamed: dict[str, list[str]] = {}  # the data files of each imported package
         self._folder = folder
         try:
             paths = {name: given for name, given in files.items() if isinstance(given, str)}
@@ -70,6 +85,11 @@ class Shipment:
                 shown = os.path.relpath(path) + ("" if name in trees[name] else f"/ ({whole})")
                 say(f"shipping {shown} too, since the job imports it")
             _check_size(trees, sizes)
+            for name, path in imported.items():
+                if data := {n: p for n, p in trees[name].items() if not _is_source(p)}:
+                    self._add_data(name, os.path.relpath(path), data)
+                    trees[name] = {n: p for n, p in trees[name].items() if n not in data}
+                    sizes[name] -= sum(map(os.path.getsize, data.values()))
             for name in sorted(trees, key=sizes.__getitem__):
                 self._add(name, trees[name], sizes[name])
         except OSError as error:
@@ -82,12 +102,21 @@ class Shipment:
         if name in tree and re.fullmatch(_KEY, name) and len(name) + size <= room:
             self.small[name] = Path(tree[name]).read_bytes()
             return
-        with open(path := f"{self._folder}/{len(self.large)}", "w+b") as archive:
-            digest = write_archive(tree, archive)
+        digest, path = self._pack(tree)
         if len(key := digest + PACKED_SUFFIX) + os.path.getsize(path) <= room:
             self.small[key] = Path(path).read_bytes()
         else:
             self.large[f"{digest}.zip"] = name, path
+
+    def _add_data(self, name: str, package: str, data: dict[str, str]) -> None:
+        self.unnamed[package] = sorted(data)
+        digest, path = self._pack(data)
+        self.large[f"{digest}.zip"] = f"the data of {name}", path
+
+    def _pack(self, tree: dict[str, str]) -> tuple[str, str]:
+        """Returns the archive's digest and path."""
+        with open(path := f"{self._folder}/{len(self.large)}", "w+b") as archive:
+            return write_archive(tree, archive), path
 
     def config_map(self, metadata: Manifest) -> Manifest:
         made: Manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
@@ -106,6 +135,8 @@ class Shipment:
 
     def store(self, storage: JobStorage) -> list[str]:
         """Sends the large archives that the job's storage lacks. Returns where all now lie."""
+        for package, files in self.unnamed.items():
+            say(f"the data of {package}/ goes to the job's storage: {some_of(files)}")
         own = {f"{storage.scratch}/files/{file}": each for file, each in self.large.items()}
         sizes = {target: os.path.getsize(path) for target, (_, path) in own.items()}
         with storage.open(make=True, revision=2) as channel:
@@ -118,6 +149,11 @@ class Shipment:
                     send_file(channel, own[target][1], File(0, b"", sizes[target]), advance)
             channel.expect(Done)
         return sorted(own)
+
+
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
 
 
 def _check_size(trees: dict[str, dict[str, str]], sizes: dict[str, int]) -> None:

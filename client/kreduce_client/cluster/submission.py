@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from kreduce_client.cluster.api import Api
 from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import check_name_is_free, create_owned
-from kreduce_client.cluster.shipping import Shipment, imported_files
+from kreduce_client.cluster.shipping import Shipment, imported_files, some_of
 from kreduce_client.errors import UsageError
 from kreduce_client.fields import Fields, set_field, to_spec
 from kreduce_client.options import SubmitOptions, as_list
@@ -50,6 +51,13 @@ class Submission(ExitStack):
         folder = self.enter_context(tempfile.TemporaryDirectory())
         self._shipment = Shipment(request.files, imported, folder)
         self.files = None
+        if is_dry and self._shipment.unnamed:
+            package, data = next(iter(self._shipment.unnamed.items()))
+            raise UsageError(
+                f"{package}/ holds data ({some_of(data)}), and all who may view the namespace read"
+                f" a manifest's files: leave out --dry-run or, if nothing in {package}/ is secret,"
+                f" add --file {shlex.quote(package)}"
+            )
         if is_dry and self._shipment.large:
             largest = [*self._shipment.large.values()][-1][0]
             problem = f"with {largest}, the job's files exceed a ConfigMap's 1 MiB"

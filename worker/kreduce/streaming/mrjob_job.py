@@ -22,6 +22,7 @@ from kreduce.streaming import jobconf
 from kreduce.streaming.call import Filter
 from kreduce.streaming.command import Command, split_command
 from kreduce.streaming.jobconf import JobConf, invalid
+from kreduce.streaming.mrjob_conf import refuse_conf
 from kreduce.streaming.mrjob_script import Script
 from kreduce.streaming.steps import HadoopJob, HadoopStep, make_executable, program_for
 
@@ -154,6 +155,7 @@ def _plain_methods(launch: Launch) -> list[str]:
 
 def mrjob_program(job_class: Any, settings: JobSettings, folder: str | None) -> Program:
     launch = Launch(job_class, settings.spec.args)
+    refuse_conf(settings.spec.args)
     make_executable(folder)
     for name in launch.files:
         if not os.path.exists(name):
