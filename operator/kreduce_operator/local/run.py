@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from kreduce.settings import JobSettings, is_remote
 from kreduce.worker import limits
 from kreduce_operator.local.job import LocalJob
+from kreduce_operator.local.killed_runs import noted
 from kreduce_operator.local.output_lock import hold_cache, hold_output
 from kreduce_operator.local.pool import Pool
 
@@ -33,6 +34,7 @@ def run_job(job: LocalJob) -> "Coordinator":
             stack.enter_context(hold_cache(settings.cache, job.say))
         if not is_remote(root := settings.scratch_root) and not os.path.exists(root):
             stack.callback(_remove_if_empty, root)
+        stack.enter_context(noted(settings, job.folder))
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings, job.say)

@@ -124,6 +124,14 @@ def clean(scratch: str, keep: bool = False) -> bool:
     return begun
 
 
+def clean_killed(uid: str, scratch: str, output: str, keep: bool) -> None:
+    """As `clean`, for a run whose scratch folder may be gone with its notes."""
+    for staging in staging_folders(output):
+        if posixpath.basename(staging.path).startswith(f"{STAGING_PREFIX}{uid}-"):
+            _remove_unless_begun(staging)
+    clean(scratch, keep)
+
+
 def _remove_unless_begun(staging: Staging) -> bool:
     """The parts of a commit that has begun are all that can make the output whole again."""
     storage = storage_at(staging.path)
