@@ -14,7 +14,7 @@ from kreduce.quantity import parse_size
 from kreduce.settings import resolve
 from kreduce.worker import limits
 from kreduce_client import bars
-from kreduce_client.errors import UsageError, say
+from kreduce_client.errors import KreduceError, UsageError, say
 from kreduce_client.fields import set_field, to_spec
 from kreduce_client.job import Job
 from kreduce_client.request import JobRequest
@@ -45,6 +45,8 @@ class LocalRun(Job):
                 )
             del fields["workers"]
         self._home = self._temporary(tempfile.mkdtemp(prefix="kreduce-"))
+        # Only the command listens, and it reads no output but a temporary one.
+        self._receipt = "" if listen else f"{self._home}/.receipt"
         self.is_temporary = "path" not in (fields.get("output") or {})
         if self.is_temporary:
             where = "." if listen else self._home  # other machines see no temporary folder
@@ -75,6 +77,7 @@ class LocalRun(Job):
             variables=self._request.variables,
             files=self._request.files,
             listen=self._listen,
+            receipt=self._receipt,
             watch=watch,
             output=output,
             interrupts=interrupts,
@@ -96,7 +99,19 @@ class LocalRun(Job):
 
     @contextlib.contextmanager
     def _folder(self, name: str) -> Iterator[str]:
-        yield f"{self.output}/{name}".rstrip("/")
+        self._check_own(folder := f"{self.output}/{name}".rstrip("/"), name)
+        yield folder
+        self._check_own(folder, name)
+
+    def _check_own(self, folder: str, name: str) -> None:
+        from kreduce.output.receipt import read_receipt
+        from kreduce.transfer.job_files import own_output
+        from kreduce.transfer.messages import TransferError, explain
+
+        try:
+            own_output(folder, read_receipt(self._receipt), name)
+        except (OSError, TransferError) as error:
+            raise KreduceError(explain(error)) from error
 
     def __repr__(self) -> str:
         return f"<kreduce job on this machine: {self.phase}, with its output in {self.output}>"

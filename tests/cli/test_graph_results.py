@@ -1,7 +1,10 @@
 """status, logs, output and inspect, for a job with several steps and outputs."""
 
 import json
+import os
 
+from kreduce.output.folder import list_results
+from kreduce.output.receipt import RECEIPT, write_receipt
 from tests.cli.files import files_in, make_files
 from tests.cli.test_results import words
 from tests.command import kreduce
@@ -81,6 +84,31 @@ def test_output_prints_all_outputs_under_their_names_or_just_one(call, fake):
     assert call("output", "job").out == headings
     assert call("output", "job", "rejected").out == b"bad\n"
     assert "its outputs are rejected, kept" in call("output", "job", "other", status=2).err
+
+
+def test_output_is_refused_once_its_files_are_not_those_of_the_receipt(call, fake):
+    uid = fake.job(status=STATUS)["metadata"]["uid"]
+    make_files(fake.volume / "out", OUTPUT)
+    parts = {p: e for p, e in list_results(f"{fake.volume}/out").items() if e.name != "_SUCCESS"}
+    write_receipt(f"{fake.volume}/.kreduce/space/{uid}.logs/{RECEIPT}", parts)
+    call("output", "job")
+    os.utime(fake.volume / "out/rejected/part-00000", ns=(0, 0))
+    for name in ([], ["rejected"]):
+        assert "replaced or changed" in call("output", "job", *name, status=1).err
+    assert b"one" in call("output", "job", "kept").out
+
+
+def test_a_job_with_no_receipt_is_refused_once_a_later_one_has_written_there(call, fake):
+    def ended(second, phase="Succeeded"):
+        return {"phase": phase, "completionTime": f"2026-01-01T00:00:0{second}Z"}
+
+    make_files(fake.volume / "out", {"_SUCCESS": b"", "part-00000": b"a\n"})
+    fake.job("earlier", ended(1))
+    fake.job("job", ended(2), output={"path": "./out/"})
+    fake.job("failed", ended(3, "Failed"))
+    fake.job("elsewhere", ended(3), storage={"claimName": "other"})
+    assert call("output", "job").out == b"a\n"
+    assert "the job job has since replaced" in call("output", "earlier", status=1).err
 
 
 def test_saving_replaces_earlier_outputs_and_partitions(call, fake, here):

@@ -58,6 +58,19 @@ def test_named_partitioned_and_compressed_outputs_come_back_as_tables(here, form
             job.read(name)
 
 
+def test_a_job_reads_its_own_result_or_none(here):
+    make_files(here, {"a": b"a\n", "b": b"b\n"})
+    first = kreduce_client.run("wordcount", "a", output="out", reducers=1)
+    assert first.read()["line"].to_pylist() == first.read()["line"].to_pylist() == ["a\t1"]
+    second = kreduce_client.run("wordcount", "b", output="out", reducers=1, overwrite=True)
+    with pytest.raises(kreduce_client.KreduceError, match="replaced or changed after this job"):
+        first.read()
+    assert second.read()["line"].to_pylist() == ["b\t1"]
+    (here / "out/part-00000").unlink()
+    with pytest.raises(kreduce_client.KreduceError, match="replaced or changed"):
+        second.read()
+
+
 def test_without_an_output_the_result_lasts_as_long_as_the_job():
     job = kreduce_client.run("wordcount", "in", reducers=1)
     assert job.read().to_pydict() == {"line": ["a\t2", "b\t1"]}

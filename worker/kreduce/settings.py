@@ -28,6 +28,7 @@ class JobSettings(Struct, kw_only=True):
     import_root: str | None = None  # the folder above the package of `spec.app`, on this machine
     code_name: str = ""  # what its submitter called the file of `spec.code`
     keeps_logs: bool = False  # whether what tasks print is stored, besides being shown
+    receipt: str = ""  # where the commit notes the output's files, for whoever reads them later
     is_scratch_temporary: bool = False  # then no job outlives this machine, so none waits for fsync
 
     def resolve(self, path: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Collection
 import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
+from kreduce.output.receipt import RECEIPT
 from kreduce.quantity import show_size
 from kreduce.settings import JobSettings
 from kreduce.spec import DEFAULT_CLAIM, Spec
@@ -188,7 +189,7 @@ def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> Jo
         # With no limit, the worker would take all of the node's CPUs for its own.
         cpus = parse_quantity(request)  # type: ignore[no-untyped-call]
         spec = msgspec.structs.replace(spec, processes=max(1, math.floor(cpus)))
-    return JobSettings(
+    settings = JobSettings(
         uid=uid,
         spec=spec,
         root=names.VOLUME_PATH,
@@ -196,6 +197,8 @@ def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> Jo
         files=names.FILES_PATH if spec.files_from else None,
         keeps_logs=True,
     )
+    settings.receipt = f"{settings.logs}/{RECEIPT}"  # like the logs, it lasts as long as the job
+    return settings
 
 
 def worker_pod(

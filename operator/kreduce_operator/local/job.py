@@ -26,6 +26,7 @@ class LocalJob(Struct, kw_only=True):
     variables: Mapping[str, str] = {}
     files: Mapping[str, bytes | str] = {}  # name in the working folder -> content, or path
     listen: str | None = None
+    receipt: str = ""  # where the commit is to note the output's files
     watch: Callable[["Progress"], None]
     output: int | None = None  # a descriptor for what tasks print
     interrupts: Callable[[], int] = lambda: 0  # how many so far, where signals cannot tell

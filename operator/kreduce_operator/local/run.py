@@ -63,6 +63,7 @@ def _settings(job: LocalJob) -> JobSettings:
         scratch_root=job.folder,
         script=job.script,
         import_root=job.import_root,
+        receipt=job.receipt,
     )
     if storage.scratch or storage.keep or job.listen:  # other machines see no temporary folder
         settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")

@@ -12,6 +12,7 @@ import msgspec
 
 from kreduce.output.commit import Commit, StagingLostError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
+from kreduce.output.receipt import write_receipt
 from kreduce.output.staging import Record
 from kreduce.plan import released, work
 from kreduce.plan.file import OutputPlan, lost, open_plan
@@ -166,6 +167,8 @@ class _CommitTask:
     def _note_placed(self, files: dict[str, Entry]) -> None:
         note = _Placed(1, {name: (entry.size, entry.version) for name, entry in files.items()})
         storage_at(self.plan.path).write(f"{self.plan.path}.placed", msgspec.json.encode(note))
+        if self.settings.receipt:
+            write_receipt(self.settings.receipt, files)
 
     def _is_done(self) -> bool:
         try:

@@ -80,7 +80,9 @@ def answer(channel: Channel, request: Message) -> Done:
         case messages.Store():
             receive_lacking(channel, request.sizes)
         case messages.GetOutput():
-            entries = job_files.complete_output(folder := job_files.absolute(request.folder))
+            folder, scratch = map(job_files.absolute, (request.folder, request.scratch))
+            receipt = job_files.find_receipt(scratch, request.uid) if request.uid else None
+            entries = job_files.own_output(folder, receipt, request.name)
             send_tree(channel, job_files.output_tree(entries))
             if job_files.complete_output(folder) != entries:
                 raise TransferError(f"the output {folder} was replaced while it was read")

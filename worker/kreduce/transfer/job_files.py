@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kreduce.output.commit import StagingLostError, finish_by_hand
 from kreduce.output.folder import SUCCESS, list_results
+from kreduce.output.receipt import RECEIPT, Receipt, read_receipt
 from kreduce.plan.work import Chore, lookup_name
 from kreduce.settings import LOGS_SUFFIX, is_remote
 from kreduce.stages import CLEAN, COMMIT, PLAN, split_run_name
@@ -30,6 +31,22 @@ def complete_output(folder: str) -> dict[str, Entry]:
         raise TransferError(f"the output {folder} {problem}: run the job again")
     order = sorted(files, key=lambda path: (path == SUCCESS, path.endswith(SUCCESS), path))
     return {path: files[path] for path in order}
+
+
+def own_output(folder: str, receipt: Receipt | None, name: str) -> dict[str, Entry]:
+    """As `complete_output`, unless the receipt is for other files. `name` is the output's."""
+    files = complete_output(folder)
+    if receipt and not receipt.covers(files, name):
+        raise TransferError(
+            f"the output {folder} was replaced or changed after this job wrote it:"
+            " read the job that wrote it last, or run this one again"
+        )
+    return files
+
+
+def find_receipt(scratch: str, uid: str) -> Receipt | None:
+    folder = job_folder(scratch, uid + LOGS_SUFFIX)
+    return read_receipt(f"{folder}/{RECEIPT}") if folder else None
 
 
 def finish_commit(folder: str) -> None:

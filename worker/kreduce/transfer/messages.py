@@ -61,6 +61,9 @@ class Lacking(Message):
 
 class GetOutput(Message):
     folder: str
+    name: str = ""  # of the output, if the folder is that of a named one
+    scratch: str = ""  # with `uid`, where the job's receipt is: as for GetLogs
+    uid: str = ""
 
 
 class FinishCommit(Message):
