@@ -237,3 +237,30 @@ def test_two_files_of_one_name_are_refused(call, fake, here):
     make_files(here, {"a/x": b"1", "b/x": b"2"})
     assert "both be copied to in/x" in call("cp", "a/x", "b/x", "data:in", status=1).err
     assert not files_in(fake.volume)
+
+
+@pytest.mark.parametrize("inside", ["", "day=1/"])
+def test_an_output_is_not_copied_among_the_parts_of_an_earlier_one(call, fake, here, inside):
+    fake.job()
+    new = {"_SUCCESS": b"", f"{inside}part-00000": b"new"}
+    old = {"_SUCCESS": b"", f"{inside}part-00000": b"old", f"{inside}part-00001": b"old"}
+    make_files(fake.volume / "out", new)
+    make_files(here / "out", old)
+    said = call("cp", "kreduce-data:out", "out", status=1).err
+    assert f"out/{inside}part-00001 is of an earlier output" in said
+    assert files_in(here / "out") == old
+
+    others = {"notes": b"mine", "day=2/part-00001": b"another day"}
+    (here / "out" / inside / "part-00001").unlink()
+    make_files(here / "out", others)
+    call("cp", "kreduce-data:out", "out")
+    assert files_in(here / "out") == new | others
+
+
+def test_a_broken_copy_over_an_earlier_output_leaves_no_marker(call, fake, here):
+    make_files(here / "out", {"_SUCCESS": b"", "part-00000": b"new", "part-00001": LARGE})
+    make_files(fake.volume / "out", dict.fromkeys(["_SUCCESS", "part-00000", "part-00001"], b""))
+    fake.upward = lambda passed, data: data if passed < 1 << 20 else None
+    call("cp", "out", "data:out", status=1)
+    helpers_end(fake)
+    assert files_in(fake.volume / "out") == {"part-00000": b"new", "part-00001": b""}

@@ -102,6 +102,7 @@ class Listing(Message):
 class Folder(Message):
     source: int
     path: bytes  # within the source
+    parts: list[str] = []  # the names of the parts in it, if it is or lies in a job's output
 
 
 class File(Message):

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from kreduce.output.folder import SUCCESS
 from kreduce.settings import is_remote
 from kreduce.storage import storage_at
 from kreduce.transfer.channel import Channel, checked
@@ -18,7 +19,7 @@ from kreduce.transfer.messages import (
     Source,
     TransferError,
 )
-from kreduce.transfer.sending import DRAFT_PREFIX
+from kreduce.transfer.sending import DRAFT_PREFIX, numbered_parts
 
 
 def content(channel: Channel, file: File) -> Iterator[bytes]:
@@ -43,6 +44,7 @@ def receive_tree(
     if len(set(files)) < len(files):
         raise TransferError(f"two files would both be copied to {max(files, key=files.count)}")
     changed = set()
+    markers: list[str] = []  # of the outputs that this copy replaces
     for message in channel.until_done():
         item = message if isinstance(message, Folder) else checked(message, File)
         path = _below(places[item.source], item.path)
@@ -52,12 +54,26 @@ def receive_tree(
         if os.path.isfile(folder) or (isinstance(item, File) and os.path.isdir(path)):
             raise TransferError(f"cannot copy to {path}: a file and a folder would share a name")
         storage_at(".").make_folder(os.path.abspath(folder), parents=True)
-        if isinstance(item, File):
+        if isinstance(item, Folder):
+            if item.parts:
+                _check_replaces_all_parts(folder, item.parts)
+                markers.append(os.path.join(folder, SUCCESS))
+        else:
+            while markers:  # or a broken copy would leave old and new parts under one
+                storage_at(".").remove(markers.pop())
             _write(path, content(channel, item), item.executable, advance)
             changed.add(folder)
     for folder in changed:
         storage_at(".").sync(folder)
     return places
+
+
+def _check_replaces_all_parts(folder: str, parts: list[str]) -> None:
+    if stale := sorted({*numbered_parts(os.listdir(folder))} - {*parts}):
+        raise TransferError(
+            f"{os.path.join(folder, stale[0])} is of an earlier output, and would stay among the"
+            " new parts: remove that output first, or copy to another folder"
+        )
 
 
 def receive_lacking(channel: Channel, sizes: Mapping[str, int]) -> None:

@@ -1,6 +1,7 @@
 """The end of a copy that has the files."""
 
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,9 +22,14 @@ class Tree(NamedTuple):
 
 def tree_of(sources: list[Source], items: list[tuple[str, Folder | File]]) -> Tree:
     sizes = [item.size for _, item in items if isinstance(item, File)]
-    # Last, so that a broken copy of a job's output does not look complete.
-    items = sorted(items, key=lambda each: os.path.basename(each[0]) == SUCCESS)
+    # Folders first, since one may be refused. Markers last, so a broken copy does not look whole.
+    items = sorted(items, key=lambda e: (isinstance(e[1], File), os.path.basename(e[0]) == SUCCESS))
     return Tree(Listing(sources, len(sizes), sum(sizes)), items)
+
+
+def numbered_parts(names: list[str]) -> list[str]:
+    """Those of a job that numbers its parts anew in each run, as kreduce and Hadoop do."""
+    return [name for name in names if re.fullmatch(r"part-([mr]-)?[0-9]{5,}(\.[.a-z0-9]+)?", name)]
 
 
 def list_tree(paths: list[str]) -> Tree:
@@ -40,7 +46,11 @@ def list_tree(paths: list[str]) -> Tree:
 
 
 def _walk(
-    path: str, source: int, within: bytes, above: tuple[tuple[int, int], ...]
+    path: str,
+    source: int,
+    within: bytes,
+    above: tuple[tuple[int, int], ...],
+    in_output: bool = False,
 ) -> Iterator[tuple[str, Folder | File]]:
     status = os.stat(path)
     if stat.S_ISREG(status.st_mode):
@@ -48,11 +58,15 @@ def _walk(
     elif not stat.S_ISDIR(status.st_mode):
         raise TransferError(f"{path} is a pipe, socket or device: only files can be copied")
     elif (identity := (status.st_dev, status.st_ino)) not in above:  # else a link leads back up
-        yield path, Folder(source, within)
-        for name in sorted(os.listdir(path)):
+        names = sorted(os.listdir(path))
+        in_output |= SUCCESS in names
+        yield path, Folder(source, within, numbered_parts(names) if in_output else [])
+        for name in names:
             if not name.startswith(DRAFT_PREFIX) and name != "lost+found":
                 inner = os.path.join(within, os.fsencode(name))
-                yield from _walk(os.path.join(path, name), source, inner, (*above, identity))
+                yield from _walk(
+                    os.path.join(path, name), source, inner, (*above, identity), in_output
+                )
 
 
 def send_tree(
