@@ -16,6 +16,9 @@ COPY . .
 RUN pip wheel --no-deps --no-build-isolation --wheel-dir /wheels .
 
 FROM python:3.13-slim
+# Debian 13 keeps names such as US/Eastern and Asia/Calcutta in a package that the base lacks.
+RUN test -e /usr/share/zoneinfo/US/Eastern || { apt-get update \
+    && apt-get install -y --no-install-recommends tzdata-legacy && rm -rf /var/lib/apt/lists/*; }
 COPY --from=requirements /requirements.txt /opt/kreduce/
 COPY constraints.txt /opt/kreduce/
 # The base image has no .pyc files, and a worker may not write them: each start would compile.

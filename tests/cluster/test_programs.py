@@ -83,6 +83,25 @@ def served(folder, address):
             server.kill()
 
 
+ZONES = """
+import time, os
+import pyarrow as pa, pyarrow.compute as pc
+
+def map_task(records):
+    for zone in ("US/Eastern", "Asia/Calcutta"):
+        os.environ["TZ"] = zone
+        time.tzset()
+        hours = pc.hour(pa.array([0], pa.timestamp("s", zone)))
+        yield zone, [time.localtime(0).tm_hour, hours[0].as_py()]
+"""
+
+
+def test_the_image_knows_the_old_names_of_time_zones(space):
+    folder = space.volume()
+    space.submit(code=ZONES).complete()
+    assert output_lines(folder / "job") == ["US/Eastern\t[19,19]", "Asia/Calcutta\t[5,5]"]
+
+
 def test_requirements_are_installed_in_the_pod(space, tmp_path):
     folder, address = space.volume(), cluster("address")
     write_wheel(tmp_path)
