@@ -1,5 +1,6 @@
 """The command on a real cluster, as a user who has only the Role of docs/command.md."""
 
+import base64
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import requests
 import yaml
 
 from tests.books import checksum
+from tests.cli.files import make_files
 from tests.cluster.harness import CLUSTER, ROOT, api, cluster, environment, until
 from tests.cluster.texts import CHECKSUM, write_texts
 from tests.command import KREDUCE, kreduce, write_job
@@ -86,6 +88,23 @@ def test_a_user_of_one_namespace_gets_from_local_texts_to_a_local_result(user, t
     assert not user.pods()
     refusal = user("status", "-n", "default", status=1).stderr
     assert 'cannot list resource "mapreducejobs"' in refusal
+
+
+def test_a_packages_data_reaches_the_pods_and_a_replaced_output_is_refused(user, tmp_path):
+    code = "import pkg, pathlib\nKEY = pathlib.Path(pkg.__file__).with_name('key.json').read_text()"
+    write_job(tmp_path, f"{code}\ndef map_task(records): yield None, KEY")
+    make_files(tmp_path, {"pkg/__init__.py": b"", "pkg/key.json": b"secret"})
+    submit = "/usr/share/common-licenses/BSD", "-o", "out", "--overwrite", "--wait"
+    assert "pkg/key.json" in user("submit", "job.py", *submit, "--name=first").stderr
+    maps = api("GET", f"{user.space.path}/configmaps")["items"]
+    sent = [base64.b64decode(data) for each in maps for data in each.get("binaryData", {}).values()]
+    assert [(b"pkg/__init__.py" in data, b"secret" in data) for data in sent] == [(True, False)]
+    assert user("output", "first").stdout == "secret\n"
+
+    user("submit", "wordcount", *submit, "--name=second")
+    assert "second has since replaced" in user("output", "first", status=1).stderr
+    user.space.kubectl("delete", "mrjob", "second")
+    assert "was replaced or changed" in user("output", "first", status=1).stderr
 
 
 def test_a_copy_works_while_a_job_holds_a_read_write_once_claim(user, tmp_path):
