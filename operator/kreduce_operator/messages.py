@@ -87,7 +87,8 @@ def _read_profile(profile: pb.Profile) -> Profile:
 def _read_counters(packed: pb.Counters) -> dict[str, float]:
     counters = unpack_counters(packed)
     _require(all(len(name) <= MAX_COUNTER_NAME for name in counters), "counter name")
-    _require(sum(name.startswith("kreduce.") for name in counters) < 16, "counter name")
+    own = sum(name.startswith("kreduce.") for name in counters)  # a few for each input and output
+    _require(own <= 4 * MAX_STAGES, "counter name")
     return counters
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from kreduce.formats.pair_rows import SHAPE_COUNTERS
 from kreduce.ranges import to_ranges
 from kreduce.spec import doc
 from kreduce.stages import Loop, run_name
@@ -123,7 +124,9 @@ def summarise(
         steps=list(_steps(scheduler)),
         failures=list(failures),
         warnings=list(scheduler.warnings.values()),
-        counters=history.counters(),
+        counters={
+            name: n for name, n in history.counters().items() if not name.startswith(SHAPE_COUNTERS)
+        },
         skew=skew,
         checkpoint=scheduler.checkpoint(),
     )

@@ -5,12 +5,8 @@ import sys
 import textwrap
 import zipfile
 
-import msgspec
 import pytest
 
-from kreduce.spec import Spec
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.pods import job_settings
 from tests.cache.runs import checked, run, write
 from tests.command import kreduce, write_job
 
@@ -140,28 +136,6 @@ def test_a_helper_module_is_followed_too(tmp_path, imports, mapped, reduced, map
     assert job.stages["map-1"].reused == (not maps_again)
 
 
-def test_a_module_that_no_import_statement_names_is_never_taken_for_unchanged(tmp_path):
-    code = "import importlib\n" + MAPPER.format("importlib.import_module('hel' + 'per').help()")
-    job = after_an_edit(tmp_path, code, HELP)
-    assert job.stages_run == {"map-1"}
-    assert "name the module in an import statement" in job.scheduler.warnings["unforeseen module"]
-
-
-@pytest.mark.parametrize(
-    "loading",
-    [
-        "N = int(open('lib/helper.py').read()[-2])\n",
-        "import runpy\nN = runpy.run_path('lib/helper.py')['help']()\n",
-        "import importlib.util as u\ns = u.spec_from_file_location('x', 'lib/helper.py')\n"
-        "s.loader.exec_module(m := u.module_from_spec(s))\nN = m.help()\n",
-    ],
-)
-def test_a_file_that_the_job_reads_while_it_is_loaded_counts(tmp_path, monkeypatch, loading):
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    job = after_an_edit(tmp_path, loading + MAPPER.format("N"), HELP)
-    assert job.stages["map-1"].why == "./lib/helper.py changed"
-
-
 def test_a_module_in_a_folder_that_the_mapper_adds_to_the_path_is_not_trusted(tmp_path):
     code = """
         import sys
@@ -212,28 +186,11 @@ outputs = [Output(Step(first, last, source=Input("a"), side={{"s": Input("s")}},
     assert job.stages_run == {"map-side-s", "reduce-x"}
 
 
-def test_params_and_variables_that_the_code_names_count(tmp_path, monkeypatch):
-    code = "import os, kreduce\n" + MAPPER.format("os.environ['TAG'] + kreduce.params['p']")
-    monkeypatch.setenv("TAG", "x")
+def test_params_count(tmp_path):
+    code = "import kreduce\n" + MAPPER.format("kreduce.params['p']")
     run(tmp_path, code, params={"p": "1"})
-    monkeypatch.setenv("OTHER", "x")
     assert checked(tmp_path, code, params={"p": "1"}).ran == []
     assert checked(tmp_path, code, params={"p": "2"}).stages["map-1"].why == "the param p changed"
-    monkeypatch.setenv("TAG", "y")
-    job = checked(tmp_path, code, params={"p": "2"})
-    assert job.stages["map-1"].why == "the variable TAG changed"
-
-
-def test_the_chart_s_image_and_variables_count_and_its_resources_do_not():
-    spec = msgspec.convert({"app": "x", "input": {"paths": ["i"]}, "output": {"path": "o"}}, Spec)
-
-    def container(image="a", **fields):
-        template = {"spec": {"containers": [{"name": "worker", **fields}]}}
-        config = Config(name="k", namespace="k", image=image, template=template)
-        return job_settings("", "", spec, config).container
-
-    assert container() == container(resources={"limits": {"cpu": "2"}})
-    assert container("b") != container() != container(env=[{"name": "TZ", "value": "UTC"}])
 
 
 def test_a_package_counts_also_if_it_is_built_anew_under_one_version(tmp_path):

@@ -16,9 +16,10 @@ from tests.command import KREDUCE, kreduce, output_lines, wait_for
 FLAGS = ["--cache", "cache", "--workers", "2"]
 GATED = """
 import os, time
+from kreduce.observer import unobserved
 
 def mapper(path, line):
-    while line == "c" and not os.path.exists("open"):
+    while line == "c" and not unobserved()(os.path.exists)("open"):
         open("waiting", "w").close()
         time.sleep(0.01)
     with open("mapped", "a") as log:
@@ -130,7 +131,10 @@ def test_a_script_that_is_edited_while_the_job_runs_leaves_no_result_behind():
     flags = ["-mapper", "sh m.sh", "-reducer", "NONE", "-input", "in", "--cache", "cache"]
     script = "echo old; if [ -e edit ]; then mv edit m.sh; fi"
     write(Path(), {"m.sh": script, "edit": "echo new"})
-    assert "m.sh changed while the job ran" in kreduce("streaming", *flags, "--workers=1").stderr
+    assert (
+        "m.sh changed after job code had read it"
+        in kreduce("streaming", *flags, "--workers=1").stderr
+    )
     write(Path(), {"m.sh": script})
     assert kreduce("streaming", *flags).stdout.split() == ["old"] * 3
 

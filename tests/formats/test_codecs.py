@@ -184,11 +184,9 @@ def test_a_streaming_mapper_gets_lines_or_nothing(tmp_path):
     assert "holds gzip data" in kreduce(*flags, cwd=tmp_path, status=1).stderr
 
 
-def test_a_job_that_decompresses_for_itself_still_can(tmp_path):
-    packed = zlib.compress(b"a")
-    values, warning = read_with_warnings(tmp_path, {"a.deflate": packed}, format="bytes")
-    assert values == [packed]
-    assert "in/a.deflate reaches the job compressed" in warning
+def test_the_format_bytes_gets_every_codec_decompressed(tmp_path):
+    files = {name: pack(b"line\n") for name, pack in PACK.items()}
+    assert read_with_warnings(tmp_path, files, format="bytes") == ([b"line\n"] * len(files), "")
 
 
 def test_a_splitter_reads_an_archive_as_the_message_says(tmp_path):

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from kreduce.cautions import take_warnings
+from kreduce.core import PairError
 from kreduce.formats.json_text import as_json
 from kreduce.reasons import Reason
 from tests.formats.files import read_with_warnings
@@ -27,16 +27,11 @@ def test_a_file_whose_index_is_only_a_note_gets_a_warning(tmp_path, format):
 
 
 @TABLES
-def test_a_table_whose_index_is_only_a_note_gets_a_warning(tmp_path, format):
-    def warnings_of(name, frame):
-        (tmp_path / name).mkdir()
-        take_warnings()
-        write(tmp_path / name, [(None, pa.Table.from_pandas(frame))], format=format)
-        return " ".join(take_warnings().values())
-
-    assert "no column 'shop'" in warnings_of("lost", BY_SHOP)
-    assert not warnings_of("kept", BY_SHOP.reset_index())
-    assert in_duckdb(tmp_path / "kept/out", format) == SHOPS
+def test_a_table_whose_index_is_only_a_note_is_refused(tmp_path, format):
+    with pytest.raises(PairError, match="no column 'shop'"):
+        write(tmp_path, [(None, pa.Table.from_pandas(BY_SHOP))], format=format)
+    write(tmp_path, [(None, pa.Table.from_pandas(BY_SHOP.reset_index()))], format=format)
+    assert in_duckdb(tmp_path / "out", format) == SHOPS
 
 
 @pytest.mark.parametrize("format", ["text", "jsonl", "parquet"])
@@ -52,13 +47,11 @@ def test_nan_for_a_missing_string_is_named_as_the_cause(tmp_path):
         write(tmp_path, [(None, {"name": name}) for name in ("a", float("nan"))], format="parquet")
 
 
-def test_a_series_that_loses_its_labels_gets_a_warning():
-    take_warnings()
+def test_a_series_that_would_lose_its_labels_is_refused():
     assert as_json(pd.Series([5, 9, 6])[1:]) == b"[9,6]"
-    assert not take_warnings()
     for labelled in BY_SHOP["sold"], BY_SHOP.iloc[0]:
-        as_json(labelled)
-        assert "to_dict()" in take_warnings()["pandas-series"]
+        with pytest.raises(PairError, match="to_dict"):
+            as_json(labelled)
     assert json.loads(as_json(BY_SHOP["sold"].to_dict())) == {"101": 5, "102": 9, "103": 6}
 
 

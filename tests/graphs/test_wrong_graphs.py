@@ -87,10 +87,9 @@ outputs = [Output(first, "first"), Output(second, "second")]"""
         job(tmp_path, code).run()
 
 
-def test_a_step_that_nothing_reads_gets_a_warning(tmp_path):
-    done = job(tmp_path, "idle = Step(same, source=a)\noutputs = [Output(a)]", "a").run()
-    [warning] = done.scheduler.warnings.values()
-    assert "nothing reads step idle (line 5)" in warning
+def test_a_step_that_nothing_reads_is_named_in_the_log(tmp_path, capsys):
+    job(tmp_path, "idle = Step(same, source=a)\noutputs = [Output(a)]", "a").run()
+    assert "nothing reads step idle (line 5)" in capsys.readouterr().err
 
 
 def test_side_data_that_does_not_fit_says_to_use_a_second_source(tmp_path):
@@ -107,10 +106,17 @@ def test_an_older_job_may_use_the_name_outputs_for_something_else(tmp_path):
     assert (done.output / "part-00000").read_text() == 'x\t["a","b"]\n'
 
 
-def test_an_output_that_is_left_out_gets_a_warning(tmp_path):
-    done = job(tmp_path, "spare = Output(a, 'spare')\noutputs = [Output(a, 'all')]", "a").run()
-    [warning] = done.scheduler.warnings.values()
-    assert "output spare (line 5) is not in `outputs`" in warning
+@pytest.mark.parametrize("start", ["spare = ", ""])
+def test_an_output_that_is_forgotten_is_refused(tmp_path, start):
+    with fails(Reason.INVALID_JOB, "output spare (line 5) is not in `outputs`"):
+        job(tmp_path, f"{start}Output(a, 'spare')\noutputs = [Output(a, 'all')]", "a").run()
+
+
+def test_an_output_may_be_left_out_by_a_condition(tmp_path):
+    code = (
+        "spare = Output(a, 'spare')\noutputs = [Output(a, 'all')] + [spare] * len(kreduce.params)"
+    )
+    assert sorted(p.name for p in job(tmp_path, code, "a").run().output.glob("[a-z]*")) == ["all"]
 
 
 def test_a_graph_that_differs_between_processes_is_refused(tmp_path):
@@ -128,14 +134,6 @@ outputs = [Output(Step(lambda k, v, name=name: [(name, v)], source=a), name) for
     differing.after = start_another_process
     with fails(Reason.INVALID_JOB, "fixed order"):
         differing.run()
-
-
-def test_a_join_of_strings_with_numbers_gets_a_warning(tmp_path):
-    code = """
-mappers = [lambda path, line: [("1", line)], lambda path, line: [(1, line)]]
-outputs = [Output(Step(mappers, lambda key, a, b: None, source=[a, b]))]"""
-    [warning] = job(tmp_path, code).run().scheduler.warnings.values()
-    assert "such as '1' and 1, which never match" in warning
 
 
 def test_advice_names_the_field_of_the_one_input_that_it_is_about(tmp_path):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 
+from kreduce.formats.pair_rows import PairRows
 from kreduce.formats.source import refuse
 from kreduce.formats.writing import write_part
 from kreduce.front_ends import read_program
@@ -100,7 +101,7 @@ class Job:
 
     def stage(self, *parts, schema=None, attempt="a"):
         [output], separator = self.plan.header.outputs, self.settings.spec.output.separator
-        options = output.format, output.compression, separator, schema, self.workspace
+        options = output.format, output.compression, separator, schema, self.workspace, PairRows()
         for index, pairs in enumerate(parts):
             with write_part(self.staged_path("reduce-1", index, attempt), *options) as part:
                 for pair in pairs:

@@ -1,4 +1,4 @@
-"""What job code may do: threads, processes, and slips that get a warning."""
+"""What job code may do: threads, processes, and slips that are refused."""
 
 import subprocess
 from pathlib import Path
@@ -46,11 +46,53 @@ POOL = """
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 @pytest.mark.parametrize("job", ["job.py", "job"])
-def test_a_pool_works_with_every_start_method_and_its_counts_get_a_warning(method, job):
+def test_a_pool_works_with_every_start_method_and_its_counts_count(method, job):
     write_job(Path(), POOL)
     done = run(job, "--param", "power=2", "--param", f"method={method}")
     assert done.stdout == "sum\t13\n"
-    assert "warning: kreduce.count was called in a child process" in done.stderr
+    assert done.stderr == "calls: 2\n"
+
+
+def test_a_pool_that_outlives_its_task_counts_each_call_once():
+    code = """
+        import functools, multiprocessing, os, kreduce
+        pool = functools.cache(lambda: multiprocessing.get_context("fork").Pool(1))
+
+        def work(line):
+            kreduce.count("calls")
+            kreduce.count("half", int(line) / 2)
+
+        def mapper(path, line):
+            pool().apply(work, [line])
+            if line == "3" and not os.path.exists("failed"):
+                os.mkdir("failed")
+                raise ValueError
+    """
+    assert run(code, "--split-size", 2, "--workers", 1).stderr.endswith("calls: 2\nhalf: 2.5\n")
+
+
+@pytest.mark.parametrize(
+    ("statement", "lost"),
+    [
+        ("open('plot.png', 'w').close()", "plot.png"),
+        ("os.makedirs('a/b', exist_ok=True), open('a/b/c', 'w').close()", "a/b/c"),
+        ("open('lookup', 'a').write('more')", "lookup"),
+        ("open('scratch', 'w').close(), os.remove('scratch')", ""),
+        ("open(kreduce.params['home'] + '/plot.png', 'w').close()", ""),
+        ("open('lookup').read(), open('index').read()", ""),
+    ],
+)
+def test_a_file_that_would_vanish_with_the_shipped_ones_fails_the_job(statement, lost):
+    code = f"""
+        import os, kreduce
+        open("index", "w").write("made as the job is loaded")
+
+        def mapper(path, line):
+            {statement}
+    """
+    Path("lookup").write_text("a")
+    done = run(code, "--file", "lookup", "--param", f"home={Path.cwd()}", status=int(bool(lost)))
+    assert (f"job code wrote {lost} into" in done.stderr) == bool(lost)
 
 
 @pytest.mark.parametrize(
@@ -91,45 +133,3 @@ def test_a_full_disk_under_the_commands_output_is_one_line():
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1
     assert done.stderr == "kreduce: cannot write the result: No space left on device\n"
-
-
-@pytest.mark.parametrize("sort", [False, True])
-@pytest.mark.parametrize(
-    ("result", "shown", "warned"),
-    [
-        ("max(values), sum(values)", "[3,0]", True),
-        ("next(values), sum(values)", "[2,3]", False),
-        ("list(iter(lambda: list(islice(values, 5)), []))", "[[2,3]]", False),
-    ],
-)
-def test_reading_the_values_twice_gets_a_warning(sort, result, shown, warned):
-    code = f"""
-        from itertools import islice
-        sort_values = {sort}
-        mapper = lambda path, line: [(None, int(line))]
-
-        def reducer(key, values):
-            yield None, ({result})
-    """
-    done = run(code)
-    assert done.stdout == f"{shown}\n"
-    assert ("warning: reducer read `values` a second time" in done.stderr) == warned
-
-
-@pytest.mark.parametrize("name", ["docs", "never"])
-def test_reading_a_counter_of_an_older_step_gets_a_warning(name):
-    code = f"""
-        import kreduce
-
-        def first(path, line):
-            kreduce.count("docs")
-            yield None, line
-
-        def third(key, line):
-            yield line, kreduce.counters[{name!r}]
-
-        steps = [kreduce.Step(first), kreduce.Step(), kreduce.Step(third)]
-    """
-    done = run(code)
-    assert done.stdout == "2\t0\n3\t0\n"
-    assert ("warning: step 3 read kreduce.counters[" in done.stderr) == (name == "docs")

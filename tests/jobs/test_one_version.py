@@ -100,11 +100,13 @@ def test_a_module_that_the_job_writes_for_itself_is_no_change():
     ],
     ids=["in a folder that the job adds", "by an older file"],
 )
-def test_a_module_that_may_have_been_replaced_gets_a_warning(inside, change):
+def test_a_late_module_that_was_replaced_fails_the_job(inside, change):
     os.mkdir("lib")
     Path("lib/helper.py").write_text("VERSION = 1")
     Path("2").write_text("VERSION = 22")
-    assert "helper.py was replaced while the job ran" in run(change=change, inside=inside).stderr
+    assert (
+        "helper.py changed while the job ran" in run(change=change, inside=inside, status=1).stderr
+    )
 
 
 def test_a_package_that_is_upgraded_under_a_living_process_fails_the_job(monkeypatch):

@@ -183,14 +183,6 @@ outputs = [Output(TableStep(lambda t: t[:0], count, source=Input("a"), by={by}))
     assert table_in(tmp_path / "out").schema.names == ["rows"]
 
 
-def test_an_error_on_no_rows_is_a_warning(tmp_path):
-    write(tmp_path, NUMBERS)
-    code = "outputs = [Output(TableStep(lambda t: t[:0], lambda t: t.select(['x']), by='k'))]"
-    write_job(tmp_path, HEAD + code)
-    said = kreduce("run", "job.py", "a", "-o", "out", cwd=tmp_path).stderr
-    assert "got no rows, and raised KeyError" in said
-
-
 @pytest.mark.parametrize(("name", "text"), [("a.csv", "total\n1\n"), ("a.jsonl", '{"total": 1}\n')])
 def test_a_misspelt_name_in_a_schema_is_a_warning(tmp_path, name, text):
     (tmp_path / name).write_text(text)

@@ -224,18 +224,6 @@ def test_a_hint_ends_in_a_bracket_as_a_place_may_follow(tmp_path, code, hint):
     assert failure_of(Job(tmp_path, code)).message.endswith(hint)
 
 
-@pytest.mark.parametrize(("name", "warned"), [("chnged", True), ("errors", False)])
-def test_until_warns_of_a_misspelt_counter(tmp_path, name, warned):
-    write_input(tmp_path, "a")
-    code = f"""
-import kreduce
-step = kreduce.Step(lambda key, value: kreduce.count("changed") or [(key, value)])
-steps = [kreduce.Repeat(step, until=lambda c: c[{name!r}] == 0)]
-"""
-    warnings = Job(tmp_path, code).run().results["until-1.1"][0].warnings
-    assert ("did you mean 'changed'" in "".join(warnings.values())) == warned
-
-
 def test_a_path_is_not_taken_for_records():
     with pytest.raises(TypeError, match="not a path"):
         testing.run("wordcount", "l.txt")

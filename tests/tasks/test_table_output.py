@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.reasons import Reason
+from kreduce_operator.progress import summarise
 from tests.command import output_lines
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job
@@ -58,28 +59,28 @@ def test_a_mapper_that_writes_no_parquet_gets_no_empty_batch(folder):
     assert output_lines(job_of(folder, code, "batches", "text").run().output) == []
 
 
+BY_CHANCE = """
+import kreduce
+def by_key(path, row): yield row["k"], 1
+def apart(key, n): return (key is None) % n
+def count(key, ones): yield {}, dict(count=sum(ones))
+steps = [kreduce.Step(by_key, count, partitioner=apart), {}]
+"""
+
+
+@pytest.mark.parametrize("reducers", [1, 2])
 @pytest.mark.parametrize(
-    ("writes", "reducers", "key", "warns"),
-    [
-        ("jsonl", 1, "key", True),
-        ("parquet", 2, "key", True),
-        ("jsonl", 1, "None", False),
-        ("parquet", 2, "None", False),
-        ("parquet", 2, "str(key)", False),
-    ],
+    ("writes", "then"), [("jsonl", ""), ("parquet", ""), ("parquet", "kreduce.TableStep()")]
 )
-def test_one_none_key_among_others_gets_a_warning(folder, writes, reducers, key, warns):
+def test_one_none_key_among_others_is_refused(folder, writes, then, reducers):
     (folder / "in/a.jsonl").write_text('{"k":"a"}\n{"k":null}\n')
-    code = f"""
-    def mapper(path, row): yield row["k"], 1
-    def partitioner(key, n): return (key is None) % n
-    def reducer(key, ones): yield {key}, dict(count=sum(ones))
-    """
-    job = job_of(folder, code, writes=writes, reducers=reducers).run()
-    kinds = {kind for stage in job.results.values() for task in stage for kind in task.warnings}
-    assert kinds == ({"none-key"} if warns else set())
-    if warns and writes == "jsonl":
-        assert output_lines(job.output) == ['{"count":1}', '{"key":"a","value":{"count":1}}']
+    with fails(Reason.INVALID_JOB, "dicts with the key None"):
+        job_of(folder, BY_CHANCE.format("key", then), writes=writes, reducers=reducers).run()
+    for key in ("None", "str(key)"):
+        output = {"format": writes, "overwrite": True}
+        code, options = BY_CHANCE.format(key, then), {"input": {"format": "rows"}, "output": output}
+        job = Job(folder, code, reducers=reducers, **options).run()
+        assert summarise(job.scheduler, [], [], "").counters == {}
 
 
 @pytest.mark.parametrize(

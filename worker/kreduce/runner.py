@@ -10,6 +10,7 @@ import msgspec
 
 from kreduce import task_state
 from kreduce.cautions import take_warnings
+from kreduce.formats.pair_rows import check_one_shape
 from kreduce.observer import observed, unobserved
 from kreduce.output.staging import clean
 from kreduce.plan.file import PlanFile, open_plan
@@ -26,10 +27,10 @@ from kreduce.plan.work import (
     Sample,
     Until,
 )
-from kreduce.program.children import warn_of_lost_counts
+from kreduce.program.children import collect_counts
 from kreduce.program.job_errors import JobCode, printable, summary
 from kreduce.program.loading import FrontEnd, Loader
-from kreduce.program.until import holds
+from kreduce.program.until import ask
 from kreduce.protocol import pack_counters
 from kreduce.protocol.coordinator_pb2 import Profile, Result, Task
 from kreduce.pulse import Pulse
@@ -41,7 +42,8 @@ from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import check_totals
 from kreduce.tasks.commit import commit
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.counters import provide_counters, warn_of_older_counters
+from kreduce.tasks.counter_names import check_counter_names
+from kreduce.tasks.counters import provide_counters
 from kreduce.tasks.intermediates import Intermediates
 from kreduce.tasks.map_task import run_keep, run_map
 from kreduce.tasks.merge_task import run_merge
@@ -49,6 +51,7 @@ from kreduce.tasks.reduce_task import run_reduce
 from kreduce.tasks.sample_task import run_sample
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
+from kreduce.tasks.working_folder import WorkingFolder
 
 if TYPE_CHECKING:
     from kreduce.cache.job_cache import JobCache
@@ -76,6 +79,7 @@ class TaskRunner:
         # An absolute path, since job code may change the working folder.
         self._loader = Loader(settings, os.path.abspath(workspace), pulse, front_end)
         self._side = SideLoader()
+        self._folder = WorkingFolder()
         self._cache = cache
         self._intermediates = cache.intermediates if cache else Intermediates(settings)
 
@@ -120,6 +124,7 @@ class TaskRunner:
         check_totals(
             spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task).staging.path
         )
+        check_one_shape(task.totals.ints)
         for stage in () if spec.storage.keep else task.delete:
             with suppress(OSError):  # the clean-up will try again
                 storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
@@ -146,13 +151,17 @@ class TaskRunner:
         context = TaskContext(
             plan, task, self._pulse, self._memory, self._loader, self._intermediates
         )
+        collect_counts()  # those of a failed attempt, which the next line drops
         provide_counters(context)
+        self._folder.watch(context, self._loader)
         if context.program.begin_task:
             context.program.begin_task(context)
         if isinstance(context.work, Until):
             task_state.side.clear()
             with JobCode("until", str), observed():
-                return Result(ends_loop=holds(context.step.until), empty=True)
+                holds, read = ask(context.step.until)
+            check_counter_names(context, read)
+            return Result(ends_loop=holds, empty=True)
         with (
             _folders_checked(plan),
             closing(context.spills),
@@ -162,19 +171,19 @@ class TaskRunner:
             if isinstance(context.work, JobCodeWork):
                 self._side.provide(context, context.work.side)
             _move_data(context)
-        warn_of_lost_counts()
-        warn_of_older_counters(context)
+        collect_counts()
+        check_counter_names(context)
+        self._folder.check_nothing_was_written()
         # The map tasks will meet the sample's records again, and count then.
         counters = {} if isinstance(context.work, Sample) else task_state.counts | context.counters
-        empty, read = not context.has_written, context.bytes_read
         if self._cache:
             self._loader.check_packages()  # before the result is offered to later jobs
             with _folders_checked(plan):
                 self._cache.keep(context, counters, self._loader)
         return Result(
             counters=pack_counters(counters),
-            empty=empty,
-            bytes_read=read,
+            empty=not context.has_written,
+            bytes_read=context.bytes_read,
             input=printable(context.input),
             heavy_keys=report_heavy_keys(context),
             profile=profile(),

@@ -13,24 +13,28 @@ _MAX_COUNT = 2**63
 
 
 class Counters(dict[str, float]):
-    """One that was never counted is 0."""
+    """Totals of earlier tasks. One that was never counted is 0."""
 
     is_known = True
+
+    def __init__(self, totals: Mapping[str, float]) -> None:
+        super().__init__(totals)
+        self.missed: set[str] = set()  # what job code asked for in vain
 
     def __missing__(self, name: str) -> float:
         if not self.is_known:
             raise RuntimeError("a spawned process has no kreduce.counters: pass it what it needs")
-        if self is counters:
-            missed.add(name)
+        self.missed.add(name)
         return 0
 
     def __setitem__(self, name: str, value: float) -> None:
-        if self is counters:
-            from kreduce.cautions import warn
+        from kreduce.reasons import Reason, TaskError
 
-            problem = "writing to kreduce.counters counts nothing, as it holds earlier totals"
-            warn("counters written", f"{problem}: call kreduce.count({name!r})")
-        super().__setitem__(name, value)
+        problem = "a step's counters are earlier totals, and writing to them counts nothing"
+        raise TaskError(Reason.INVALID_JOB, f"{problem}: call kreduce.count({name!r:.130})")
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, float]]]:
+        return Counters, (dict(self),)
 
     def get(self, name: str, default: Any = None) -> Any:
         if name not in self:
@@ -50,16 +54,15 @@ class SideData(dict[str, "Any"]):
 # The engine changes these in place, so `from kreduce import params` works.
 params: dict[str, str] = {}
 """The job's parameters."""
-counters = Counters()
+counters = Counters({})
 """The counters of the step or round before."""
 side = SideData()
 """The running step's side data: a dict for pairs, and a pyarrow.Table for rows."""
 
 counts: dict[str, float] = {}  # of the running task
-missed: set[str] = set()  # counters that job code asked for, and that were not there
-_earlier_steps: dict[object, Counters] = {}
+earlier_steps: dict[object, Counters] = {}
 _counting = allocate_lock()  # job code may count from several threads
-_on_new_counter: Callable[[], None] | None = None
+_tell_parent: Callable[[str, float], None] | None = None  # in a child process
 
 
 def count(name: str, n: float = 1) -> None:
@@ -74,10 +77,12 @@ def count(name: str, n: float = 1) -> None:
             problem = "it holds a finite float or 64 bits"
             raise ValueError(f"counter {name!r} would be {total}: {problem}")
         counts[name] = total
+        if _tell_parent:
+            _tell_parent(name, n)
 
 
 def counters_of(step: object, line: int) -> Mapping[str, float]:
-    if step not in _earlier_steps:
+    if step not in earlier_steps:
         from kreduce.reasons import Reason, TaskError
 
         raise TaskError(
@@ -86,22 +91,22 @@ def counters_of(step: object, line: int) -> Mapping[str, float]:
             " a later step that depends on it, and only if it stands once in the job: make it that"
             " step's `source` or `side`",
         )
-    return _earlier_steps[step]
+    return earlier_steps[step]
 
 
 def begin_task(before: Mapping[str, float], earlier: Mapping[object, Mapping[str, float]]) -> None:
     """`earlier` holds the totals of each step that the running one depends on."""
-    for state in (counters, counts, missed, _earlier_steps):
+    for state in (counters, counters.missed, counts, earlier_steps):
         state.clear()
     counters.update(before)
-    _earlier_steps.update({step: Counters(totals) for step, totals in earlier.items()})
+    earlier_steps.update({step: Counters(totals) for step, totals in earlier.items()})
 
 
-def enter_child(on_count: Callable[[], None], has_counters: bool) -> None:
+def enter_child(tell_parent: Callable[[str, float], None], has_counters: bool) -> None:
     """In a process that job code has started."""
-    global _counting, _on_new_counter
+    global _counting, _tell_parent
     _counting = allocate_lock()  # another thread may have held the old one at the fork
-    _on_new_counter, counters.is_known = on_count, counters.is_known and has_counters
+    _tell_parent, counters.is_known = tell_parent, counters.is_known and has_counters
     counts.clear()
 
 
@@ -119,8 +124,6 @@ def _check_new_counter(name: object) -> None:
     from kreduce.reasons import Reason, TaskError
     from kreduce.spec import MAX_COUNTER_NAME, MAX_COUNTERS
 
-    if _on_new_counter:
-        _on_new_counter()
     if not isinstance(name, str) or not name:
         raise TypeError(f"a counter's name is a str that is not empty, not {name!r}")
     name.encode()  # a lone surrogate could not be reported

@@ -88,7 +88,8 @@ class Recipes:
         allowance = self._spec.max_bad_records
         skips = allows_any(allowance), isinstance(allowance, str)
         return (
-            *(reading.source, reading.accounts, input.name, input.as_tables, input.is_side, skips),
+            *(reading.source, input.name, input.as_tables, input.is_side, skips),
+            *(reading.accounts, reading.lists_unreadable, reading.lists_misfits),
             msgspec.json.encode((given, plan.format)),
             pickle.dumps(input.options),  # the text of a `where` leaves long lists out
         )

@@ -67,7 +67,6 @@ cdef class Groups:
     cdef uint64_t serial  # of the current key
     cdef bint inside  # whether the cursor is on an entry of the current key
     cdef bint ahead  # whether it is on the first entry of the next
-    cdef uint64_t kinds  # in a join: a bit for each type of key so far
     cdef readonly object key
     cdef uint64_t size  # of the current key's values so far
     cdef uint64_t least_heavy  # the size that a key must pass to be among the heaviest
@@ -156,35 +155,15 @@ cdef class CoGroups:
             ):
                 least = groups
         if least is None:
-            self.warn_if_no_key_could_match()
             return None
         cdef list arguments = [None]
         for groups in self.sources:
             if groups.ahead and same(groups.cursor.entry.key, least.cursor.entry.key):
                 arguments.append(groups.enter())
-                groups.kinds |= kind_bit(groups.encoded.data[0])
             else:
                 arguments.append(NO_VALUES)
         arguments[0] = self.key = least.key
         return arguments
-
-    cdef warn_if_no_key_could_match(self):
-        cdef Groups one, other
-        for one in self.sources:
-            for other in self.sources:
-                if one.kinds and other.kinds and not one.kinds & other.kinds:
-                    warn(
-                        "join of two types",
-                        f"a join's sources have keys of different types, such as {one.key!r:.40} and"
-                        f" {other.key!r:.40}, which never match: convert them in the mappers",
-                    )
-
-
-cdef inline uint64_t kind_bit(uint8_t first) noexcept:
-    """By a key's first byte: none for None, one for all numbers, and one for each other type."""
-    if first < K_STR:
-        return first != K_NONE
-    return <uint64_t>2 << (first - K_STR)
 
 
 @cython.final
@@ -211,15 +190,28 @@ NO_VALUES = NoValues()
 @cython.no_gc
 @cython.freelist(4)
 cdef class Values:
-    """One key's values, to be read once."""
+    """One key's values, to be read once.
+
+    A loop gets another object on the same values. So a second loop can be told from `next`, and
+    from a second use of `iter(values)`, which rightly find nothing at the end.
+    """
 
     cdef Groups groups  # None once they are read
     cdef uint64_t serial
+    cdef bint is_loop
+    cdef Values whole  # in a loop's object, if the loop began before the end
+    cdef bint is_spent  # whether such a loop has reached the end
 
     def __iter__(self):
-        if self.groups is None:
-            warn_of_second_reading("values")
-        return self
+        if self.is_loop:
+            return self
+        if self.is_spent:
+            check_second_loop("values", self)
+        cdef Values loop = Values.__new__(Values)
+        loop.is_loop = True
+        if self.groups is not None and (self.is_inside_entry() or self.has_more()):
+            loop.groups, loop.serial, loop.whole = self.groups, self.serial, self
+        return loop
 
     def __next__(self):
         if self.is_inside_entry():
@@ -227,6 +219,8 @@ cdef class Values:
                 return one
         elif self.groups is None or not self.has_more():
             self.groups = None
+            if self.whole is not None:
+                self.whole.groups, self.whole.is_spent = None, True
             raise StopIteration
         return self.groups.cursor.next_value()
 
@@ -264,33 +258,30 @@ cdef class Values:
 
 @cython.final
 cdef class Once:
-    """Any other iterator that job code gets, with the warning that Values has."""
+    """Any other iterator that job code gets. It guards against a second loop as Values does."""
 
-    cdef object items  # None once they are read
+    cdef object items
     cdef str name
+    cdef Once whole  # in a loop's object
+    cdef bint has_given, is_spent
 
     def __init__(self, items, str name):
         self.items, self.name = iter(items), name
 
     def __iter__(self):
-        if self.items is None:
-            warn_of_second_reading(self.name)
-        return self
+        if self.whole is not None:
+            return self
+        if self.is_spent:
+            check_second_loop(self.name, self)
+        cdef Once loop = Once.__new__(Once)
+        loop.items, loop.whole = self.items, self
+        return loop
 
     def __next__(self):
-        item = self if self.items is None else next(self.items, self)
+        item = next(self.items, self)
         if item is self:
-            self.items = None
+            if self.has_given and self.whole is not None:
+                self.whole.is_spent = True
             raise StopIteration
+        self.has_given = True
         return item
-
-
-cdef warn_of_second_reading(str name):
-    code = sys._getframe().f_code
-    # islice takes chunks until it gets an empty one, and heapq's functions go on after their first.
-    if "islice" not in code.co_names and code.co_name not in ("nsmallest", "nlargest"):
-        warn(
-            f"{name} read twice",
-            f"{code.co_name} read `{name}` a second time, and got nothing: they can be read once,"
-            f" so begin with `{name} = list({name})`",
-        )

@@ -60,15 +60,14 @@ cdef extern from "machine.h" nogil:
 import operator
 import pickle
 import reprlib
-import sys
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
-from kreduce.cautions import warn
-from kreduce.core.errors import DamagedError, PairError, UnreadTagError
+from kreduce.core.errors import CellError, DamagedError, PairError, UnreadTagError
 from kreduce.core.foreign import builtin_scalar
 from kreduce.core.nanoseconds import split_nanoseconds
+from kreduce.core.second_loop import check_second_loop
 from kreduce.graph import Tagged as tagged_class
 
 import_datetime()

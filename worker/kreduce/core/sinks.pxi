@@ -189,7 +189,10 @@ cdef class BlockSink(ByteSink):
 
 @cython.final
 cdef class TextSink(ByteSink):
-    """Makes lines of `key SEPARATOR value`. `render` gives the bytes of all but the plainest."""
+    """Makes lines of `key SEPARATOR value`. `render` gives the bytes of all but the plainest.
+
+    A key or a value that stands alone is free text, and may be many lines.
+    """
 
     cdef bytes separator
     cdef object render
@@ -200,13 +203,23 @@ cdef class TextSink(ByteSink):
         self.render = render
 
     cdef int put(self, object key, object value) except -1:
-        if key is not None:
-            self.write(key)
-            if value is not None:
-                append_span(&self.out, span_of(self.separator))
-        if value is not None:
-            self.write(value)
+        if key is not None and value is not None:
+            self.write_cell(key)
+            append_span(&self.out, span_of(self.separator))
+            self.write_cell(value)
+        elif key is not None or value is not None:
+            self.write(value if key is None else key)
         return append_byte(&self.out, b"\n")
+
+    cdef inline int write_cell(self, object cell) except -1:
+        cdef size_t start = self.out.size
+        self.write(cell)
+        cdef size_t size = self.out.size - start
+        if isinstance(cell, str) and size and (
+            memchr(self.out.data + start, b"\n", size) or memchr(self.out.data + start, b"\r", size)
+        ):
+            raise CellError(cell, "a line end")
+        return 0
 
     cdef int write(self, object field) except -1:
         cdef Span text

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from kreduce.cautions import warn
+from kreduce.core import PairError
 
 
 def is_frame(value: Any) -> bool:
@@ -13,7 +14,7 @@ def is_frame(value: Any) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
-def warn_of_lost_index(schema: Any, owner: str, conversion: str) -> None:
+def _lost_index(schema: Any) -> str | None:
     """pandas stores an index of evenly spaced integers, as ids often are, as a note on the schema.
 
     No column is made from the note, since it stays as it is when the rows are sorted or filtered.
@@ -21,23 +22,32 @@ def warn_of_lost_index(schema: Any, owner: str, conversion: str) -> None:
     with suppress(KeyError, TypeError, ValueError):  # no note, or not one that pandas wrote
         for index in json.loads(schema.metadata[b"pandas"])["index_columns"]:
             if isinstance(index, dict) and index["name"] not in (None, *schema.names):
-                warn(
-                    "pandas-index",
-                    f"{owner} has no column {index['name']!r:.60}, since pandas keeps an index of "
-                    "evenly spaced integers only as a note: "
-                    f"call reset_index() before {conversion}",
+                return (
+                    f"has no column {index['name']!r:.60}, since pandas keeps an index of evenly"
+                    " spaced integers only as a note: call reset_index() before"
                 )
+    return None
 
 
-def warn_of_lost_labels(value: Any) -> None:
+def warn_of_lost_index(schema: Any, file: str) -> None:
+    if problem := _lost_index(schema):
+        warn("pandas-index", f"{file} {problem} to_parquet")
+
+
+def check_no_index_is_lost(schema: Any) -> None:
+    """For a table that job code has made."""
+    if problem := _lost_index(schema):
+        raise PairError(f"a table {problem} from_pandas, or give that preserve_index=False")
+
+
+def check_no_labels_are_lost(value: Any) -> None:
     """For a value that is about to become a list."""
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(value, pandas.Series)):
         return
     # The rows of a group keep their numbers in the frame, which nobody misses.
     if value.index.name is not None or value.index.dtype.kind != "i":
-        warn(
-            "pandas-series",
-            "a pandas Series is written as a list, without its labels: "
-            "yield its to_dict() to keep them, or its tolist()",
+        raise PairError(
+            "a pandas Series would be written as a list, without its labels: yield its to_dict()"
+            " to keep them, or its tolist()"
         )

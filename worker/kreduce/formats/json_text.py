@@ -11,7 +11,7 @@ import msgspec
 
 from kreduce.core.foreign import builtin_scalar, list_of
 from kreduce.core.nanoseconds import NanoTimedelta, split_nanoseconds, with_nanoseconds
-from kreduce.formats.frames import warn_of_lost_labels
+from kreduce.formats.frames import check_no_labels_are_lost
 from kreduce.formats.pair_rows import advice_on_tables
 from kreduce.reasons import Reason, TaskError
 
@@ -47,7 +47,7 @@ def _simplify(value: Any) -> Any:
     if type(builtin := builtin_scalar(value)) is not type(value):
         return builtin
     if hasattr(value, "tolist"):
-        warn_of_lost_labels(value)
+        check_no_labels_are_lost(value)
         return list_of(value)
     if isinstance(value, timedelta) and not isinstance(value, NanoTimedelta):
         # pandas' own form of minus one second, P-1DT23H59M59S, is not ISO 8601.

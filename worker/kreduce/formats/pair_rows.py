@@ -1,10 +1,15 @@
 """Which row of a table a pair becomes, in JSON Lines and in Parquet."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
-from kreduce.cautions import warn
-from kreduce.formats.frames import is_frame, warn_of_lost_index
+from kreduce.formats.frames import check_no_index_is_lost, is_frame
+from kreduce.reasons import Reason, TaskError
+
+# Tasks report the shapes of their pairs as counters, since one task may have only one shape.
+SHAPE_COUNTERS = "kreduce.shape."
+_BARE, _KEYED = f"{SHAPE_COUNTERS}bare.", f"{SHAPE_COUNTERS}keyed."
 
 
 def is_table(value: Any) -> bool:
@@ -15,7 +20,7 @@ def is_table(value: Any) -> bool:
 def is_many_rows(key: Any, value: Any) -> bool:
     if key is not None or isinstance(value, dict) or not is_table(value):
         return False
-    warn_of_lost_index(value.schema, "a table of the output", "from_pandas")
+    check_no_index_is_lost(value.schema)
     return True
 
 
@@ -28,27 +33,29 @@ def advice_on_tables(value: Any) -> str | None:
 
 
 class PairRows:
-    """One part's. It notices a key that is None only by chance, as a missing value is."""
+    """Makes the rows of one table, and notes in `counters` whether their dicts came with keys."""
 
-    def __init__(self) -> None:
-        self._has_none_key = self._has_other_key = False
+    def __init__(self, table: str = "", counters: dict[str, int] | None = None) -> None:
+        self._counters = {} if counters is None else counters
+        self._bare, self._keyed = _BARE + table[:100], _KEYED + table[:100]
 
     def row_of(self, key: Any, value: Any) -> dict[Any, Any]:
         if isinstance(value, dict):
             if key is None:
-                self._has_none_key = True
+                self._counters[self._bare] = 1
                 return value
-            self._has_other_key = True
+            self._counters[self._keyed] = 1
         return {"key": key, "value": value}
 
-    def finish(self) -> None:
-        if self._has_none_key and self._has_other_key:
-            warn_of_none_key()
 
-
-def warn_of_none_key() -> None:
-    warn(
-        "none-key",
-        "some (key, dict) pairs have the key None, so their dicts became rows of the output, while "
-        'the others have the columns key and value: yield None, {"key": key, **row} for all',
-    )
+def check_one_shape(counters: Iterable[str]) -> None:
+    """A key that is None by chance, as a missing value is, must not give its row other columns."""
+    names = set(counters)
+    for table in sorted(name.removeprefix(_BARE) for name in names if name.startswith(_BARE)):
+        if _KEYED + table in names:
+            raise TaskError(
+                Reason.INVALID_JOB,
+                f"{table} gets dicts with the key None, which are whole rows, and dicts with other"
+                " keys, which get the columns key and value:"
+                ' yield None, {"key": key, **row} for all',
+            )

@@ -14,8 +14,10 @@ from kreduce.reasons import Reason, TaskError
 _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 
 
-def batches_of_pairs(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
-    pair_rows, copier = PairRows(), RowCopier()
+def batches_of_pairs(
+    pairs: Iterable[tuple[Any, Any]], pair_rows: PairRows | None = None
+) -> Iterator[Any]:
+    pair_rows, copier = pair_rows or PairRows(), RowCopier()
     rows: list[dict[Any, Any]] = []
 
     def convert() -> Iterator[Any]:
@@ -41,4 +43,3 @@ def batches_of_pairs(pairs: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
             f"the pairs that a TableStep reads make no table ({error}): yield None, row with a"
             " dict whose fields each hold values of one type",
         ) from None
-    pair_rows.finish()

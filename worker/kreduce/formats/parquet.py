@@ -56,7 +56,7 @@ def opened(
         reader = BatchReader(source.file, columns, size, any_layout)
         if len(set(names := reader.schema.names)) < len(names):
             raise bad_input(source.name, "two columns have one name: rename one")
-        warn_of_lost_index(reader.schema, source.name, "to_parquet")
+        warn_of_lost_index(reader.schema, source.name)
         yield reader
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):

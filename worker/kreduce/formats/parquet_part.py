@@ -41,14 +41,19 @@ _FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
 
 class ParquetPart:
     def __init__(
-        self, file: BinaryIO, compression: Compression | None, schema: Any, workspace: str
+        self,
+        file: BinaryIO,
+        compression: Compression | None,
+        schema: Any,
+        workspace: str,
+        pair_rows: PairRows,
     ) -> None:
         self._file = file
         self._compression = compression
         self._declared_schema = schema
         self._declared = None if schema is None else pa.struct(schema)
         self._workspace = workspace
-        self._pair_rows = PairRows()
+        self._pair_rows = pair_rows
         self._copier = RowCopier()
         self._rows: list[dict[Any, Any]] = []
         self._group = _RowGroup()
@@ -108,7 +113,6 @@ class ParquetPart:
                 self._keep(array if is_large else _copy(array), self._draft_of(array), is_large)
 
     def finish(self) -> None:
-        self._pair_rows.finish()
         self._convert_rows()
         with _explained():
             schema = self._schema()

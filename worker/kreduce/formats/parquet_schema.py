@@ -14,7 +14,6 @@ import pyarrow as pa
 from kreduce.formats.columns.misfit import InField, MisfitError
 from kreduce.formats.columns.nesting import fields_of, is_list, with_fields
 from kreduce.formats.columns.types import plain_layout, settle, unify
-from kreduce.formats.pair_rows import warn_of_none_key
 
 TOO_DEEP = "a value is nested deeper than Parquet's readers allow, which is 98 dicts or 49 lists"
 _MOST_DEPTH = 98
@@ -59,20 +58,9 @@ def unify_parts(schemas: Iterable[PartSchema]) -> PartSchema:
     drafts = [part.draft for part in parts if part.has_rows]
     drafts = drafts or [next((part.draft for part in parts if len(part.draft)), parts[0].draft)]
     draft = reduce(unify, drafts)
-    _look_for_none_key(draft, drafts)
     if all(part == parts[0] for part in parts):  # as they are under output_schema
         return parts[0]
     return PartSchema.for_draft(draft)
-
-
-def _look_for_none_key(whole: Any, drafts: list[Any]) -> None:
-    """The task that had the key None may have had no other, and so could not tell."""
-    if not any(draft.names == ["key", "value"] for draft in drafts):
-        return
-    value = whole["value"].type
-    inner = set(value.names) - {"key", "value"} if isinstance(value, pa.StructType) else set()
-    if not inner.isdisjoint(whole.names):
-        warn_of_none_key()
 
 
 def _stored(kind: Any, depth: int) -> Any:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from kreduce.cautions import warn
 from kreduce.formats import text
-from kreduce.formats.compression import EXTENSIONS, compression_of, extension_of, last_extension
+from kreduce.formats.compression import compression_of, extension_of, last_extension
 from kreduce.formats.decompression import decompressed
 from kreduce.formats.hive import FolderColumns, add_to_rows
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature, refuse_unreadable
@@ -130,14 +129,6 @@ class Reader:
             check_signature(name, head_of(file), expected="parquet")
         # The extension of a.parquet.gz often names the compression inside the Parquet file.
         if not kind or head_of(file).startswith(b"PAR1"):
-            return file
-        if layout in (None, "bytes") and last_extension(name) not in EXTENSIONS.values():
-            # Jobs that were written before kreduce knew this codec decompress it themselves.
-            warn(
-                "still-compressed",
-                f"{name} reaches the job compressed, since splitters and the format bytes get only "
-                f"{', '.join(EXTENSIONS.values())} files decompressed: see that the job does that",
-            )
             return file
         content = decompressed(file, kind, name, self.memory)
         return _on_disk(content, stack) if layout == "parquet" else content

@@ -9,7 +9,7 @@ import pyarrow as pa
 from kreduce.formats.columns.rows import RowCopier, arrays_of
 from kreduce.formats.columns.tables import by_halves
 from kreduce.formats.hive import add_to_rows
-from kreduce.formats.source import Batch, FolderColumn, Source, bad_input
+from kreduce.formats.source import Batch, FolderColumn, MisfitValueError, Source, bad_input
 
 _READ_AS_ROWS = "use the format rows, or allow such rows with maxBadRecords (--max-bad-records)"
 
@@ -34,7 +34,7 @@ def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterato
 
     def reject(at: int, error: Exception) -> None:
         problem = f"no table can hold this row ({error}): {_READ_AS_ROWS}"
-        source.skip(bad_input(rows.place(kept[at]), problem), ascii(rows.values[kept[at]]))
+        source.skip(MisfitValueError(rows.place(kept[at]), problem), ascii(rows.values[kept[at]]))
 
     for done, arrays in by_halves(convert, 0, len(kept), reject) if kept else ():
         for batch in map(pa.RecordBatch.from_struct_array, arrays):
@@ -59,7 +59,7 @@ def _storable(source: Source, rows: Batch) -> Iterator[int]:
         except (UnicodeEncodeError, RecursionError) as error:
             fault = "too deep nesting" if type(error) is RecursionError else "half a surrogate pair"
             problem = f"no table can hold this row, which has {fault}: {_READ_AS_ROWS}"
-            source.skip(bad_input(rows.place(index), problem), ascii(row))
+            source.skip(MisfitValueError(rows.place(index), problem), ascii(row))
         else:
             yield index
 

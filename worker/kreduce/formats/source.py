@@ -83,5 +83,12 @@ def bad_input(place: str, problem: str) -> TaskError:
     return TaskError(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
 
 
+class MisfitValueError(TaskError):
+    """A record that is whole in its file, and does not fit the way in which the job reads it."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
+
+
 def too_large(place: str, problem: str) -> TaskError:
     return TaskError(Reason.LIMIT_EXCEEDED, f"{place}: {problem}", place=place)

@@ -17,7 +17,7 @@ from kreduce.formats.columns.tables import by_halves, common_type, table_layout
 from kreduce.formats.columns.to_python import rows_of
 from kreduce.formats.hive import as_text
 from kreduce.formats.row_batches import with_folder_columns
-from kreduce.formats.source import Batch, Skip, Source, bad_input, from_row
+from kreduce.formats.source import Batch, MisfitValueError, Skip, Source, from_row
 from kreduce.formats.table_options import TableOptions, TablePlan
 from kreduce.formats.where import matches, row_groups_for
 from kreduce.reasons import Reason, TaskError
@@ -124,7 +124,7 @@ def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
     def reject(row: int, error: Exception) -> None:
         way_out = "read it in a TableStep, or skip such rows with maxBadRecords (--max-bad-records)"
         problem = f"a value has no form in Python ({error}): {way_out}"
-        skip(bad_input(batch.place(row), problem), "")
+        skip(MisfitValueError(batch.place(row), problem), "")
 
     def convert(start: int, end: int) -> list[dict[str, Any]]:
         return rows_of(rows.slice(start, end - start))
@@ -153,4 +153,4 @@ def _reject(
     record = ""
     with suppress(ValueError, OverflowError):
         record = ascii(rows_of(rows.slice(row, 1))[0])
-    source.skip(bad_input(place(row), f"{error}: {way_out}"), record)
+    source.skip(MisfitValueError(place(row), f"{error}: {way_out}"), record)

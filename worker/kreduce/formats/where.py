@@ -1,7 +1,8 @@
 """An input's `where`: the columns that it needs, and the files and row groups that it rules out."""
 
 import operator
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from typing import Any, BinaryIO
 
@@ -22,22 +23,30 @@ def matches(where: Any, rows: Any) -> Any:
 
 def problem_with(where: Any, kind: Any) -> str:
     """Why it cannot be applied to rows with these columns, or ""."""
+    return _error_of(where, kind).partition("\n")[0].partition(" in ")[0][:200]
+
+
+def columns_named(where: Any, names: Collection[str], kind_of: Callable[[list[str]], Any]) -> Any:
+    """The struct of those among `names` that it uses. `kind_of` gives that of any.
+
+    An expression does not list its columns, but it names the first one that it misses.
+    """
+    found: list[str] = []
+    while True:
+        error = _error_of(where, kind := kind_of(found))
+        missed = re.sub(r"^No match for (FieldRef\.Nested\()?FieldRef\.Name\(", "\0", error)
+        new = [name for name in names if missed.startswith(f"\0{name}) ") and name not in found]
+        if not new:
+            return kind
+        found.append(max(new, key=len))
+
+
+def _error_of(where: Any, kind: Any) -> str:
     try:
         pa.Table.from_batches([no_rows(kind)]).filter(where)
     except pa.ArrowException as error:
-        return str(error).partition("\n")[0].partition(" in ")[0][:200]
+        return str(error)
     return ""
-
-
-def columns_needed(where: Any, kind: Any, names: Sequence[str]) -> list[str]:
-    """Those of `names` without which it fails, since an expression does not list its own."""
-    left_out = set(names)
-    if not problem_with(where, pa.struct([f for f in kind if f.name not in left_out])):
-        return []
-    if len(names) <= 1:
-        return list(names)
-    halves = names[: len(names) // 2], names[len(names) // 2 :]
-    return [name for half in halves for name in columns_needed(where, kind, half)]
 
 
 def may_match(where: Any, kind: Any, known: Sequence[Mapping[str, Any]]) -> set[int]:

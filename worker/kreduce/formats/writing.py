@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, Protocol, runtime_checkable
 
+from kreduce.core.errors import CellError
 from kreduce.formats.compression import EXTENSIONS, compressed
 from kreduce.formats.json_text import as_json
 from kreduce.formats.pair_rows import PairRows, is_many_rows
@@ -46,6 +47,7 @@ def write_part(
     separator: str,
     schema: Any,
     workspace: str,
+    pair_rows: PairRows,
 ) -> Iterator[Part]:
     """A part that is whole and durable when the block ends."""
     with ExitStack() as stack:
@@ -54,11 +56,11 @@ def write_part(
         if format == "parquet":
             from kreduce.formats.parquet_part import ParquetPart
 
-            part = stack.enter_context(ParquetPart(file, compression, schema, workspace))
+            part = stack.enter_context(ParquetPart(file, compression, schema, workspace, pair_rows))
         else:
             if compression:
                 file = stack.enter_context(compressed(file, compression))
-            part = _JsonLines(file) if format == "jsonl" else _Text(file, separator)
+            part = _JsonLines(file, pair_rows) if format == "jsonl" else _Text(file, separator)
         yield part
         part.finish()
 
@@ -104,28 +106,32 @@ class _Text(_Lines):
 
     def prepare(self, key: Any, value: Any) -> bytes:
         if is_many_rows(key, value):
-            return b"".join(map(self._line, table_rows(value)))
-        halves = [as_text(half) for half in (key, value) if half is not None]
-        return self._separator.join(halves) + b"\n"
+            return b"".join(map(self._row, table_rows(value)))
+        return self._line([half for half in (key, value) if half is not None])
 
-    def _line(self, row: dict[str, Any]) -> bytes:
-        cells = [b"" if cell is None else as_text(cell) for cell in row.values()]
-        return self._separator.join(cells) + b"\n"
+    def _row(self, row: dict[str, Any]) -> bytes:
+        cells = ["" if cell is None else cell for cell in row.values()]
+        for cell in cells[:-1] if self._separator else ():
+            if isinstance(cell, str) and self._separator in as_text(cell):
+                raise CellError(cell, "the separator")
+        return self._line(cells)
+
+    def _line(self, cells: list[Any]) -> bytes:
+        for cell in cells if len(cells) > 1 else ():
+            if isinstance(cell, str) and ("\n" in cell or "\r" in cell):
+                raise CellError(cell, "a line end")
+        return self._separator.join(map(as_text, cells)) + b"\n"
 
 
 class _JsonLines(_Lines):
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, pair_rows: PairRows) -> None:
         super().__init__(file)
-        self._pair_rows = PairRows()
+        self._pair_rows = pair_rows
 
     def prepare(self, key: Any, value: Any) -> bytes:
         if is_many_rows(key, value):
             return b"".join([as_json(row) + b"\n" for row in table_rows(value)])
         return as_json(self._pair_rows.row_of(key, value)) + b"\n"
-
-    def finish(self) -> None:
-        self._pair_rows.finish()
-        super().finish()
 
 
 def table_rows(table: Any) -> list[dict[str, Any]]:

@@ -100,7 +100,7 @@ class _Layout:
         self._loops: list[Loop] = []
         # For each step and tag: the stages that write it, and the tag under which they do.
         self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}
-        self._accounted: set[str] = set()
+        self._inputs_read: list[Input] = []
         reads = [each for step in program.steps for each in (*step.sources, *step.side.values())]
         self._readers = Counter([*reads, *(output.source for output in program.outputs)])
 
@@ -202,8 +202,7 @@ class _Layout:
         source = step.sources[at]
         if isinstance(source.origin, Input):
             stage.tasks = self._splits[self._inputs.index(source.origin)]
-            work.reading.accounts = source.origin.name not in self._accounted
-            self._accounted.add(source.origin.name)
+            self._assign_bad_records(work.reading, source.origin)
         else:
             stage.tasks = min(sum(writer.tasks for writer, _ in self._writers[source]), MAX_TASKS)
         work.tasks = stage.tasks, stage.tasks
@@ -213,6 +212,13 @@ class _Layout:
             work.bounds = sample.name
             stage.reads.append((sample, Need.FILES, Round.LATEST))
         return stage
+
+    def _assign_bad_records(self, reading: Reading, input: Input) -> None:
+        earlier = [each for each in self._inputs_read if each.name == input.name]
+        reading.accounts = not earlier
+        reading.lists_unreadable = not any(each.parses_all_of(input) for each in earlier)
+        reading.lists_misfits = not any(each.converts_like(input) for each in earlier)
+        self._inputs_read.append(input)
 
     def _add_shuffle(self, step: Step, at: int, map: _Stage | None, count: int) -> _Shuffle:
         """What the reducers read of one source: its files, or those of a stage that merges them."""

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from kreduce.cautions import warn
 from kreduce.formats.source import Piece, bad_input
 from kreduce.output.folder import LIMITED, SUCCESS
 from kreduce.plan.globs import expand_braces, has_wildcard, is_glob, matcher
+from kreduce.plan.links import once_each
 from kreduce.plan.logged_tables import LoggedTables
-from kreduce.plan.unfinished_outputs import refuse_unfinished
+from kreduce.plan.unfinished_outputs import refuse_trials, refuse_unfinished, trial_error
 from kreduce.reasons import Reason, TaskError
 from kreduce.settings import is_remote, resolve
 from kreduce.storage import Entry, is_away, storage_at
@@ -22,7 +22,7 @@ _LEAST_FILES, _LARGE_RECORD = 100, 64 << 10  # for a guess at how many files hol
 
 
 class Listing(NamedTuple):
-    files: list[Piece]  # each as one piece, and once even if several patterns match it
+    files: list[Piece]  # each as one piece, and once even if several patterns or links lead to it
     hive_tops: set[str]  # the fixed parts of those paths that have `name=value` folders below
     is_cut: bool = False
 
@@ -41,18 +41,25 @@ def list_input(
             if not error.filename or is_remote(error.filename) or is_away(error):
                 raise
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
-        if not (found or _is_empty_output(resolve(root, pattern))):
+        if not (found or _is_empty_output(root, pattern, limit)):
             raise _not_found(root, pattern)
         for file in found:
-            files.setdefault(posixpath.normpath(resolve(root, file.name)), file)
+            path = resolve(root, file.name)
+            files.setdefault(path if is_remote(path) else os.path.normpath(path), file)
         if any("=" in file.name[len(fixed) :].rpartition("/")[0] for file in found):
             hive_tops.add(fixed and fixed.rstrip("/") + "/")
-    return Listing(list(files.values()), hive_tops, search.is_cut)
+    if not limit:
+        refuse_trials(files, f"{root}/", advance)
+    return Listing([files[path] for path in once_each(files)], hive_tops, search.is_cut)
 
 
-def _is_empty_output(folder: str) -> bool:
+def _is_empty_output(root: str, pattern: str, limit: int | None) -> bool:
     """A partitioned output with no rows has no parts."""
-    return not is_glob(folder) and {*storage_at(folder).names(folder)} - {LIMITED} == {SUCCESS}
+    folder = resolve(root, pattern)
+    names = set() if is_glob(folder) else {*storage_at(folder).names(folder)}
+    if LIMITED in names and not limit:
+        raise trial_error(pattern)
+    return names - {LIMITED} == {SUCCESS}
 
 
 def _not_found(root: str, pattern: str) -> TaskError:
@@ -139,13 +146,6 @@ class _Search:
         refuse_unfinished((file.path for file in found), start, self._advance)
         return [Piece(f.path.removeprefix(start), f.size, f.version, 0, f.size) for f in found]
 
-    def _notice(self, path: str) -> None:
-        self._tables.notice(path)
-        if path.endswith(f"/{LIMITED}"):
-            folder = posixpath.dirname(path).removeprefix(f"{self._root}/")
-            problem = f"the input {folder} is the output of a trial (--limit), and lacks records"
-            warn("trial as input", f"{problem}: run the job that wrote it in full")
-
     def _enough(self, files: Iterator[Entry]) -> Iterator[Entry]:
         if not self._limit:
             yield from files
@@ -178,7 +178,7 @@ class _Search:
         everything = not any(parts[1:])
         for entry in storage_at(folder).walk(folder):
             self._advance()
-            self._notice(entry.path)
+            self._tables.notice(entry.path)
             names = entry.path[start:].lstrip("/").split("/")
             hidden = _is_hidden(names[-1], False) or any(_is_hidden(n, True) for n in names[:-1])
             if not hidden and (everything or _leads_to(parts, names)):
@@ -192,7 +192,7 @@ class _Search:
         matches, spelled = matcher(part), part.lstrip("\\").startswith(("_", "."))
 
         def wanted(name: str) -> object:
-            self._notice(posixpath.join(folder, name))
+            self._tables.notice(posixpath.join(folder, name))
             return (spelled or not _is_hidden(name, True)) and matches(name)
 
         entries: Iterable[Entry]

@@ -21,7 +21,7 @@ from kreduce.formats.hive import as_text
 from kreduce.formats.reading import Reader
 from kreduce.formats.source import FolderColumn, Piece, Source, bad_input
 from kreduce.formats.table_options import TableOptions, TablePlan
-from kreduce.formats.where import columns_needed, may_match, problem_with
+from kreduce.formats.where import columns_named, may_match, problem_with
 from kreduce.program.model import invalid_job
 from kreduce.reasons import TaskError
 from kreduce.settings import resolve
@@ -149,10 +149,11 @@ class TableSurvey:
         return pa.struct(list(({f.name: f for f in found} | self._declared).values()))
 
     def _kind_for_where(self) -> Any:
-        """The columns that `where` may need: those whose names occur in its text."""
-        text = str(self._options.where)
+        def kind_of(names: list[str]) -> Any:
+            return pa.struct([field for field in self._kind(names) if field.name in names])
+
         names = {name for each in self._all_columns() for name in each.kind.names}
-        return self._kind({name for name in names if name in text})
+        return columns_named(self._options.where, {*names, *self._declared}, kind_of)
 
     def _that_may_match(self, files: list[Piece]) -> list[Piece]:
         """Files are opened only until all columns that the job names have been seen."""
@@ -199,7 +200,7 @@ class TableSurvey:
                 hint = "CSV cells and folder names are strings until `schema` gives their type"
                 hint = f"{has}; {late}" if "No match" in problem else hint
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
-            needed = columns_needed(where, kind, kind.names)
+            needed = kind.names
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):
             raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
         for name in (name for name in self._declared if name not in shown):

@@ -47,8 +47,10 @@ class Reading(Struct, omit_defaults=True):
     input: int | None = None
     feeds: list[Feed] = []
     later: list[Feed] = []  # what a stage in a loop reads instead, after the first round
-    # An input that several stages read has its unreadable records accounted for by one of them.
-    accounts: bool = False
+    # Several stages may read one input. Each record, and each fault, is counted by one of them.
+    accounts: bool = False  # for the records, and for both kinds of fault
+    lists_unreadable: bool = False  # rows that are broken in the file
+    lists_misfits: bool = False  # values that do not fit the Input's columns and types
 
 
 class JobCodeWork(Work, kw_only=True):

@@ -170,6 +170,12 @@ def _read_rules(given: graph.Step, step: Step) -> None:
         "`total_order` chooses the partitions: remove `partitioner`": not (
             step.total_order and step.partitioner
         ),
+        "a combiner may run on part of the values, or never: give the step a `reducer` too": (
+            step.reducer or not step.combiner
+        ),
+        "`partitioner` and `sort_values` do nothing without a `reducer`: add one, or remove them": (
+            step.reduces or not (step.partitioner or step.sort_values)
+        ),
     }
     for problem, holds in rules.items():
         _require(holds, step.described, problem)

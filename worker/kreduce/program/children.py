@@ -1,12 +1,13 @@
 """The processes that job code starts, by `fork` or with multiprocessing."""
 
+import marshal
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from kreduce import task_state
-from kreduce.cautions import warn
 from kreduce.core import refuse_pairs
 
 _FOLDER = "KREDUCE_CHILDREN"  # the variable that leads a new interpreter to its job
@@ -28,18 +29,18 @@ def join_parent() -> bytes | None:
     """In a new interpreter: returns the job that `welcome_children` was given."""
     if _FOLDER not in os.environ:
         return None
-    task_state.enter_child(_note_a_count, has_counters=False)
+    task_state.enter_child(_ChildCounts().add, has_counters=False)
     return Path(os.environ[_FOLDER], "job").read_bytes()
 
 
-def warn_of_lost_counts() -> None:
-    with suppress(KeyError, FileNotFoundError):
-        os.unlink(f"{os.environ[_FOLDER]}/counted")
-        warn(
-            "count in a child",
-            "kreduce.count was called in a child process, where it counts nothing:"
-            " return the number to the task's own process, and count it there",
-        )
+def collect_counts() -> None:
+    """Adds to the task's counts what its children have counted since the last call."""
+    folder = os.environ[_FOLDER]
+    for name in sorted(name for name in os.listdir(folder) if name.startswith("counts-")):
+        with open(f"{folder}/{name}", "rb") as file, suppress(EOFError):  # it is just being made
+            os.unlink(file.name)
+            for counter, n in marshal.load(file).items():
+                task_state.count(counter, n)
 
 
 def leave_if_forked(error: BaseException | None) -> None:
@@ -62,9 +63,20 @@ def _after_fork() -> None:
     global _is_forked
     _is_forked = True
     refuse_pairs()
-    task_state.enter_child(_note_a_count, has_counters=True)
+    task_state.enter_child(_ChildCounts().add, has_counters=True)
 
 
-def _note_a_count() -> None:
-    with suppress(KeyError, OSError):
-        Path(os.environ[_FOLDER], "counted").touch()
+class _ChildCounts:
+    """Keeps a child's counts in a file, which is always current, since a pool kills its workers."""
+
+    def __init__(self) -> None:
+        self._folder = os.getenv(_FOLDER)
+        self._file: BinaryIO | None = None
+        self._counts: dict[str, float] = {}
+
+    def add(self, name: str, n: float) -> None:
+        if not (self._file and os.fstat(self._file.fileno()).st_nlink):  # or it was collected
+            path = f"{self._folder}/counts-{os.getpid()}-{os.urandom(4).hex()}"
+            self._file, self._counts = open(path, "wb", buffering=0), {}  # noqa: SIM115
+        self._counts[name] = self._counts.get(name, 0) + n
+        os.pwrite(self._file.fileno(), marshal.dumps(self._counts), 0)

@@ -1,16 +1,16 @@
 """Turns a job's module into a Program: its `outputs`, its `steps`, or its bare functions."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from kreduce import graph
-from kreduce.cautions import warn
 from kreduce.program import arguments
 from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
-from kreduce.program.near_misses import find_near_miss
+from kreduce.program.near_misses import find_near_miss, is_never_used
 from kreduce.reasons import Reason, TaskError
 from kreduce.spec import MAX_STEPS
 from kreduce.stages import slug
@@ -94,11 +94,13 @@ class _Builder:
         used = {id(each) for step in self._steps for each in step.written_as}
         for unread in (s for s in self._made if id(s) not in used and s.file == self._file):
             described = self._describe("step", self._name_of(unread), unread)
-            warn(described, f"nothing reads {described}, so it does not run: give it an Output")
+            print(f"nothing reads {described}, so it does not run", file=sys.stderr)
         for each in graph.made:
-            if isinstance(each, graph.Output) and each.file == self._file and each not in outputs:
+            if not isinstance(each, graph.Output) or each.file != self._file or each in outputs:
+                continue
+            if is_never_used(each.file, each.line, "Output"):  # and not left out by a condition
                 described = self._describe("output", each.name, each)
-                warn(described, f"{described} is not in `outputs`, so it is not written: add it")
+                raise invalid_job(f"{described} is not in `outputs`: add it there, or remove it")
         arguments.check_none_is_ignored(self._defaults, self._steps)
         for step in self._steps:
             arguments.check_signatures(step)

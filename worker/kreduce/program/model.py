@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +26,20 @@ class Input:
     as_tables: bool = False  # for a TableStep or as side data, and so not row by row
     is_side: bool = False
     described: str = field(default="the input", compare=False)  # for messages
+
+    def parses_all_of(self, other: "Input") -> bool:
+        """Whether it meets every broken row that another Input of the same files meets."""
+        skips_some = self.options is not None and self.options.where is not None
+        return self._parser == other._parser and (not skips_some or self.options == other.options)
+
+    def converts_like(self, other: "Input") -> bool:
+        return replace(self, is_side=other.is_side) == other
+
+    @property
+    def _parser(self) -> object:
+        default = "rows" if self.as_tables or self.options else "lines"
+        format = self.splitter or self.format or default
+        return "rows" if format in ("csv", "parquet", "batches") else format
 
 
 class Source(NamedTuple):

@@ -1,4 +1,4 @@
-"""Finds a name like `reduce` or `Mapper`, which would leave the job doing something else."""
+"""Finds what a job defines in vain: a name like `reduce` or `Mapper`, or a forgotten Output."""
 
 import ast
 import difflib
@@ -20,6 +20,23 @@ def find_near_miss(module: ModuleType, missing: Sequence[str]) -> tuple[str, str
     ]
     unused = _defined_and_unused(module) if suspects else set()
     return next((suspect for suspect in suspects if suspect[0] in unused), None)
+
+
+def is_never_used(file: str, line: int, kind: str) -> bool:
+    """Whether the `kind(...)` on that line stands alone, or gets a name that nothing uses."""
+    nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    used = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call(function)) if name not in used:
+                pass
+            case ast.Expr(ast.Call(function)):
+                pass
+            case _:
+                continue
+        if function.lineno == line and ast.unparse(function).endswith(kind):
+            return True
+    return False
 
 
 def _nearest(name: str, missing: Sequence[str]) -> str | None:

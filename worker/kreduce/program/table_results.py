@@ -1,17 +1,17 @@
 """What the functions of a TableStep return becomes record batches in a plain layout."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from kreduce import task_state
-from kreduce.cautions import warn
 from kreduce.core import PairError
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout, table_of
-from kreduce.formats.frames import is_frame
+from kreduce.formats.frames import check_no_index_is_lost, is_frame
 from kreduce.graph import Tagged
 from kreduce.program.model import Function
 
@@ -46,15 +46,18 @@ def call_on_no_rows(
 ) -> list[tuple[str | None, Any]]:
     """So that what reads a function gets its columns, though no rows reach it.
 
-    Its rows and counters count only if it `is_total`, a result over all rows such as their number.
+    Its rows, counters and error count only if it `is_total`, a result over all rows such as their
+    number. Any other function gives no rows for none, and need not expect the call.
     """
     counts, found = task_state.counts.copy(), []
     try:
         found = list(batches_of(function(*empty) if function else empty[0], 1 << 20))
     except Exception as error:
+        if is_total:
+            raise
         name = getattr(function, "__name__", "a function")
         problem = f"{name} got no rows, and raised {error!r:.200} on empty tables"
-        warn(f"no rows for {name}", f"{problem}, so the columns that it gives may be unknown")
+        print(f"{problem}, so its empty result may lack columns", file=sys.stderr)
     if is_total and found:
         return found
     task_state.counts.clear()
@@ -74,6 +77,7 @@ def _read(table: Any, size: int) -> Iterator[Any]:
         table = _with_index_as_columns(table)
     batches: Iterable[Any]
     if isinstance(table, pa.RecordBatch | pa.Table):
+        check_no_index_is_lost(table.schema)
         batches = [table] if isinstance(table, pa.RecordBatch) else table.to_batches()
     else:
         try:

@@ -1,25 +1,28 @@
 """Asks a Repeat's `until` whether to stop."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from kreduce import task_state
-from kreduce.cautions import warn
 
 
-class _Watched(dict[str, float]):
-    """A counter never counted is 0, so a misspelt name would end the rounds in silence."""
+class _Watched(task_state.Counters):
+    """Notes the names that are read, so that a misspelt one cannot end the rounds in silence."""
 
-    def __missing__(self, name: str) -> float:
-        from difflib import get_close_matches
+    def __init__(self, read: set[str]) -> None:
+        super().__init__(task_state.counters)
+        self.missed, self._read = task_state.counters.missed, read
 
-        for match in get_close_matches(str(name), self, n=1):
-            warn(
-                f"counter {name}",
-                f"`until` read the counter {name!r}, which this round did not count, "
-                f"as 0: did you mean {match!r}?",
-            )
-        return 0
+    def __getitem__(self, name: str) -> float:
+        self._read.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        return super().get(name, default)
 
 
-def holds(until: Callable[[Mapping[str, float]], object] | None) -> bool:
-    return bool(until and until(_Watched(task_state.counters)))
+def ask(until: Callable[[Mapping[str, float]], object] | None) -> tuple[bool, set[str]]:
+    """Whether it holds, and the names of the counters that it read."""
+    read: set[str] = set()
+    return bool(until and until(_Watched(read))), read

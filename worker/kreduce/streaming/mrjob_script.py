@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from itertools import chain
 from json.encoder import encode_basestring_ascii
 from operator import length_hint
@@ -160,7 +160,8 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
     finally:
         for name, value in before.items():
             if value is None:
-                os.environ.pop(name, None)
+                with suppress(KeyError):  # `pop` would read it, and the cache would see that
+                    del os.environ[name]
             else:
                 os.environ[name] = value
 

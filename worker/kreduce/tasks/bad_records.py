@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
+from kreduce.formats.source import MisfitValueError
+from kreduce.plan.work import Reading
 from kreduce.program.job_errors import printable
 from kreduce.reasons import Reason, TaskError
 from kreduce.storage import storage_at
@@ -58,14 +60,14 @@ def _first_skipped(staging: Callable[[], str]) -> str:
 class BadRecords(ExitStack):
     """One attempt's. Its list is durable when `with` ends.
 
-    Several stages may read one input. Only the one that `accounts` for it counts its records,
+    Several stages may read one input. Their Readings say which of them counts its records,
     and lists those that cannot be read. Each lists the records that its own mapper fails on.
     """
 
-    def __init__(self, context: TaskContext, input: str, accounts: bool) -> None:
+    def __init__(self, context: TaskContext, input: str, reading: Reading) -> None:
         super().__init__()
         self._context = context
-        self._accounts = accounts
+        self._reading = reading
         self._file: BinaryIO | None = None
         context.counters.update({BAD: 0, ALL: 0})
         if input and isinstance(context.settings.spec.max_bad_records, str):
@@ -76,12 +78,13 @@ class BadRecords(ExitStack):
         counters.update({f"{name}.{input}": counters[name] for name in (BAD, ALL)})
 
     def count(self, records: int) -> None:
-        if self._accounts:
+        if self._reading.accounts:
             self._context.counters[ALL] += records
 
     def skip_unreadable(self, error: TaskError, record: str) -> None:
-        if self._accounts:
-            self.count(1)
+        reading, is_misfit = self._reading, isinstance(error, MisfitValueError)
+        self.count(1)
+        if reading.accounts or (reading.lists_misfits if is_misfit else reading.lists_unreadable):
             self.skip(error, record)
 
     def skip(self, error: TaskError, record: str) -> None:

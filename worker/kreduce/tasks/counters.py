@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kreduce import task_state
-from kreduce.cautions import warn
 from kreduce.plan.work import Until
 from kreduce.program.model import Step
 from kreduce.protocol import unpack_counters
@@ -50,15 +49,3 @@ def _sum(counters: Iterable[Mapping[str, Any]]) -> Counter[str]:
     for each in counters:
         total.update(each)  # unlike +, it keeps what is zero or negative
     return total
-
-
-def warn_of_older_counters(context: TaskContext) -> None:
-    step = context.step
-    if any(each.rounds for each in (step, *step.source_steps())):
-        return  # what one round counts, the next need not
-    for name in sorted(task_state.missed & unpack_counters(context.task.totals).keys()):
-        warn(
-            f"counter {name}",
-            f"step {step.name} read kreduce.counters[{name!r}] as 0, since that holds only what the"
-            f" step before counted: ask the step that counts it, as STEP.counters[{name!r}]",
-        )

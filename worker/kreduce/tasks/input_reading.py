@@ -11,7 +11,7 @@ from kreduce.cautions import warn
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.formats.table_options import TableOptions
 from kreduce.plan.advice import advice_for
-from kreduce.plan.work import Destination, Map
+from kreduce.plan.work import Destination, Map, Reading
 from kreduce.program.job_errors import JobCode
 from kreduce.reasons import TaskError
 from kreduce.spec import allows_any
@@ -116,13 +116,13 @@ def _described(pieces: list[Piece]) -> str:
 
 @contextmanager
 def read_split(
-    context: TaskContext, input: InputReader, accounts: bool
+    context: TaskContext, input: InputReader, reading: Reading
 ) -> Iterator[tuple[Iterator[Batch], Skipper | None]]:
     """A map task's records, and what takes the bad ones, if the job allows any."""
     with ExitStack() as stack:
         skipper = None
         if allows_any(context.settings.spec.max_bad_records):
-            skipper = stack.enter_context(BadRecords(context, input.plan.name, accounts))
+            skipper = stack.enter_context(BadRecords(context, input.plan.name, reading))
         pieces = input.own_pieces()
         batches = (batch for piece in pieces for batch in input.read(piece, skipper))
         yield stack.enter_context(closing(batches)), skipper

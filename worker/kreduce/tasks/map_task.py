@@ -18,7 +18,7 @@ def run_map(context: TaskContext, work: Map) -> None:
     with open_outlets(context, work.outlets, bounds) as sink:
         if not isinstance(source, Edges):
             input = InputReader(context, source)
-            with read_split(context, input, work.reading.accounts) as (batches, skipper):
+            with read_split(context, input, work.reading) as (batches, skipper):
                 map_batches(context, work.reading.source, batches, sink, skipper)
             return
         files = source.run_of(index, work.tasks[context.round > 1])

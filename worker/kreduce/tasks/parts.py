@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kreduce.core import BlockSink, CallSink, Groups, Sink, Sorted, TextSink
+from kreduce.formats.pair_rows import PairRows
 from kreduce.formats.partitioning import Partitioner, without_columns
 from kreduce.formats.writing import BatchPart, Part, as_text, write_part
 from kreduce.plan.work import Outlet
@@ -63,6 +64,7 @@ class _PartWriter:
         self.described = context.program.outputs[output].described
         self.has_pairs = False
         self._context = context
+        self._pair_rows = PairRows(f"the output {self.output.name}".strip(), context.counters)
         self._separator = context.settings.spec.output.separator
         self._schema = without_columns(
             context.program.outputs[output].schema, self.output.partition_by
@@ -74,7 +76,7 @@ class _PartWriter:
         workspace = self._context.workspace
         self._context.staged_files.append(path)
         with write_part(
-            path, format, compression, self._separator, self._schema, workspace
+            path, format, compression, self._separator, self._schema, workspace, self._pair_rows
         ) as part:
             sink: TextSink | CallSink
             if format == "text" and not self._context.step.has_tables:

@@ -12,19 +12,22 @@ from kreduce.shuffle.errors import UnreadableError
 from kreduce.shuffle.merging import merged
 from kreduce.shuffle.value_order import ValueSorter
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.join_keys import check_keys_can_match
 from kreduce.tasks.outlets import count_sorts, open_outlets
 from kreduce.tasks.segments import check_all, find_segments
 
 
 def run_reduce(context: TaskContext, work: Reduce) -> None:
     context.pulse.place = f"partition {context.task.id.index}"
-    step = context.step
+    step, index = context.step, context.task.id.index
     # With no reducer to keep them apart, the sources are sorted as one.
     feeds = work.sources if step.reducer else [list(chain(*work.sources))]
     sources = [context.edges(each) for each in feeds]
-    segments = [find_segments(context, edges, work.partitions) for edges in sources]
+    segments = [find_segments(context, edges, work.partitions, index) for edges in sources]
     context.bytes_read = sum(segment.size for segment in chain(*segments))
     shares = len(sources) * (2 if step.sort_values else 1) + count_sorts(context, work.outlets)
+    if len(sources) > 1 and index == 0 and context.round <= 1:
+        check_keys_can_match(context, sources, segments, work.partitions)
     try:
         with open_outlets(context, work.outlets) as sink, ExitStack() as stack:
             memory = context.memory() // shares

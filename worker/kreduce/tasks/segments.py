@@ -37,9 +37,11 @@ def look_into(
     return results
 
 
-def find_segments(context: TaskContext, edges: Edges, partitions: int) -> list[Segment]:
-    """The task's own partition of each file, where that is not empty."""
-    pieces = edges.pieces(context.task.id.index, partitions)
+def find_segments(
+    context: TaskContext, edges: Edges, partitions: int, partition: int
+) -> list[Segment]:
+    """One partition of each file, where that is not empty."""
+    pieces = edges.pieces(partition, partitions)
 
     def find(path: str) -> Segment:
         number, count = pieces[path]

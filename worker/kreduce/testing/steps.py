@@ -14,7 +14,7 @@ from kreduce.formats.reading import TABLE_FORMATS
 from kreduce.program.job_errors import job_error
 from kreduce.program.model import Input, Program, Source, Step, invalid_job
 from kreduce.program.side_values import as_dict
-from kreduce.program.until import holds
+from kreduce.program.until import ask
 from kreduce.reasons import Reason, TaskError
 from kreduce.testing import pairs as pair_steps
 from kreduce.testing.pairs import WHOLE_TABLE, Pair, copies
@@ -83,7 +83,7 @@ class Run:
             before = self._end(step)
             before.update(once)
             self._begin(step, before)
-            if holds(step.until):
+            if ask(step.until)[0]:
                 break
         else:
             if step.until:

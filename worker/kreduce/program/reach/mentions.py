@@ -3,6 +3,7 @@
 import ast
 import dis
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -20,7 +21,7 @@ class Mentions:
     names: set[str] = field(default_factory=set)  # global ones, and the modules that it imports
     attributes: set[str] = field(default_factory=set)
     whole: set[str] = field(default_factory=set)  # used as a value, and not for an attribute
-    strings: set[str] = field(default_factory=set)
+    counted: set[str | None] = field(default_factory=set)  # None stands for a name that is computed
 
     def __contains__(self, word: str) -> bool:
         return word in self.names or word in self.attributes
@@ -29,7 +30,7 @@ class Mentions:
         self.names |= other.names
         self.attributes |= other.attributes
         self.whole |= other.whole
-        self.strings |= other.strings
+        self.counted |= other.counted
 
     def may_reach_anything(self, own_modules: set[str]) -> bool:
         words = self.names | self.attributes
@@ -56,13 +57,30 @@ def mentions_in(*statements: ast.stmt) -> Mentions:
     owners = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            found.strings.add(node.value)
             found.names.update(re.findall(r"@(\w+)", node.value))  # as in pandas' query()
-        elif isinstance(node, ast.Constant) and isinstance(node.value, bytes):
-            found.strings.add(node.value.decode(errors="replace"))
         elif isinstance(node, ast.Name | ast.Attribute) and node not in owners:
             found.whole.add(last_name(node))
+    found.counted = set(_counted_names(tree))
     return found
+
+
+def _counted_names(tree: ast.AST) -> Iterator[str | None]:
+    """Anything that is called `count` may be kreduce's."""
+    called = set()
+    for node in ast.walk(tree):  # which gives a call before its parts
+        match node:
+            case ast.Call(function, [ast.Constant(str(name)), *_]) if (
+                last_name(function) == "count"
+            ):
+                called.add(function)
+                yield name
+            case ast.Attribute(attr="count") if node not in called:
+                yield None
+            case ast.alias("count", str()):
+                yield None
+            case ast.Call(function, arguments):
+                if any(isinstance(n, ast.Name) and n.id == "count" for n in (function, *arguments)):
+                    yield None
 
 
 def last_name(node: ast.AST) -> str:

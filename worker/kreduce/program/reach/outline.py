@@ -134,6 +134,7 @@ def _imports(node: ast.stmt) -> Iterator[tuple[str, Mentions, str]]:
         module = "." * node.level + (node.module or "")
         for each in node.names:
             mentions = Mentions(set(module.split(".")) - {""}, {each.name})
+            mentions.counted = {None} if each.name == "count" and each.asname else set()
             yield each.asname or each.name, mentions, f"{module}.{each.name} as {each.asname}"
 
 

@@ -42,8 +42,10 @@ def find_columns(
     function: Function | None, kinds: list[Any], put: Put, is_total: bool = False
 ) -> None:
     """For a function that no rows reach: passes on the columns that it gives."""
-    for tag, batch in call_on_no_rows(function, [table_of([], kind) for kind in kinds], is_total):
-        put(tag, batch)
+    with JobCode("the reducer" if is_total else "the step", lambda: "no rows"):
+        tables = [table_of([], kind) for kind in kinds]
+        for tag, batch in call_on_no_rows(function, tables, is_total):
+            put(tag, batch)
 
 
 def map_tables(context: TaskContext, source: int, batches: Iterable[Batch], put: Put) -> bool:

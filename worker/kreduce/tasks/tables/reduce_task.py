@@ -72,7 +72,7 @@ def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
         raise invalid_job(f"{step.described or 'the step'}: {problem}") from None
     sources = []
     for edges, files, kind, names in zip(all_edges, all_files, kinds, by, strict=True):
-        segments = find_segments(context, edges, work.partitions)
+        segments = find_segments(context, edges, work.partitions, context.task.id.index)
         context.bytes_read += sum(segment.size for segment in segments)
         sources.append(Rows(partial(files.read, segments, kind), kind, names))
     return sources, any(files.columns.has_rows for files in all_files)

@@ -53,7 +53,8 @@ def _of_steps(context: TaskContext, edges: Edges, partitions: int) -> Iterable[B
         yield from TableFiles(context, edges).heads(partitions)
         return
     with edges.blaming_makers():
-        for batch in batches_of_pairs(Pairs(Merge([some_blocks(context, edges, partitions)]))):
+        pairs = Pairs(Merge([some_blocks(context, edges, partitions)]))
+        for batch in batches_of_pairs(pairs):
             yield Batch(None, [batch], lambda _: "a sample")
 
 
