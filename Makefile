@@ -54,7 +54,8 @@ generate: $(READY)
 	$(BIN)/python hack/generate.py
 
 e2e: $(READY)
-	hack/e2e sh -c '$(BIN)/pytest tests/cluster -m "cluster and not alone" -n 4 --dist worksteal \
+	hack/e2e sh -c '"$$KREDUCE_CLUSTER" build kreduce:pandas tests/cluster/with_pandas \
+		&& $(BIN)/pytest tests/cluster -m "cluster and not alone" -n 4 --dist worksteal \
 		&& $(BIN)/pytest tests/cluster -m alone'
 
 # make chaos CHAOS="--runs 20 --seed 7", or "--minutes 30"

@@ -54,6 +54,36 @@ def test_a_job_whose_reducer_was_mended_runs_no_map_again(space, folder):
     assert output_lines(folder / "mended") == ["a\t1", "b\t1", "c\t1"]
 
 
+PANDAS = """
+import pandas
+
+NAMES = pandas.read_csv("/data/names.csv", index_col="id")["name"]
+
+def mapper(path, line):
+    yield NAMES[line] + open("suffix").read(), 1
+
+def reducer(name, counts):
+    yield name, sum(counts)
+"""
+
+
+def test_new_pods_run_no_task_of_a_job_with_pandas_until_its_lookup_file_changes(space, folder):
+    space.create("configmaps", "files", data={"suffix": "!"})
+    fields = {"code": PANDAS, "input": {"paths": ["days"]}, "cache": "cache", "workers": 2}
+
+    def run(name, first):
+        write(folder, {"names.csv": f"id,name\na,{first}\nb,x\nc,x\n"})
+        job = space.submit(name, image="kreduce:pandas", filesFrom="files", **fields)
+        status = job.complete()
+        assert not status.get("warnings")
+        assert sorted(output_lines(folder / name)) == [f"{first}!\t1", "x!\t2"]
+        return reuse_in(status)
+
+    run("first", "ann")
+    assert run("again", "ann") == {"map-1": (3, None), "reduce-1": (1, None)}
+    assert run("changed", "bo")["map-1"] == (0, "./names.csv changed")
+
+
 def test_a_job_waits_for_the_cache_and_goes_on_where_a_deleted_one_was(space, folder):
     (folder / "hold-c").touch()
     first = submit(space, "first", "sum(counts)", workers=1)
