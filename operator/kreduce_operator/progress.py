@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from kreduce.formats.pair_rows import SHAPE_COUNTERS
+from kreduce.formats.pair_rows import without_shapes
 from kreduce.ranges import to_ranges
 from kreduce.spec import doc
 from kreduce.stages import Loop, run_name
@@ -124,9 +124,7 @@ def summarise(
         steps=list(_steps(scheduler)),
         failures=list(failures),
         warnings=list(scheduler.warnings.values()),
-        counters={
-            name: n for name, n in history.counters().items() if not name.startswith(SHAPE_COUNTERS)
-        },
+        counters=without_shapes(history.counters()),
         skew=skew,
         checkpoint=scheduler.checkpoint(),
     )

@@ -13,8 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.cache import facts
+from kreduce.reasons import Reason
 from tests.cache.runs import cached_files, run, write
 from tests.command import kreduce
+from tests.jobs.tasks import fails
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the observer needs Linux")
 MAPPER = "def mapper(path, line):\n    yield line, {}\n"
@@ -65,7 +67,7 @@ THINGS = {
     "python": ("open('python.txt').read()", text("python.txt")),
     "pyarrow": ("pq.read_table('arrow.parquet')['n'][0].as_py()", parquet("arrow.parquet")),
     "polars": ("polars.read_parquet('polars.parquet').item()", parquet("polars.parquet")),
-    "duckdb": ("duckdb.sql(\"from 'duck.parquet'\").fetchone()[0]", parquet("duck.parquet")),
+    "duckdb": ("duckdb.sql(\"from 'duck.parquet'\").fetchall()[0][0]", parquet("duck.parquet")),
     "sqlite": ("sqlite3.connect('rates.db').execute('select n from t').fetchone()[0]", set_row),
     "child": ("subprocess.check_output(['cat', 'child.txt'])", text("child.txt")),
     "listing": ("os.listdir('folder')[0]", set_listing),
@@ -184,7 +186,8 @@ def test_an_input_is_judged_by_opening_it_since_nfs_answers_a_stat_from_its_cach
     write(Path(), {"in/a": "b\n"})
     monkeypatch.setattr(os, "stat", lambda name, **how: stale.get(name) or real_stat(name, **how))
     monkeypatch.setattr(facts, "open", fresh_open, raising=False)
-    assert run(Path.cwd(), MAPPER.format(1)).lines() == {".": ["b\t1"]}
+    with fails(Reason.INPUT_CHANGED, "in/a"):  # as without a cache, and not the old result
+        run(Path.cwd(), MAPPER.format(1))
 
 
 def test_the_cache_of_a_tagged_loop_grows_with_its_rounds(tmp_path):

@@ -148,7 +148,7 @@ def test_values_that_were_left_behind_cannot_be_read_later():
     (_, first), (_, second) = next(groups), next(groups)
     with pytest.raises(PairError, match="after the next key"):
         next(first)
-    assert (list(second), list(second)) == ([3], [])
+    assert (list(second), next(second, None)) == ([3], None)
 
 
 def usage_before_and_after_a_long_run():

@@ -27,6 +27,7 @@ from kreduce.formats.columns.map_items import MapItems
 from kreduce.formats.columns.misfit import MisfitError
 from kreduce.formats.columns.to_python import values_of
 from kreduce.formats.columns.types import plain_layout, unify
+from kreduce.formats.pair_rows import PairRows
 from kreduce.formats.parquet_part import ParquetPart, common_schema, rewrite, schema_of
 from kreduce.reasons import TaskError
 from tests.core.model import ZONES
@@ -154,7 +155,7 @@ def is_kept(value, written):
 
 
 def as_part(values, workspace):
-    with ParquetPart(file := io.BytesIO(), None, None, workspace) as part:
+    with ParquetPart(file := io.BytesIO(), None, None, workspace, PairRows()) as part:
         for value in values:
             part.write(part.prepare("k", value))
         part.finish()

@@ -70,7 +70,9 @@ def build(steps, outputs):
         made = Step(
             [mapper(name) for name in step["mappers"]],
             reducer if step["reduces"] else None,
-            combiner=(lambda key, values: [(key, sum(values))]) if step["combines"] else None,
+            combiner=(lambda key, values: [(key, sum(values))])
+            if step["combines"] and step["reduces"]
+            else None,
             total_order=step["total_order"] and step["reduces"],
             source=(sources[1:] or None) if step["rounds"] else sources,
             side={"side": source(step["side"])} if step["side"] else None,

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -119,8 +120,8 @@ def test_100000_tiny_files_are_packed_into_few_tasks():
     os.mkdir("in")
     for number in range(1000):
         Path(f"some/{number}").write_text("word\n")
-    for number in range(100):  # to a job, these are 100,000 files
-        os.symlink("../some", f"in/{number}")
+    for number in range(100):
+        shutil.copytree("some", f"in/{number}", copy_function=os.link)
     run("def map_task(records): yield None, sum(1 for _ in records)\n", "in")
     counts = list(map(int, output_lines(OUT)))
     assert sum(counts) == 100_000

@@ -71,6 +71,17 @@ def test_a_pool_that_outlives_its_task_counts_each_call_once():
     assert run(code, "--split-size", 2, "--workers", 1).stderr.endswith("calls: 2\nhalf: 2.5\n")
 
 
+def test_any_python_that_job_code_starts_counts_but_not_for_a_skipped_record():
+    code = """
+        import subprocess, sys
+
+        def mapper(path, line):
+            subprocess.run([sys.executable, "-c", f"import kreduce; kreduce.count('sum', {line})"])
+            assert line == "2"
+    """
+    assert "sum: 2\n" in run(code, "--max-bad-records", 1).stderr
+
+
 @pytest.mark.parametrize(
     ("statement", "lost"),
     [

@@ -66,7 +66,7 @@ def test_two_inputs_of_one_name_count_a_broken_row_once_and_each_its_own_misfits
 
 
 def test_a_broken_row_is_counted_though_the_first_input_leaves_its_file_out(tmp_path):
-    write(tmp_path, {"in/day=1/a.csv": "a\n1\n", "in/day=2/a.csv": "a\n1\n1,2\n"})
+    write(tmp_path, {"in/day=1/a.csv": "a,b\n1,1\n", "in/day=2/a.csv": "a,b\n1,1\n1\n"})
     assert skipped(tmp_path, "where=pc.field('day') == 1", "") == ["in/day=2/a.csv, line 3"]
 
 

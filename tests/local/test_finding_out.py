@@ -99,12 +99,13 @@ def test_a_limit_counts_the_lines_of_a_streaming_job(here):
 
 
 @pytest.mark.parametrize("pattern", ["out/kept", "out/kept/part-*", "out"])
-def test_a_job_that_reads_the_output_of_a_trial_says_so(here, pattern):
+def test_a_job_that_reads_the_output_of_a_trial_fails(here, pattern):
     make_files(here, {"in": b"a\nb\n"})
     code = "from kreduce import *\noutputs = [Output(Step(source=Input()), 'kept')]"
     for limit, is_trial in ((["--limit=1"], True), ([], False)):
         kreduce("run", write_job(here, code), "in", "-o", "out", "--overwrite", *limit)
-        assert ("output of a trial" in kreduce("run", "wordcount", pattern).stderr) == is_trial
+        said = kreduce("run", "wordcount", pattern, status=int(is_trial)).stderr
+        assert ("output of a trial" in said) == is_trial
 
 
 def test_a_profile_names_the_slowest_function_of_each_stage(here):
@@ -159,12 +160,6 @@ def test_running_out_of_memory_names_the_field_and_the_flag(here):
     job = write_job(here, "def mapper(path, line):\n    raise MemoryError")
     said = kreduce("run", job, job, "--max-attempts=1", status=1).stderr
     assert "raise resources.limits.memory (--memory)" in said
-
-
-def test_a_write_to_the_counters_names_the_way_to_count(here):
-    code = "import kreduce\ndef mapper(path, line):\n    kreduce.counters['n'] += 1\n    yield 1, 1"
-    job = write_job(here, code)
-    assert "call kreduce.count('n')" in kreduce("run", job, job).stderr
 
 
 def test_a_hot_key_that_ends_after_a_restart_of_the_operator_still_stands_out():

@@ -79,13 +79,17 @@ def steps(draw):
         return draw(st.sampled_from(names))
 
     mappers = ({"mapper": name} for name in ("twice", "nest", "drop_odd"))
-    return {
+    step = {
         **one_of({}, *mappers, {"map_task": "all_records"}),
         "reducer": one_of("gather", "keep", "first", None),
         "combiner": one_of(None, "keep"),
         "sort_values": one_of(False, "last_digit"),
         **one_of({}, {"total_order": True}, {"partitioner": "by_type"}),
     }
+    if not step["reducer"]:  # what would do nothing is refused
+        step |= {"combiner": None, "partitioner": None}
+        step["sort_values"] = step.get("total_order", False) and step["sort_values"]
+    return step
 
 
 def write_files(folder, format, zipped, texts):

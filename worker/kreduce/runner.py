@@ -27,7 +27,6 @@ from kreduce.plan.work import (
     Sample,
     Until,
 )
-from kreduce.program.children import collect_counts
 from kreduce.program.job_errors import JobCode, printable, summary
 from kreduce.program.loading import FrontEnd, Loader
 from kreduce.program.until import ask
@@ -151,7 +150,6 @@ class TaskRunner:
         context = TaskContext(
             plan, task, self._pulse, self._memory, self._loader, self._intermediates
         )
-        collect_counts()  # those of a failed attempt, which the next line drops
         provide_counters(context)
         self._folder.watch(context, self._loader)
         if context.program.begin_task:
@@ -171,7 +169,7 @@ class TaskRunner:
             if isinstance(context.work, JobCodeWork):
                 self._side.provide(context, context.work.side)
             _move_data(context)
-        collect_counts()
+        task_state.collect_counts()
         check_counter_names(context)
         self._folder.check_nothing_was_written()
         # The map tasks will meet the sample's records again, and count then.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from _thread import allocate_lock
 
+from kreduce import child_counts
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Mapping
     from typing import Any
 
 _MAX_COUNT = 2**63
@@ -15,14 +17,12 @@ _MAX_COUNT = 2**63
 class Counters(dict[str, float]):
     """Totals of earlier tasks. One that was never counted is 0."""
 
-    is_known = True
-
     def __init__(self, totals: Mapping[str, float]) -> None:
         super().__init__(totals)
         self.missed: set[str] = set()  # what job code asked for in vain
 
     def __missing__(self, name: str) -> float:
-        if not self.is_known:
+        if not _has_task and child_counts.is_child():
             raise RuntimeError("a spawned process has no kreduce.counters: pass it what it needs")
         self.missed.add(name)
         return 0
@@ -62,7 +62,8 @@ side = SideData()
 counts: dict[str, float] = {}  # of the running task
 earlier_steps: dict[object, Counters] = {}
 _counting = allocate_lock()  # job code may count from several threads
-_tell_parent: Callable[[str, float], None] | None = None  # in a child process
+_sender: child_counts.Sender | None = None  # in a process that job code has started
+_has_task = False
 
 
 def count(name: str, n: float = 1) -> None:
@@ -77,8 +78,8 @@ def count(name: str, n: float = 1) -> None:
             problem = "it holds a finite float or 64 bits"
             raise ValueError(f"counter {name!r} would be {total}: {problem}")
         counts[name] = total
-        if _tell_parent:
-            _tell_parent(name, n)
+        if _sender:
+            _sender.add(name, n)
 
 
 def counters_of(step: object, line: int) -> Mapping[str, float]:
@@ -96,17 +97,25 @@ def counters_of(step: object, line: int) -> Mapping[str, float]:
 
 def begin_task(before: Mapping[str, float], earlier: Mapping[object, Mapping[str, float]]) -> None:
     """`earlier` holds the totals of each step that the running one depends on."""
+    global _has_task
+    _has_task = True
+    collect_counts()  # those of a failed attempt, to be dropped
     for state in (counters, counters.missed, counts, earlier_steps):
         state.clear()
     counters.update(before)
     earlier_steps.update({step: Counters(totals) for step, totals in earlier.items()})
 
 
-def enter_child(tell_parent: Callable[[str, float], None], has_counters: bool) -> None:
-    """In a process that job code has started."""
-    global _counting, _tell_parent
+def collect_counts() -> None:
+    """Adds what child processes have counted."""
+    for name, n in child_counts.take():
+        count(name, n)
+
+
+def after_fork() -> None:
+    global _counting, _sender
     _counting = allocate_lock()  # another thread may have held the old one at the fork
-    _tell_parent, counters.is_known = tell_parent, counters.is_known and has_counters
+    _sender = None
     counts.clear()
 
 
@@ -124,6 +133,9 @@ def _check_new_counter(name: object) -> None:
     from kreduce.reasons import Reason, TaskError
     from kreduce.spec import MAX_COUNTER_NAME, MAX_COUNTERS
 
+    global _sender
+    if not _sender and child_counts.is_child():
+        _sender = child_counts.Sender()
     if not isinstance(name, str) or not name:
         raise TypeError(f"a counter's name is a str that is not empty, not {name!r}")
     name.encode()  # a lone surrogate could not be reported

@@ -1,15 +1,15 @@
 """Which row of a table a pair becomes, in JSON Lines and in Parquet."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kreduce.formats.frames import check_no_index_is_lost, is_frame
 from kreduce.reasons import Reason, TaskError
 
-# Tasks report the shapes of their pairs as counters, since one task may have only one shape.
-SHAPE_COUNTERS = "kreduce.shape."
-_BARE, _KEYED = f"{SHAPE_COUNTERS}bare.", f"{SHAPE_COUNTERS}keyed."
+# Tasks report the shapes of their pairs as counters' names, since one task may have only one shape.
+_SHAPE = "kreduce.shape."
+_BARE, _KEYED = f"{_SHAPE}bare.", f"{_SHAPE}keyed."
 
 
 def is_table(value: Any) -> bool:
@@ -42,10 +42,14 @@ class PairRows:
     def row_of(self, key: Any, value: Any) -> dict[Any, Any]:
         if isinstance(value, dict):
             if key is None:
-                self._counters[self._bare] = 1
+                self._counters[self._bare] = 0
                 return value
-            self._counters[self._keyed] = 1
+            self._counters[self._keyed] = 0
         return {"key": key, "value": value}
+
+
+def without_shapes(counters: Mapping[str, float]) -> dict[str, float]:
+    return {name: n for name, n in counters.items() if not name.startswith(_SHAPE)}
 
 
 def check_one_shape(counters: Iterable[str]) -> None:

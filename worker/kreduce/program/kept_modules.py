@@ -115,9 +115,10 @@ class Keeper:
             version = hashlib.file_digest(file, "sha256").hexdigest()[:16]
         storage, modules = storage_at(self._scratch), f"{self._scratch}/modules"
         folder = f"{modules}/{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}"
-        for each in (modules, folder):
-            storage.make_folder(each)
-        storage.write(f"{folder}/{version}", b"")
+        with suppress(FileNotFoundError):  # the job's folder is not made yet, or is gone
+            for each in (modules, folder):
+                storage.make_folder(each)
+            storage.write(f"{folder}/{version}", b"")
         if any(name != version and name[0] != "." for name in storage.names(folder)):
             raise TaskError(
                 Reason.CODE_CHANGED,

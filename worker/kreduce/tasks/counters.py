@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kreduce import task_state
+from kreduce.formats.pair_rows import without_shapes
 from kreduce.plan.work import Until
 from kreduce.program.model import Step
 from kreduce.protocol import unpack_counters
@@ -20,7 +21,7 @@ def provide_counters(context: TaskContext) -> None:
         stage, round = split_run_name(run)
         if work := context.stages.get(stage):
             rounds = counted.setdefault(steps[work.step], {})
-            rounds.setdefault(round, Counter()).update(unpack_counters(counters))
+            rounds.setdefault(round, Counter()).update(without_shapes(unpack_counters(counters)))
 
     def totals(of: Step, round: int | None = None) -> Counter[str]:
         """Of a Repeat: those of one round, by default the last."""
@@ -40,7 +41,11 @@ def provide_counters(context: TaskContext) -> None:
     else:
         before = _sum(map(totals, step.source_steps()))
     ancestors, written_steps = step.ancestors(), context.program.step_of.items()
-    earlier = {written: of_all_rounds(each) for written, each in written_steps if each in ancestors}
+    earlier = {
+        written: without_shapes(of_all_rounds(each))
+        for written, each in written_steps
+        if each in ancestors
+    }
     task_state.begin_task(before, earlier)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from kreduce import task_state
+from kreduce import child_counts, task_state
 from kreduce.core import Caller, Cursor, Once, Pairs, Sink
 from kreduce.formats.source import Batch
 from kreduce.program.job_errors import JobCode, job_error, key_place
@@ -65,7 +65,10 @@ def _map_or_skip(
     for index, value in enumerate(batch.values):
         progress[0] += 1
         before = counts.copy()
-        if (raised := sink.attempt(mapper, key, value)) is None:
+        raised = sink.attempt(mapper, key, value)
+        if child_counts.are_waiting():
+            task_state.collect_counts()
+        if raised is None:
             continue
         error = job_error(raised, "the mapper", partial(batch.place, index))
         if error.reason != Reason.JOB_ERROR:  # memory or a limit: not this record's fault
