@@ -132,8 +132,8 @@ def test_a_script_that_is_edited_while_the_job_runs_leaves_no_result_behind():
     script = "echo old; if [ -e edit ]; then mv edit m.sh; fi"
     write(Path(), {"m.sh": script, "edit": "echo new"})
     assert (
-        "m.sh changed after job code had read it"
-        in kreduce("streaming", *flags, "--workers=1").stderr
+        "m.sh changed while the job ran"
+        in kreduce("streaming", *flags, "--workers=1", status=1).stderr
     )
     write(Path(), {"m.sh": script})
     assert kreduce("streaming", *flags).stdout.split() == ["old"] * 3

@@ -95,17 +95,31 @@ def test_the_cached_run_equals_the_plain_one_after_each_change(monkeypatch):
     assert cached() == (results[-1], None)
 
 
+STAGED = """import os, tempfile
+os.symlink(os.path.abspath("x"), f"{(folder := tempfile.mkdtemp())}/link")"""
+MADE_IF_MISSING = "try: open('n', 'x')\nexcept FileExistsError: pass"
+VENDORED = """import os, sys
+def vendored():
+    sys.path.append(os.path.abspath("vendor"))
+    return __import__("lib").N"""
+
+
 @pytest.mark.parametrize(
     ("top", "read", "edited", "said"),
     [
         ("N = open('n').read()", "N", "n", "./n changed"),
         ("import runpy", "runpy.run_path('lib/h.py')['N']", "lib/h.py", "./lib/h.py changed"),
         ("import importlib", "importlib.import_module('la' + 'te').N", "late.py", "changed"),
+        (STAGED, "open(f'{folder}/link/n').read()", "x/n", "./x/n changed"),
+        (MADE_IF_MISSING, "open('n').read()", "n", "./n changed"),
+        ("", "open('rates-shm').read()", "rates-shm", "./rates-shm changed"),
+        (VENDORED, "vendored()", "vendor/lib.py", "changed"),
         ("import glob", "[open(f).read() for f in glob.glob('x/*.cfg')]", "x/n.cfg", "./x/n.cfg"),
     ],
 )
 def test_a_file_counts_by_its_content(top, read, edited, said):
     write(Path(), {"job.py": f"{top}\n{MAPPER.format(read)}", edited: "N=1"})
+    write(Path(), {"vendor/lib-1.dist-info/RECORD": "lib.py,sha256=a,1"})
     first, _ = cached()
     write(Path(), {edited: "N=1"})
     assert cached()[1] is None
@@ -164,9 +178,52 @@ def test_what_the_job_only_writes_does_not_count():
     assert cached() == ("1", None)
 
 
-def test_a_task_that_ran_a_static_program_is_not_reused():
-    source = '#include <stdio.h>\nint main() { putchar(getc(fopen("n", "r"))); }'
-    subprocess.run(["gcc", "-static", "-o", "tool", "-xc", "-"], input=source.encode(), check=True)
+def compile_c(source, *flags):
+    source = f"#include <stdio.h>\n#include <stdlib.h>\n{source}"
+    subprocess.run(["gcc", *flags, "-xc", "-"], input=source, text=True, check=True)
+
+
+def test_a_library_that_a_pool_s_worker_loads_counts():
+    code = """import ctypes, multiprocessing
+def work(): return ctypes.CDLL("./libn.so").n()
+def mapper(path, line):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        yield line, pool.apply(work)"""
+    write(Path(), {"job.py": code})
+    for n in "12":
+        compile_c(f"int n() {{ return {n}; }}", "-shared", "-o", "libn.so")
+        assert cached()[0] == n
+
+
+def test_a_file_that_appears_while_the_job_runs_is_not_taken_for_its_own():
+    code = """import os
+from kreduce.observer import unobserved
+def mapper(path, line):
+    yield line, open("override").read() if os.path.exists("override") else "none"
+    with unobserved():  # as if by someone else
+        if os.path.exists("coming"):
+            os.rename("coming", "override")"""
+    write(Path(), {"job.py": code, "in/b": "b\n", "coming": "5"})
+    command = "run", "job.py", "in", "--cache=cache", "--workers=1"
+    assert kreduce(*command).stdout == "a\tnone\nb\t5\n"
+    os.remove("override")
+    assert kreduce(*command).stdout == "a\tnone\nb\tnone\n"
+
+
+@pytest.mark.parametrize(
+    ("read", "is_reused"), [("os.environ['TERM']", False), ("len(os.environ.copy()) * 0", True)]
+)
+def test_a_terminal_s_variable_counts_only_if_it_is_read_by_name(monkeypatch, read, is_reused):
+    write(Path(), {"job.py": "import os\n" + MAPPER.format(read)})
+    for term in ("spring", "fall"):
+        monkeypatch.setenv("TERM", term)
+        _, why = cached()
+    assert (why is None) == is_reused
+
+
+@pytest.mark.parametrize("more", ["", 'system("true");'])
+def test_a_task_that_ran_a_static_program_is_not_reused(more):
+    compile_c(f'int main() {{ putchar(getc(fopen("n", "r"))); {more} }}', "-static", "-o", "tool")
     code = "import subprocess\n" + MAPPER.format("subprocess.check_output('./tool', text=True)")
     for n in "12":
         write(Path(), {"job.py": code, "n": n})

@@ -64,7 +64,7 @@ def source_of(steps, outputs, salts):
         made = (
             f"Step([{', '.join(f'map_{n}' if name else 'None' for name in step['mappers'])}],"
             f" {f'reduce_{n}' if step['reduces'] else None},"
-            f" combiner={'add' if step['combines'] else None},"
+            f" combiner={'add' if step['combines'] and step['reduces'] else None},"
             f" total_order={step['total_order'] and step['reduces']}, reducers={step['reducers']},"
             f" source=[{', '.join(own)}] or None,"
             f" side={'dict(side=' + show(step['side']) + ')' if step['side'] else None})"

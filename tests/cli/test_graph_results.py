@@ -98,19 +98,6 @@ def test_output_is_refused_once_its_files_are_not_those_of_the_receipt(call, fak
     assert b"one" in call("output", "job", "kept").out
 
 
-def test_a_job_with_no_receipt_is_refused_once_a_later_one_has_written_there(call, fake):
-    def ended(second, phase="Succeeded"):
-        return {"phase": phase, "completionTime": f"2026-01-01T00:00:0{second}Z"}
-
-    make_files(fake.volume / "out", {"_SUCCESS": b"", "part-00000": b"a\n"})
-    fake.job("earlier", ended(1))
-    fake.job("job", ended(2), output={"path": "./out/"})
-    fake.job("failed", ended(3, "Failed"))
-    fake.job("elsewhere", ended(3), storage={"claimName": "other"})
-    assert call("output", "job").out == b"a\n"
-    assert "the job job has since replaced" in call("output", "earlier", status=1).err
-
-
 def test_saving_replaces_earlier_outputs_and_partitions(call, fake, here):
     fake.job(status=STATUS)
     make_files(fake.volume / "out", OUTPUT)

@@ -102,8 +102,6 @@ def test_a_packages_data_reaches_the_pods_and_a_replaced_output_is_refused(user,
     assert user("output", "first").stdout == "secret\n"
 
     user("submit", "wordcount", *submit, "--name=second")
-    assert "second has since replaced" in user("output", "first", status=1).stderr
-    user.space.kubectl("delete", "mrjob", "second")
     assert "was replaced or changed" in user("output", "first", status=1).stderr
 
 

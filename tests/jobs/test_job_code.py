@@ -71,6 +71,26 @@ def test_a_pool_that_outlives_its_task_counts_each_call_once():
     assert run(code, "--split-size", 2, "--workers", 1).stderr.endswith("calls: 2\nhalf: 2.5\n")
 
 
+def test_a_child_may_count_while_the_task_goes_on():
+    code = """
+        import functools, multiprocessing, kreduce
+        pool = functools.cache(lambda: multiprocessing.get_context("fork").Pool(1))
+
+        def work():
+            for _ in range(20_000):
+                kreduce.count("n")
+
+        def splitter(path, file):
+            done = pool().apply_async(work)
+            while not done.ready():
+                yield path, ""
+
+        def mapper(path, line):
+            return []
+    """
+    assert "\nn: 20000\n" in "\n" + run(code, "--max-bad-records", 1).stderr
+
+
 def test_any_python_that_job_code_starts_counts_but_not_for_a_skipped_record():
     code = """
         import subprocess, sys
@@ -88,6 +108,9 @@ def test_any_python_that_job_code_starts_counts_but_not_for_a_skipped_record():
         ("open('plot.png', 'w').close()", "plot.png"),
         ("os.makedirs('a/b', exist_ok=True), open('a/b/c', 'w').close()", "a/b/c"),
         ("open('lookup', 'a').write('more')", "lookup"),
+        ("open('lookup', 'w').write('b')", "lookup"),
+        ("open('.state', 'w').close()", ".state"),
+        ("open('lookup.lock', 'w').close()", ""),
         ("open('scratch', 'w').close(), os.remove('scratch')", ""),
         ("open(kreduce.params['home'] + '/plot.png', 'w').close()", ""),
         ("open('lookup').read(), open('index').read()", ""),

@@ -44,7 +44,10 @@ READERS = {
         "return max(values), sum(values)",
         "return [v / sum(values) for v in list(values)]",
         "for v in values: pass\nreturn list(values)",
-        "for v in [1]: break\nreturn len(list(values)), sum(values)",
+        "total = sum(values)\nfor v in values: break",
+        "return any(v < 2 for v in values) and sum(values)",
+        "return 1 in values, list(islice(values, 5))",
+        "return list(islice(sorted(values), 2)), sum(values)",
     ],
 )
 def test_values_cannot_be_read_twice(run, reader, body):
@@ -62,6 +65,10 @@ def test_values_cannot_be_read_twice(run, reader, body):
         ("return [[v for _, v in zip(range(2), values)] for _ in 'abc']", "[[1,2],[3],[]]"),
         ("for v in values:\n if v > 9: break\nreturn list(values)", "[]"),
         ("values = iter(values)\nreturn sum(values), sum(values)", "[6,0]"),
+        ("head = list(islice(values, 5))\nreturn head, list(values)", "[[1,2,3],[]]"),
+        ("return next((v for v in values if v > 1), 0), list(values)", "[2,[3]]"),
+        ("for n, v in enumerate(values):\n if n > 9: break\nreturn list(values)", "[]"),
+        ("return list(zip(values, values))", "[[1,2]]"),
         ("return heapq.nlargest(5, values)", "[3,2,1]"),
     ],
 )

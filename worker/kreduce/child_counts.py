@@ -5,6 +5,7 @@ A child keeps its totals in a file, which is always current, since a pool kills 
 
 from __future__ import annotations
 
+import fcntl
 import marshal
 import os
 
@@ -45,9 +46,10 @@ def take() -> Iterator[tuple[str, float]]:
     _flag[0], folder = 0, os.environ[_PARENT].partition(":")[2]
     for name in sorted(set(os.listdir(folder)) - {"flag"}):
         with open(f"{folder}/{name}", "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             if data := file.read():  # or it is just being made
                 os.unlink(file.name)
-                yield from marshal.loads(data).items()
+        yield from marshal.loads(data).items() if data else ()
 
 
 class Sender:
@@ -60,9 +62,13 @@ class Sender:
         self._counts: dict[str, float] = {}
 
     def add(self, name: str, n: float) -> None:
+        if self._file:
+            fcntl.flock(self._file, fcntl.LOCK_EX)
         if not (self._file and os.fstat(self._file.fileno()).st_nlink):  # or it was taken
             path = f"{self._folder}/{os.getpid()}-{os.urandom(4).hex()}"
             self._file, self._counts = open(path, "wb", buffering=0), {}  # noqa: SIM115
+            fcntl.flock(self._file, fcntl.LOCK_EX)
         self._counts[name] = self._counts.get(name, 0) + n
         os.pwrite(self._file.fileno(), marshal.dumps(self._counts), 0)
+        fcntl.flock(self._file, fcntl.LOCK_UN)
         os.pwrite(self._flag, b"\1", 0)

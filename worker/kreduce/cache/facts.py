@@ -17,14 +17,19 @@ SHIPPED = "{files}"  # stands for the folder of shipped files, which each proces
 _WORTH_A_HINT = 64 << 10
 # A mounted ConfigMap or Secret links `..data` to a folder that is named by the time.
 _VOLUME_VERSION = re.compile(r"(?<![^/])\.\.\d{4}(_\d\d){5}\.\d+")
-# These differ from one terminal, pod or login to the next, or are kreduce's own.
-_VOLATILE_VARIABLES = re.compile(
-    r"_|(OLD)?PWD|SHLVL|TMPDIR|HOSTNAME|LD_PRELOAD|COLUMNS|LINES|WINDOW(ID)?|DISPLAY|STY|GPG_TTY"
-    r"|(COLOR)?TERM|PS1|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|SESSION_MANAGER|XAUTHORITY"
-    r"|(TERM|ITERM|KITTY|ALACRITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WT|WSL|VSCODE|SSH|DBUS|JPY)_.*"
-    r"|TMUX.*|XDG_(SESSION.*|VTNR|RUNTIME_DIR)|STARSHIP_SESSION_KEY|PYTEST_CURRENT_TEST"
-    r"|(KREDUCE|KUBERNETES)_.*|(MY_|K8S_)?(POD|NODE|HOST)_(NAME|IP|UID)"
+# kreduce's own, and those that ordinary libraries ask for and that differ from run to run.
+_IGNORED_VARIABLES = re.compile(
+    r"_|(OLD)?PWD|SHLVL|TMPDIR|HOSTNAME|LD_PRELOAD|PYTEST_CURRENT_TEST|(KREDUCE|KUBERNETES)_.*"
     r"|(BUCKET_.*_)?AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)"
+)
+# These differ from one terminal, pod or login to the next. They count only if read by name.
+_SESSION_VARIABLES = re.compile(
+    r"WINDOWID|DISPLAY|STY|GPG_TTY|PS1|(COLOR)?TERM|TERM_(PROGRAM(_VERSION)?|SESSION_ID)"
+    r"|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|SESSION_MANAGER|XAUTHORITY|TMUX(_PANE)?"
+    r"|(ITERM|KITTY|ALACRITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WSL|VSCODE|DBUS|JPY)_.*"
+    r"|SSH_(AUTH_SOCK|AGENT_PID|CLIENT|CONNECTION|TTY)|WT_(SESSION|PROFILE_ID)"
+    r"|XDG_(SESSION.*|VTNR|RUNTIME_DIR)|STARSHIP_SESSION_KEY"
+    r"|(MY_|K8S_)?((POD|NODE)_(NAME|IP|UID)|HOST_IP)"
 )
 
 
@@ -48,8 +53,10 @@ class Fact(Struct, frozen=True, array_like=True):
     hint: bytes = b""  # a large file with this identity need not be read to know its content
 
 
-def is_volatile(variable: str) -> bool:
-    return bool(_VOLATILE_VARIABLES.fullmatch(variable))
+def variable_counts(name: str, by_name: bool) -> bool:
+    """Not `by_name` is with all others, as a child process gets them."""
+    is_ignored = _IGNORED_VARIABLES.fullmatch(name)
+    return not is_ignored and (by_name or not _SESSION_VARIABLES.fullmatch(name))
 
 
 def identity(status: os.stat_result) -> bytes:
@@ -73,12 +80,13 @@ def type_state(mode: int) -> bytes:
     return FOLDER if stat.S_ISDIR(mode) else digest(stat.S_IFMT(mode)) if mode else MISSING
 
 
-class World:
+class PresentState:
     """The present state of all that facts are about, as one task process sees it."""
 
     def __init__(self, variables: Mapping[str, str], advance: Callable[[], None]) -> None:
         """`variables` are those that the process began with."""
-        self.variables = {name: v for name, v in variables.items() if not is_volatile(name)}
+        self.variables = dict(variables)
+        self.steady_variables = sorted(n for n in variables if variable_counts(n, by_name=False))
         self.settings: Mapping[str, bytes] = {}  # by a name that fits before the word "changed"
         self.shipped_folder: Callable[[], str | None] = lambda: None
         self._advance = advance
@@ -110,7 +118,7 @@ class World:
             case Kind.VARIABLE:
                 return digest(self.variables.get(name))
             case Kind.VARIABLE_NAMES:
-                return digest(*sorted(self.variables))
+                return digest(*self.steady_variables)
             case Kind.SETTING:
                 return self.settings[name]
             case Kind.LINKS:

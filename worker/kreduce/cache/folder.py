@@ -22,6 +22,7 @@ _RESULT = rf"{_JOB}_\d{{5}}-{_ATTEMPT}(\.\d+)?(_\d+|\.list|\.skipped)?"
 _NOTE = rf"{_JOB}\.(chosen|found-{_ATTEMPT}|journal-[0-9a-f]{{16}})|facts|read-[0-9a-f]{{32}}"
 _DRAFT = rf"\.({_NOTE}|layout|layout-good)\.[0-9a-f]{{12}}"  # of a note whose writer was killed
 _OURS = f"{_RESULT}|{_NOTE}|{_DRAFT}"
+_OBSERVED = re.compile(r"read-([0-9a-f]{2})+")
 
 
 class Cache(NamedTuple):
@@ -95,14 +96,24 @@ class Cache(NamedTuple):
 
     def observed(self, names: Iterable[bytes]) -> dict[bytes, Observed | None]:
         """Those of these names, and all that came before them. None stands for a lost one."""
+        unread = [*{*names} - {b""}]
+        notes = self._read_observed(unread)
+        if any(note and note.before and note.before not in notes for note in notes.values()):
+            # To follow a long chain would take one request after another.
+            listed = storage_at(self.root).names(f"{self.root}/observed")
+            ours = (bytes.fromhex(name[5:]) for name in listed if _OBSERVED.fullmatch(name))
+            notes |= self._read_observed([name for name in ours if name not in notes])
         found: dict[bytes, Observed | None] = {}
-        wanted = {*names}
-        while unread := list(wanted - found.keys() - {b""}):
-            read = partial(read_note, kind=Observed)
-            notes = side_by_side(self.root, read, list(map(self._observed_path, unread)))
-            found |= zip(unread, notes, strict=True)
-            wanted = {note.before for note in notes if note}
+        for name in unread:
+            while name and name not in found:
+                note = found[name] = notes.get(name)
+                name = note.before if note else b""
         return found
+
+    def _read_observed(self, names: list[bytes]) -> dict[bytes, Observed | None]:
+        paths = list(map(self._observed_path, names))
+        notes = side_by_side(self.root, partial(read_note, kind=Observed), paths)
+        return dict(zip(names, notes, strict=True))
 
     def discard(self, paths: Iterable[str]) -> None:
         side_by_side(self.root, storage_at(self.root).remove, list(paths))

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kreduce.cache.background import Background
 from kreduce.cache.choice import tidy_cache
-from kreduce.cache.facts import World
+from kreduce.cache.facts import PresentState
 from kreduce.cache.folder import Cache
+from kreduce.cache.ignored_reads import IgnoredReads
 from kreduce.cache.intermediates import CachedIntermediates
 from kreduce.cache.journal import Journal
 from kreduce.cache.lookup import look_up
@@ -41,7 +41,7 @@ class JobCache:
         self._pulse = pulse
         self._take_events = take_events
         self._cache = Cache(settings.cache, settings.uid)
-        self._world = World(variables, pulse.advance)
+        self._present = PresentState(variables, pulse.advance)
         self._journal = Journal(self._cache)
         self._observations: Observations | None = None
         self._plan_path = ""
@@ -50,17 +50,19 @@ class JobCache:
     def planner(self) -> "CachePlanner":
         from kreduce.cache.steady_layout import SteadyLayout
 
-        return SteadyLayout(self._settings, self._cache, self._world, self._pulse.advance)
+        return SteadyLayout(self._settings, self._cache, self._present, self._pulse.advance)
 
     def look_up(self, plan: PlanFile, task: Task, work: Lookup, loader: Loader) -> Result:
         """Finds the tasks of the next stage that need not run."""
         self._follow(plan, loader)
-        return look_up(self._cache, self.intermediates, self._world, plan, task, work, self._pulse)
+        return look_up(
+            self._cache, self.intermediates, self._present, plan, task, work, self._pulse
+        )
 
     def keep(self, context: TaskContext, counters: dict[str, float], loader: Loader) -> None:
         """Offers a finished task's result to later jobs."""
         self._follow(context.plan, loader)
-        observations = self._observations = self._observations or self._begin(context)
+        observations = self._observations = self._observations or self._begin(context, loader)
         facts = observations.add(self._take_events(), _files_of_splitter(context))
         self._journal.add(context, counters, observations, facts)
 
@@ -71,19 +73,19 @@ class JobCache:
     def _follow(self, plan: PlanFile, loader: Loader) -> None:
         if plan.path != self._plan_path:
             self._plan_path, spec = plan.path, self._settings.spec
-            self._world.shipped_folder = partial(plan.shipped_folder, loader)
-            self._world.settings = {
+            self._present.shipped_folder = partial(plan.shipped_folder, loader)
+            self._present.settings = {
                 ALL_SOURCE: digest(*sorted(plan.header.code.sources(spec).items())),
                 OUTPUT_PATH: digest(spec.output.path),
             }
 
-    def _begin(self, context: TaskContext) -> Observations:
-        kept, folder = context.plan.header.code.modules, self._world.shipped_folder() or ""
+    def _begin(self, context: TaskContext, loader: Loader) -> Observations:
+        kept, folder = context.plan.header.code.modules, self._present.shipped_folder() or ""
         paths = [os.fsdecode(module.path) for module in kept.modules.values()] if kept else []
         sources = {os.path.join(folder, path) for path in (*paths, self._settings.script or "")}
-        background = Background(self._settings, context.workspace)
+        ignored = IgnoredReads(self._settings, loader.workspace, loader.import_path)
         is_hadoop = context.program.begin_task is not None
-        observations = Observations(self._world, background, sources, is_hadoop)
+        observations = Observations(self._present, ignored, sources, is_hadoop)
         for codes in context.program.code_by_role().values():
             for command in (each for each in codes if isinstance(each, str)):
                 observations.note_text(command.encode())

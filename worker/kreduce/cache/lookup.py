@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kreduce.cache.choice import note_choices
 from kreduce.cache.copies import restore_copy
 from kreduce.cache.digests import ITS_INPUT, StageDigests
-from kreduce.cache.facts import Fact, Kind, World, describe
+from kreduce.cache.facts import Fact, Kind, PresentState, describe
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import read_note, write_note
 from kreduce.cache.results import Found, KeptResult
@@ -38,7 +38,7 @@ class _Facts(NamedTuple):
 def look_up(
     cache: Cache,
     intermediates: Intermediates,
-    world: World,
+    present: PresentState,
     plan: PlanFile,
     task: Task,
     work: Lookup,
@@ -48,7 +48,7 @@ def look_up(
     digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), intermediates)
     wanted, kept = set(digests.tasks), cache.results(stage)
     candidates = [result for result in kept if result.digest in wanted]
-    changed = _changed_facts(cache, world, candidates)
+    changed = _changed_facts(cache, present, candidates)
     unchanged = [result for result in candidates if not changed[result.observed]]
     finder = _Finder(cache, plan, stage, FOUND_BY + task.id.attempt, unchanged, pulse)
     if not all(result.digest for result in kept):
@@ -133,10 +133,10 @@ class _Finder:
 
 
 def _changed_facts(
-    cache: Cache, world: World, results: list[KeptResult]
+    cache: Cache, present: PresentState, results: list[KeptResult]
 ) -> dict[bytes, Fact | None]:
     """For each `observed` of the results: a fact that no longer holds, if there is one."""
-    notes, holds = cache.observed(result.observed for result in results), remembering(world.holds)
+    notes, holds = cache.observed(result.observed for result in results), remembering(present.holds)
     changed: dict[bytes, Fact | None] = {b"": None}
     for last in notes:
         unjudged = [last]

@@ -13,18 +13,18 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from kreduce.cache.background import Background
 from kreduce.cache.facts import (
     FOLDER,
     MISSING,
     SHIPPED,
     Fact,
     Kind,
-    World,
-    is_volatile,
+    PresentState,
     open_status,
     type_state,
+    variable_counts,
 )
+from kreduce.cache.ignored_reads import IgnoredReads
 from kreduce.cache.notes import digest
 from kreduce.observer import Access, Event
 
@@ -35,6 +35,7 @@ ALL_SOURCE, OUTPUT_PATH = "the job's source", "the output's path"
 _TASK_NUMBER = re.compile(rb"(task|tip)[._](partition|id|attempt)")
 _OUTPUT_FOLDER = re.compile(rb"outputdir|output[._]dir")
 _LONGEST_SCRIPT = 1 << 20
+_MOST_LINKS = 40  # as in Linux
 _EMPTY = hashlib.sha256().digest()[:16]
 _KINDS = {
     Access.READ: Kind.CONTENT,
@@ -49,13 +50,17 @@ _KINDS = {
 
 class Observations:
     def __init__(
-        self, world: World, background: Background, sources: Collection[str], is_hadoop: bool
+        self,
+        present: PresentState,
+        ignored: IgnoredReads,
+        sources: Collection[str],
+        is_hadoop: bool,
     ) -> None:
         """`sources` are the paths of the job's code, which is compared by other means."""
         self.problem = ""  # why the process's results cannot be reused, from now on
         self.knows_task_number = False
-        self._world = world
-        self._background = background
+        self._present = present
+        self._ignored = ignored
         self._sources = sources
         self._is_hadoop = is_hadoop
         self._known: set[tuple[Kind, bytes]] = set()
@@ -67,6 +72,7 @@ class Observations:
         self._written: set[str] = set()
         self._grown: set[str] = set()  # made in a way that would have added to an older file
         self._created: set[str] = set()  # made in a way that owes nothing to an older file
+        self._links: dict[str, str] = {}  # the targets of those that it made
         self._temporary = f"{tempfile.gettempdir()}/"
 
     def add(self, events: Iterable[Event], exempt: Collection[str]) -> list[Fact]:
@@ -75,7 +81,10 @@ class Observations:
         for event in events:
             if not event.name.startswith("/"):
                 self._note_other(event)
-            elif (used := self._counting(event)) and used.name not in exempt:
+            elif event.access is Access.SYMLINK:
+                link, _, target = event.name.partition("\1")
+                self._links[os.path.normpath(link)] = os.path.join(os.path.dirname(link), target)
+            elif (used := self._counting(self._through_links(event))) and used.name not in exempt:
                 self._follow(used, uses)
         for (kind, path), event in uses.items():
             if not (kind is Kind.SIZE_AND_TIME and (Kind.CONTENT, path) in uses):
@@ -99,17 +108,27 @@ class Observations:
             self._note(Kind.SETTING, ALL_SOURCE)
         elif event.access is Access.VARIABLE_NAMES:
             self._note(Kind.VARIABLE_NAMES, "")
-        elif event.access is Access.VARIABLE and not is_volatile(event.name):
+        elif variable_counts(event.name, by_name=event.access is Access.VARIABLE):
             self._note(Kind.VARIABLE, event.name)
             self.note_text(os.fsencode(event.name))
+
+    def _through_links(self, event: Event) -> Event:
+        """A link in a folder of the process's own may lead to a file that is not."""
+        for _ in range(_MOST_LINKS if self._links else 0):
+            path = os.path.normpath(event.name)
+            if not (link := next(filter(self._links.__contains__, _and_parents(path)), None)):
+                break
+            event = event._replace(name=self._links[link] + path.removeprefix(link))
+        return event
 
     def _counting(self, event: Event) -> Event | None:
         """The event with a plain path, unless it is one that does not count."""
         if event.access is Access.PROGRAM:
             self._note_program(event.name)
-        if event.name.endswith(
-            "-wal"
-        ):  # SQLite's log, which a mere reader makes too, and leaves empty
+        # A mere reader of SQLite makes a file of locks, and a log that it leaves empty.
+        if event.name.endswith("-shm") and os.path.exists(event.name.removesuffix("-shm")):
+            return None
+        if event.name.endswith("-wal"):
             self._note(Kind.CONTENT, event.name, *(() if event.size else (MISSING, _EMPTY)))
             return None
         path = event.name if "/.." in event.name else os.path.normpath(event.name)
@@ -120,7 +139,7 @@ class Observations:
                 status = os.stat(source := importlib.util.source_from_cache(path))
                 return self._counting(Event(Access.READ, source, *_stamp(status)))
             return None
-        if self._background.includes(event._replace(name=os.path.normpath(path))):
+        if self._ignored.includes(event._replace(name=os.path.normpath(path))):
             return None
         return event._replace(name=path)
 
@@ -129,7 +148,7 @@ class Observations:
             return
         self._programs.add(path)
         self._note(Kind.VARIABLE_NAMES, "")
-        for name in self._world.variables:
+        for name in self._present.steady_variables:
             self._note(Kind.VARIABLE, name)
         with (
             suppress(OSError, ValueError),
@@ -160,10 +179,10 @@ class Observations:
             uses.setdefault((kind, path), event)
 
     def _note_use(self, kind: Kind, event: Event) -> None:
-        path, name = event.name, self._world.portable(event.name)
+        path, name = event.name, self._present.portable(event.name)
         status = open_status(path)
         if kind is Kind.TYPE:  # it was missing
-            is_folder = status and stat.S_ISDIR(status.st_mode)
+            is_folder = path in self._written and status and stat.S_ISDIR(status.st_mode)
             states = (MISSING, FOLDER) if is_folder else (MISSING,)
             self._keep(Fact(kind, name, states))
         elif kind in (Kind.LINKS, Kind.MODULE, Kind.MODULES):
@@ -172,6 +191,8 @@ class Observations:
             self._note_look(event, name)
         elif path in self._grown and kind is Kind.CONTENT:
             self._keep(Fact(Kind.TYPE, name, (MISSING,)))
+        elif path in self._missing and path not in self._written:
+            self.problem = self.problem or f"{path} appeared after job code had sought it"
         elif path in self._missing or path in self._grown:
             # The job has made it, as with a download. It would make it again, or use this very one.
             if status:
@@ -203,9 +224,9 @@ class Observations:
                     self.note_text(text)
 
     def _note(self, kind: Kind, name: str, *other_states: bytes) -> None:
-        key = kind, self._world.portable(name)
+        key = kind, self._present.portable(name)
         if key not in self._known and key not in self._new:
-            self._new[key] = self._world.fact(kind, name, *other_states)
+            self._new[key] = self._present.fact(kind, name, *other_states)
 
     def _keep(self, fact: Fact) -> None:
         if (fact.kind, fact.name) not in self._known:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kreduce.cache.facts import World, identity, open_status
+from kreduce.cache.facts import PresentState, identity, open_status
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import digest, read_note, write_note
 from kreduce.cache.recipes import Recipes
@@ -44,10 +44,14 @@ class _Kept(Struct):
 
 class SteadyLayout:
     def __init__(
-        self, settings: JobSettings, cache: Cache, world: World, advance: Callable[[], None]
+        self,
+        settings: JobSettings,
+        cache: Cache,
+        present: PresentState,
+        advance: Callable[[], None],
     ) -> None:
         check_cache_is_apart(settings)
-        self._world = world
+        self._present = present
         self._settings = settings
         self._path = cache.layout_path
         self._advance = advance
@@ -57,7 +61,7 @@ class SteadyLayout:
         self._new = _Kept()
 
     def finish(self, program: Program, header: Header) -> None:
-        header.recipes = Recipes(self._settings, program, header, self._world.variables).all()
+        header.recipes = Recipes(self._settings, program, header, self._present.variables).all()
         write_note(self._path, self._new)
 
     def splits(

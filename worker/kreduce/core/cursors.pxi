@@ -201,16 +201,19 @@ cdef class Values:
     cdef bint is_loop
     cdef Values whole  # in a loop's object, if the loop began before the end
     cdef bint is_spent  # whether such a loop has reached the end
+    cdef object code  # with `offset`: where in job code the last such loop began
+    cdef int offset
 
     def __iter__(self):
         if self.is_loop:
             return self
-        if self.is_spent:
-            check_second_loop("values", self)
+        if self.code is not None:
+            check_second_loop("values", self.code, self.offset, self.is_spent)
         cdef Values loop = Values.__new__(Values)
         loop.is_loop = True
         if self.groups is not None and (self.is_inside_entry() or self.has_more()):
             loop.groups, loop.serial, loop.whole = self.groups, self.serial, self
+            self.code = running_code(&self.offset)
         return loop
 
     def __next__(self):
@@ -264,6 +267,8 @@ cdef class Once:
     cdef str name
     cdef Once whole  # in a loop's object
     cdef bint has_given, is_spent
+    cdef object code
+    cdef int offset
 
     def __init__(self, items, str name):
         self.items, self.name = iter(items), name
@@ -271,10 +276,11 @@ cdef class Once:
     def __iter__(self):
         if self.whole is not None:
             return self
-        if self.is_spent:
-            check_second_loop(self.name, self)
+        if self.has_given:
+            check_second_loop(self.name, self.code, self.offset, self.is_spent)
         cdef Once loop = Once.__new__(Once)
         loop.items, loop.whole = self.items, self
+        loop.code = running_code(&loop.offset)
         return loop
 
     def __next__(self):
@@ -283,5 +289,22 @@ cdef class Once:
             if self.has_given and self.whole is not None:
                 self.whole.is_spent = True
             raise StopIteration
-        self.has_given = True
+        if self.whole is not None and not self.has_given:
+            self.has_given = self.whole.has_given = True
+            self.whole.code, self.whole.offset = self.code, self.offset
         return item
+
+
+cdef inline object running_code(int* offset):
+    """The compiled core has no frames, so the running one is job code's."""
+    cdef PyFrameObject* frame = PyEval_GetFrame()
+    if frame == NULL:
+        return None
+    offset[0] = PyFrame_GetLasti(frame)
+    return PyFrame_GetCode(frame)
+
+
+cdef check_second_loop(str name, object code, int offset, bint is_spent):
+    from kreduce.core import second_loop  # which loads ast, and few jobs need
+
+    second_loop.check(name, code, offset, is_spent)

@@ -33,6 +33,10 @@ cdef extern from "Python.h":
     object PyUnicode_New(Py_ssize_t size, Py_UCS4 highest)
     bint PyGen_CheckExact(object thing)
     void PyErr_Clear()
+    ctypedef struct PyFrameObject
+    PyFrameObject* PyEval_GetFrame()
+    int PyFrame_GetLasti(PyFrameObject* frame)
+    object PyFrame_GetCode "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
 
 cdef extern from "machine.h" nogil:
     ctypedef long long int128  # to Cython, just some integer
@@ -67,7 +71,6 @@ from uuid import UUID
 from kreduce.core.errors import CellError, DamagedError, PairError, UnreadTagError
 from kreduce.core.foreign import builtin_scalar
 from kreduce.core.nanoseconds import split_nanoseconds
-from kreduce.core.second_loop import check_second_loop
 from kreduce.graph import Tagged as tagged_class
 
 import_datetime()

@@ -1,44 +1,57 @@
-"""Judges a loop over values that an earlier loop has used up.
+"""Judges a second loop over values that can be read once, by what the loop before it was.
 
-`max(values), sum(values)` gets a wrong sum. But code that reads in portions is right to find
-nothing at the end, and only its text tells the two apart.
+After `max(values)` or `any(... for v in values)`, a sum would lack values. But `islice` and a loop
+with `break` read a portion, and the next loop is meant to get the rest, if there is any.
 """
 
-import sys
+import ast
+import linecache
 from functools import cache
 from types import CodeType
 
 from kreduce.core.errors import PairError
 
+_LAZY = {"enumerate", "map", "filter", "zip", "chain", "groupby", "dropwhile", "tqdm"}
+_PORTIONS = {"islice", "takewhile", "next", "zip with a range", "for with a break"}
+_SEARCHES = {"any", "all", "in"}
 
-def check_second_loop(name: str, values: object) -> None:
-    """The compiled core has no frames, so the caller's frame is the job's."""
-    frame = sys._getframe(1)
-    if {"islice", "takewhile"}.isdisjoint(frame.f_code.co_names) and not any(
-        frame.f_locals.get(variable) is values for variable in _read_in_portions(frame.f_code)
-    ):
+
+def check(name: str, code: CodeType, offset: int, is_spent: bool) -> None:
+    """The loop before began at that offset in `code`. `is_spent` says that it reached the end."""
+    reader = _reader_at(code, offset)
+    if reader in _SEARCHES or (is_spent and reader not in _PORTIONS):
         raise PairError(
-            f"`{name}` can be read once, and {frame.f_code.co_name} reads it a second time: begin"
-            f" with `{name} = list({name})` or, to go on where a loop stopped, `iter({name})`"
+            f"`{name}` can be read once, and {code.co_name} has read it before: begin with"
+            f" `{name} = list({name})` or, to go on where a loop stopped, `{name} = iter({name})`"
         )
 
 
 @cache
-def _read_in_portions(code: CodeType) -> set[str]:
-    """The variables that a function loops over with a `break`, or zips with a `range`."""
-    import ast
-    import linecache
+def _reader_at(code: CodeType, offset: int) -> str:
+    """What takes the items of a loop, beyond the wrappers that only pass them on."""
+    line, last_line, column, last_column = list(code.co_positions())[offset // 2]
+    if line is None or last_line is None or column is None or last_column is None:
+        return ""
+    around = [  # from the outside in
+        node
+        for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
+        if isinstance(node, ast.stmt | ast.expr)
+        and (node.lineno, node.col_offset) <= (line, column)
+        and (node.end_lineno or 0, node.end_col_offset or 0) >= (last_line, last_column)
+    ]
+    return next((name for name in map(_name_of, reversed(around)) if name not in _LAZY), "")
 
-    lines = {line for _, _, line in code.co_lines()}
-    found: set[str] = set()
-    for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
-        match node:
-            case ast.For(iter=read) if any(isinstance(n, ast.Break) for n in ast.walk(node)):
-                pass
-            case ast.Call(ast.Name("zip"), [ast.Call(ast.Name("range")), read]):
-                pass
-            case _:
-                continue
-        if node.lineno in lines:
-            found.update(each.id for each in ast.walk(read) if isinstance(each, ast.Name))
-    return found
+
+def _name_of(node: ast.AST) -> str:
+    match node:
+        case ast.Name() | ast.Attribute() | ast.GeneratorExp():
+            return "map"
+        case ast.Call(ast.Name("zip"), [ast.Call(ast.Name("range")), _]):
+            return "zip with a range"
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            return name
+        case ast.For() if any(isinstance(each, ast.Break | ast.Return) for each in ast.walk(node)):
+            return "for with a break"
+        case ast.Compare():
+            return "in"
+    return ""

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator
 from enum import IntEnum
+from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any, NamedTuple
 
@@ -28,11 +29,13 @@ class Access(IntEnum):
     RESOLVE = ord("p")  # the links in a path were followed, to use the real path
     WRITE = ord("w")  # makes a file or folder that is missing, and otherwise adds to it
     CREATE = ord("c")  # makes a file, or replaces all that it holds
+    SYMLINK = ord("k")  # was made. The name is its path and its target, around the character 1
     VARIABLE = ord("v")
     PROGRAM = ord("x")  # a child process runs it
     UNSEEN = ord("u")  # the name says what cannot be observed
     # Only Python code logs these.
     VARIABLE_NAMES = ord("n")
+    COPIED_VARIABLE = ord("b")  # read along with all others, as by os.environ.copy()
     MODULE = ord("m")  # was sought in a folder. The name is FOLDER/MODULE
     LATE_MODULE = ord("o")  # one of the job's own, which the plan had not found
 
@@ -105,7 +108,15 @@ def start(log: str) -> Callable[[], Iterator[Event]]:
     # Python answers from a copy of the variables, without asking the C library.
     variables = _WatchedVariables(vars(os.environ)["_data"])
     vars(os.environ)["_data"] = vars(os.environb)["_data"] = variables
+    # A pool kills its workers, which then never list their libraries.
+    vars(ctypes)["_dlopen"] = partial(_load_library, vars(ctypes)["_dlopen"])
     return reader.take
+
+
+def _load_library(dlopen: Callable[..., int], *arguments: object) -> int:
+    handle = dlopen(*arguments)
+    _library.kreduce_note_libraries()
+    return handle
 
 
 class _Log:
@@ -120,19 +131,30 @@ class _Log:
             _library.kreduce_note_libraries()
         self._head[1] += 1
         data, at = self._file.readall(), 0
-        while at < len(data):
+        while at + _EVENT.size <= len(data):
             access, length, *state = _EVENT.unpack_from(data, at)
+            if at + _EVENT.size + length > len(data):
+                break
             at += _EVENT.size + length
             yield Event(Access(access), os.fsdecode(data[at - length : at]), *state)
+        self._file.seek(at - len(data), os.SEEK_CUR)  # another thread may be amid an event
         if self._head[0] > 0:
             yield Event(Access.UNSEEN, "a program that is linked statically or changes its user")
 
 
 class _WatchedVariables(dict[bytes, bytes]):
+    def __init__(self, variables: dict[bytes, bytes]) -> None:
+        super().__init__(variables)
+        self._listed: list[bytes] = []  # a copy reads these next, from the last to the first
+
     def __getitem__(self, name: bytes) -> bytes:
-        _library.kreduce_note(Access.VARIABLE, name)
+        listed = self._listed
+        is_copied = listed[-1:] == [name]
+        self._listed = listed[:-1] if is_copied else []
+        _library.kreduce_note(Access.COPIED_VARIABLE if is_copied else Access.VARIABLE, name)
         return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[bytes]:
         note(Access.VARIABLE_NAMES)
+        self._listed = list(reversed(self))
         return super().__iter__()

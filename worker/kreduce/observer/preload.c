@@ -3,8 +3,8 @@
  * It stands in for the C library's functions that take a path. Each wrapper logs the path with the
  * file's present state, and then calls the real function. __init__.py reads the log.
  *
- * Wrappers may run in a signal handler, after vfork, or while malloc starts up. So they take no
- * lock, allocate nothing and make their own system calls.
+ * Wrappers may run in a signal handler, after vfork, or while malloc starts up. So logging takes no
+ * lock, allocates nothing and makes its own system calls.
  */
 #undef _FORTIFY_SOURCE
 #define _GNU_SOURCE
@@ -25,12 +25,13 @@
 #define EXPORT __attribute__((visibility("default")))
 #define LOG_VARIABLE "KREDUCE_OBSERVER="
 #define PRELOAD_VARIABLE "LD_PRELOAD="
+#define STARTED_VARIABLE "KREDUCE_STARTED="
 #define SLOTS (1 << 16)
 
 /* The same letters as Access in __init__.py. */
 enum {
     READ = 'r', STAT = 's', LIST = 'l', IMPORT_LIST = 'i', RESOLVE = 'p', WRITE = 'w',
-    CREATE = 'c', VARIABLE = 'v', PROGRAM = 'x', UNSEEN = 'u',
+    CREATE = 'c', SYMLINK = 'k', VARIABLE = 'v', PROGRAM = 'x', UNSEEN = 'u',
 };
 
 /* The head of the log's file, which all observed processes map. Events follow it. */
@@ -124,10 +125,11 @@ static long folder_path(int folder, char *path) {
     return CALL(readlinkat, AT_FDCWD, link, path, PATH_MAX);
 }
 
-/* Logs a use of `name`, which may be relative to the descriptor `folder`. */
-static void note(int kind, int folder, long name) {
+/* Logs a use of `name`, which may be relative to the descriptor `folder`. A new link's target
+ * follows its path, after the byte 1. */
+static void note_with(int kind, int folder, long name, const char *target) {
     struct stat state;
-    char path[2 * PATH_MAX];
+    char path[3 * PATH_MAX];
     if (!is_observing() || !name) return;
     long found = CALL(newfstatat, folder, name, &state, 0), length = 0;
     if (found == -EFAULT || found == -EBADF || found == -ENAMETOOLONG || !*(char *)name) return;
@@ -136,27 +138,31 @@ static void note(int kind, int folder, long name) {
         path[length++] = '/';
     }
     strcpy(path + length, (char *)name);
+    if (target) strcat(strcat(path, "\1"), target);
     log_event(kind, path, found ? NULL : &state);
 }
 
+static void note(int kind, int folder, long name) { note_with(kind, folder, name, NULL); }
+
+/* After a call that makes a file. If it failed, it has only shown what is there. */
+static void note_creation(int has_failed, int folder, long name) {
+    note(has_failed ? STAT : CREATE, folder, name);
+}
+
+static int creates(int flags) {
+    return (flags & O_TRUNC) || ((flags & O_CREAT) && (flags & O_EXCL));
+}
+
 static void note_open(int folder, long name, int flags) {
-    if ((flags & O_TMPFILE) == O_TMPFILE) return;
-    if ((flags & O_TRUNC) || ((flags & O_CREAT) && (flags & O_EXCL))) {
-        note(CREATE, folder, name);
-        return;
-    }
+    if ((flags & O_TMPFILE) == O_TMPFILE || creates(flags)) return;
     if ((flags & O_ACCMODE) != O_WRONLY) note(READ, folder, name);
     if ((flags & O_ACCMODE) != O_RDONLY) note(WRITE, folder, name);
 }
 
-static void note_fopen(long name, const char *mode) {
-    int access = strchr(mode, '+') ? O_RDWR : *mode == 'r' ? O_RDONLY : O_WRONLY;
-    note_open(AT_FDCWD, name, access | (*mode == 'w' ? O_TRUNC : 0));
-}
-
-static void note_move(int from_folder, long from, int to_folder, long to) {
-    note(READ, from_folder, from);
-    note(CREATE, to_folder, to);
+static int flags_of(long mode) {
+    const char *letters = (char *)mode;
+    int access = strchr(letters, '+') ? O_RDWR : *letters == 'r' ? O_RDONLY : O_WRONLY;
+    return access | (*letters == 'w' ? O_TRUNC : 0);
 }
 
 static void note_unseen(const char *what) {
@@ -196,19 +202,44 @@ typedef long (*function)(long, long, long, long, long, long);
 #define DEFINE(name)                                                                   \
     EXPORT long wrap_##name(long a, long b, long c, long d, long e, long f) __asm__(#name); \
     EXPORT long wrap_##name(long a, long b, long c, long d, long e, long f)
-#define REAL(name) ({ static function real; real ? real : (real = dlsym(RTLD_NEXT, #name)); })
+
+/* Some functions have several versions, of which dlsym gave the oldest before glibc 2.36. */
+static function find_real(const char *name) {
+#ifdef __GLIBC__
+    static const char *const newest[][2] = {
+        {"realpath", "GLIBC_2.3"}, {"posix_spawn", "GLIBC_2.15"}, {"nftw", "GLIBC_2.3.3"},
+        {"glob", "GLIBC_2.27"},
+    };
+    for (size_t at = 0; at < sizeof newest / sizeof *newest; at++) {
+        if (strncmp(name, newest[at][0], strlen(newest[at][0]))) continue;
+        function found = dlvsym(RTLD_NEXT, name, newest[at][1]);
+        if (found) return found;
+    }
+#endif
+    return dlsym(RTLD_NEXT, name);
+}
+
+#define REAL(name) ({ static function real; real ? real : (real = find_real(#name)); })
 #define BEFORE(name, noting) DEFINE(name) { noting; return REAL(name)(a, b, c, d, e, f); }
 #define BEFORE_64(name, noting) BEFORE(name, noting) BEFORE(name##64, noting)
+#define AROUND(name, before, after) \
+    DEFINE(name) { before; long result = REAL(name)(a, b, c, d, e, f); after; return result; }
+#define FAILED ((int)result < 0)
+#define OPENING(name, folder, path, flags, has_failed) \
+    AROUND(name, note_open(folder, path, flags),       \
+           if (creates(flags)) note_creation(has_failed, folder, path))
+#define OPENING_64(name, ...) OPENING(name, __VA_ARGS__) OPENING(name##64, __VA_ARGS__)
 
-BEFORE_64(open, note_open(AT_FDCWD, a, b))
-BEFORE_64(openat, note_open(a, b, c))
-BEFORE(__open_2, note_open(AT_FDCWD, a, b))
-BEFORE(__open64_2, note_open(AT_FDCWD, a, b))
-BEFORE(__openat_2, note_open(a, b, c))
-BEFORE(__openat64_2, note_open(a, b, c))
-BEFORE_64(creat, note(CREATE, AT_FDCWD, a))
-BEFORE_64(fopen, note_fopen(a, (char *)b))
-BEFORE_64(freopen, note_fopen(a, (char *)b))
+OPENING_64(open, AT_FDCWD, a, b, FAILED)
+OPENING_64(openat, a, b, c, FAILED)
+OPENING(__open_2, AT_FDCWD, a, b, FAILED)
+OPENING(__open64_2, AT_FDCWD, a, b, FAILED)
+OPENING(__openat_2, a, b, c, FAILED)
+OPENING(__openat64_2, a, b, c, FAILED)
+OPENING_64(creat, AT_FDCWD, a, O_TRUNC, FAILED)
+OPENING_64(fopen, AT_FDCWD, a, flags_of(b), !result)
+OPENING_64(freopen, AT_FDCWD, a, flags_of(b), !result)
+BEFORE(posix_spawn_file_actions_addopen, note_open(AT_FDCWD, c, d))
 
 BEFORE_64(stat, note(STAT, AT_FDCWD, a))
 BEFORE_64(lstat, note(STAT, AT_FDCWD, a))
@@ -253,15 +284,18 @@ BEFORE(fts64_open, note_unseen("fts(3)"))
 
 BEFORE(mkdir, note(WRITE, AT_FDCWD, a))
 BEFORE(mkdirat, note(WRITE, a, b))
-BEFORE(rename, note_move(AT_FDCWD, a, AT_FDCWD, b))
-BEFORE(renameat, note_move(a, b, c, d))
-BEFORE(renameat2, note_move(a, b, c, d))
-BEFORE(link, note_move(AT_FDCWD, a, AT_FDCWD, b))
-BEFORE(linkat, note_move(a, b, c, d))
+#define MOVING(name, from_folder, from, to_folder, to) \
+    AROUND(name, note(READ, from_folder, from), note_creation(FAILED, to_folder, to))
+MOVING(rename, AT_FDCWD, a, AT_FDCWD, b)
+MOVING(renameat, a, b, c, d)
+MOVING(renameat2, a, b, c, d)
+MOVING(link, AT_FDCWD, a, AT_FDCWD, b)
+MOVING(linkat, a, b, c, d)
+AROUND(symlink, , if (!FAILED) note_with(SYMLINK, AT_FDCWD, b, (char *)a))
+AROUND(symlinkat, , if (!FAILED) note_with(SYMLINK, b, c, (char *)a))
 
-/* These choose the name themselves, so it is known only afterwards. */
-#define TEMPORARY(name) \
-    DEFINE(name) { long made = REAL(name)(a, b, c, d, e, f); note(CREATE, AT_FDCWD, a); return made; }
+/* These choose the name themselves. */
+#define TEMPORARY(name) AROUND(name, , note(CREATE, AT_FDCWD, a))
 #define TEMPORARY_64(name) TEMPORARY(name) TEMPORARY(name##64)
 TEMPORARY_64(mkstemp)
 TEMPORARY_64(mkostemp)
@@ -275,6 +309,11 @@ EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e, lo
     if (number == SYS_statx || number == SYS_newfstatat) note(STAT, a, b);
     if (number == SYS_openat) note_open(a, b, c);
     if (number == SYS_getdents64) note(LIST, a, (long)".");
+    if (number == SYS_execve || number == SYS_execveat) note_unseen("a program that syscall(2) starts");
+#ifdef SYS_open
+    if (number == SYS_open) note_open(AT_FDCWD, a, b);
+    if (number == SYS_stat || number == SYS_lstat) note(STAT, AT_FDCWD, a);
+#endif
 #ifdef SYS_openat2
     if (number == SYS_openat2 && c) note_open(a, b, *(uint64_t *)c);
 #endif
@@ -293,6 +332,10 @@ DEFINE(secure_getenv) { return getauxval(AT_SECURE) ? 0 : wrap_getenv(a, 0, 0, 0
 
 /* Starting programs */
 
+static const char *last_name(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
 /* Logs each place at which a search of PATH looks for the program. */
 static void note_program(const char *name, int searches) {
     const char *folders = entry_of(environ, "PATH=", 5);
@@ -310,20 +353,23 @@ static void note_program(const char *name, int searches) {
 
 /* Calls a function that starts a program, with variables that make the program load this library,
  * whichever the caller gave it. `arguments[place]` holds the variables. */
-static long start(function real, long arguments[6], int place) {
+static long start(function real, long arguments[6], int place, const char *program) {
     char *const *given = (char **)arguments[place];
     const char *others = entry_of(given, PRELOAD_VARIABLE, strlen(PRELOAD_VARIABLE));
     size_t count = 0;
     while (given && given[count]) count++;
-    char *variables[count + 3], **end = variables;
+    char *variables[count + 4], **end = variables;
+    char started[sizeof STARTED_VARIABLE + NAME_MAX] = STARTED_VARIABLE;
+    strncat(started, last_name(program), NAME_MAX);
     char preload[sizeof PRELOAD_VARIABLE + (others ? strlen(others) : 0) + strlen(library) + 1];
     strcpy(preload, others ? others : PRELOAD_VARIABLE);
     if (!strstr(preload, library)) strcat(strcat(preload, others ? ":" : ""), library);
     for (size_t at = 0; at < count; at++)
-        if (given[at] != others && strncmp(given[at], LOG_VARIABLE, strlen(LOG_VARIABLE)))
+        if (given[at] != others && strncmp(given[at], LOG_VARIABLE, strlen(LOG_VARIABLE)) &&
+            strncmp(given[at], STARTED_VARIABLE, strlen(STARTED_VARIABLE)))
             *end++ = given[at];
     *end++ = preload;
-    if (is_observing()) *end++ = log_entry;
+    if (is_observing()) *end++ = log_entry, *end++ = started;
     *end = NULL;
     if (head) arguments[place] = (long)variables;
     count_unseen(1);
@@ -333,13 +379,17 @@ static long start(function real, long arguments[6], int place) {
     return failure;
 }
 
-#define STARTING(name, place, noting) \
-    DEFINE(name) { noting; return start(REAL(name), (long[]){a, b, c, d, e, f}, place); }
-STARTING(execve, 2, note_program((char *)a, 0))
-STARTING(execvpe, 2, note_program((char *)a, 1))
-STARTING(fexecve, 2, )
-STARTING(posix_spawn, 5, note_program((char *)b, 0))
-STARTING(posix_spawnp, 5, note_program((char *)b, 1))
+#define STARTING(name, place, program, searches)                                      \
+    DEFINE(name) {                                                                    \
+        note_program((char *)program, searches);                                      \
+        return start(REAL(name), (long[]){a, b, c, d, e, f}, place, (char *)program); \
+    }
+STARTING(execve, 2, a, 0)
+STARTING(execvpe, 2, a, 1)
+STARTING(execveat, 3, b, 0)
+STARTING(fexecve, 2, "", 0)
+STARTING(posix_spawn, 5, b, 0)
+STARTING(posix_spawnp, 5, b, 1)
 DEFINE(execv) { return wrap_execve(a, b, (long)environ, 0, 0, 0); }
 DEFINE(execvp) { return wrap_execvpe(a, b, (long)environ, 0, 0, 0); }
 
@@ -380,7 +430,8 @@ EXPORT __attribute__((destructor)) void kreduce_note_libraries(void) {
 }
 
 EXPORT void kreduce_note(int kind, const char *name) {
-    if (is_observing()) log_event(kind, name, NULL);
+    if (kind == READ) note(READ, AT_FDCWD, (long)name);
+    else if (is_observing()) log_event(kind, name, NULL);
 }
 
 /* Returns the calling thread's setting before. */
@@ -408,7 +459,11 @@ EXPORT int kreduce_observe(void) {
 static __attribute__((constructor)) void join(void) {
     char program[PATH_MAX] = "";
     if (!kreduce_observe()) return;
-    count_unseen(-1);
+    /* If another program was started, that one has not loaded this library, and started this. */
+    char *entry = entry_of(environ, STARTED_VARIABLE, strlen(STARTED_VARIABLE));
+    char *started = entry ? entry + strlen(STARTED_VARIABLE) : "";
+    if (!*started || !strcmp(started, last_name((char *)getauxval(AT_EXECFN)))) count_unseen(-1);
+    if (entry) *started = 0;
     CALL(readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
     note(PROGRAM, AT_FDCWD, (long)program);
     kreduce_note_libraries();

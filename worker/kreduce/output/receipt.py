@@ -19,9 +19,9 @@ class Receipt(msgspec.Struct):
         return own == {p: (e.size, e.version) for p, e in files.items() if e.name != SUCCESS}
 
 
-def write_receipt(path: str, files: dict[str, Entry]) -> None:
+def write_receipt(path: str, files: dict[str, Entry], parents: bool = False) -> None:
     receipt = Receipt(1, {name: (entry.size, entry.version) for name, entry in files.items()})
-    storage_at(path).write(path, msgspec.json.encode(receipt), parents=True)
+    storage_at(path).write(path, msgspec.json.encode(receipt), parents=parents)
 
 
 def read_receipt(path: str) -> Receipt | None:

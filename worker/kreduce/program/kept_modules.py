@@ -135,6 +135,7 @@ def _note_search(name: str, folders: Iterable[str], spec: ModuleSpec | None) -> 
             note(Access.MODULE, f"{folder}/{name.rpartition('.')[2]}")
         if spec and spec.has_location and not is_installed(str(spec.origin)):
             note(Access.LATE_MODULE)
+            note(Access.READ, str(spec.origin))  # the dynamic linker opens a compiled one unseen
 
 
 class _Loader(SourceFileLoader):

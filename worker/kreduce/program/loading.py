@@ -54,6 +54,7 @@ class Loader:
         self._loaded: tuple[CodeVersion, Program] | None = None
         self._folder: str | None = None
         self._packages: PackageCheck | None = None
+        self.import_path: list[str] = []  # as loading the job left it
 
     def load_first(self, folder: str | None) -> tuple[Program, CodeVersion]:
         """For the plan. `folder` holds the job's shipped files."""
@@ -107,7 +108,7 @@ class Loader:
 
     def _finish(self, version: CodeVersion, program: Program) -> Program:
         self._welcome_children(version)
-        self._loaded = version, program
+        self._loaded, self.import_path = (version, program), [*sys.path]
         return program
 
     def _welcome_children(self, version: CodeVersion) -> None:

@@ -47,12 +47,13 @@ def is_installed(path: str) -> bool:
     if any(part in path for part in _INSTALLED) or path.startswith(_STANDARD_LIBRARY):
         return True
     # As after `pip install --target`, where packages may lie beside the job's own files.
-    return any(name.partition("/")[0] in _recorded(folder).tops for folder, name in _places(path))
+    places = _places(path, sys.path)
+    return any(name.partition("/")[0] in _recorded(folder).tops for folder, name in places)
 
 
-def is_recorded(path: str) -> bool:
-    """Whether the RECORD of a package on the import path lists this very file."""
-    return any(name in _recorded(folder).files for folder, name in _places(path))
+def is_recorded(path: str, folders: list[str]) -> bool:
+    """Whether the RECORD of a package in one of the folders lists this very file."""
+    return any(name in _recorded(folder).files for folder, name in _places(path, folders))
 
 
 def records_in(folder: str) -> dict[str, bytes]:
@@ -78,9 +79,9 @@ def _recorded(folder: str) -> _Recorded:
     return _Recorded(files, {file.partition("/")[0] for file in files} - {"", "__pycache__"})
 
 
-def _places(path: str) -> Iterator[tuple[str, str]]:
-    """Each folder of the import path that holds a path, with the path's name there."""
-    for folder in sys.path:
+def _places(path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
+    """Each of the folders that holds a path, with the path's name there."""
+    for folder in folders:
         if folder and path.startswith(start := f"{folder.rstrip('/')}/"):
             yield folder, path.removeprefix(start)
 

@@ -18,7 +18,7 @@ def scripts_of(words: Sequence[str], shipped: str | None) -> list[str]:
 def check_scripts(scripts: Iterable[str], since: float) -> None:
     for path in scripts:
         with suppress(FileNotFoundError):  # running it will say so
-            if os.stat(path).st_mtime > since:
+            if os.stat(path).st_ctime > since:  # unlike the mtime, `mv` and `cp -p` renew it
                 raise TaskError(
                     Reason.CODE_CHANGED,
                     f"{path} changed while the job ran: run the job again, or ship it with -files,"

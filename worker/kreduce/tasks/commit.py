@@ -8,11 +8,9 @@ import posixpath
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from kreduce.output.commit import Commit, StagingLostError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
-from kreduce.output.receipt import write_receipt
+from kreduce.output.receipt import read_receipt, write_receipt
 from kreduce.output.staging import Record
 from kreduce.plan import released, work
 from kreduce.plan.file import OutputPlan, lost, open_plan
@@ -32,13 +30,6 @@ if TYPE_CHECKING:
     from kreduce.tasks.part_schemas import PartSchemas
 
 _TRIES = 3
-
-
-class _Placed(msgspec.Struct):
-    """In scratch: tells a retry that the `_SUCCESS` which it finds stands over this job's files."""
-
-    version: int
-    files: dict[str, tuple[int, str]]  # size and version by name
 
 
 def commit(settings: JobSettings, task: Task, pulse: Pulse) -> None:
@@ -165,17 +156,15 @@ class _CommitTask:
         return entry_of(joined)
 
     def _note_placed(self, files: dict[str, Entry]) -> None:
-        note = _Placed(1, {name: (entry.size, entry.version) for name, entry in files.items()})
-        storage_at(self.plan.path).write(f"{self.plan.path}.placed", msgspec.json.encode(note))
+        # In scratch, it tells a retry that the `_SUCCESS` which it finds is over this job's files.
+        write_receipt(f"{self.plan.path}.placed", files)
         if self.settings.receipt:
-            write_receipt(self.settings.receipt, files)
+            write_receipt(self.settings.receipt, files, parents=True)
 
     def _is_done(self) -> bool:
-        try:
-            data = storage_at(self.plan.path).read(f"{self.plan.path}.placed")
-        except FileNotFoundError:
+        if not (receipt := read_receipt(f"{self.plan.path}.placed")):
             return False
         present = list_results(self.staging.output, self.names)
-        placed = msgspec.json.decode(data, type=_Placed).files
+        placed = receipt.files
         sizes = {name: entry.size for name, entry in present.items() if entry.name != SUCCESS}
         return SUCCESS in present and sizes == {name: size for name, (size, _) in placed.items()}

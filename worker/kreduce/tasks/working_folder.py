@@ -5,43 +5,58 @@ Each process has its own copy of those as its working folder, and the copy goes 
 
 import os
 import re
-from collections.abc import Iterator
 
 from kreduce.program.loading import Loader
 from kreduce.program.model import invalid_job
 from kreduce.tasks.context import TaskContext
 
-# What Python, SQLite, DuckDB and others keep beside a file that they only read.
-_BY_PRODUCT = re.compile(r"__pycache__|\..*|.*([-.](wal|shm|journal|lock))")
+# SQLite and others keep these beside a file that they only read.
+_BY_PRODUCT = re.compile(r"[-.](wal|shm|journal|lock)$")
+_MANY = 1000  # files. Of more, a task checks only whether a folder has changed
+_Stamp = tuple[int, int]
 
 
 class WorkingFolder:
     def __init__(self) -> None:
-        self._path: str | None = None
-        self._sizes: dict[str, int] = {}
+        self._path = ""
+        self._files: dict[str, _Stamp] = {}
+        self._folders: dict[str, _Stamp] = {}
 
     def watch(self, context: TaskContext, loader: Loader) -> None:
         """What the job wrote while it was loaded is its set-up, and no result."""
         # Hadoop's jobs know that their working folder is thrown away.
-        path = None if context.program.begin_task else context.plan.shipped_folder(loader)
+        path = "" if context.program.begin_task else context.plan.shipped_folder(loader) or ""
         if path != self._path:
-            self._path, self._sizes = path, dict(_sizes(path)) if path else {}
+            self._path, self._files, self._folders = path, *_stamps(path)
 
     def check_nothing_was_written(self) -> None:
-        for path, size in _sizes(self._path) if self._path else ():
-            if self._sizes.get(path) != size:
+        if len(self._files) > _MANY and all(_stamp(p) == old for p, old in self._folders.items()):
+            return
+        files, folders = _stamps(self._path)
+        for path in (path for path, stamp in files.items() if stamp != self._files.get(path)):
+            if (owner := _BY_PRODUCT.sub("", path)) == path or owner not in self._files:
                 raise invalid_job(
                     f"job code wrote {os.path.relpath(path, self._path)} into the copy of the job's"
                     " files (--file), which is thrown away: write to an absolute path, or use"
                     " tempfile for what need not last"
                 )
+        self._folders = folders
 
 
-def _sizes(folder: str) -> Iterator[tuple[str, int]]:
-    for entry in list(os.scandir(folder)):
-        if _BY_PRODUCT.fullmatch(entry.name):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            yield from _sizes(entry.path)
-        else:
-            yield entry.path, entry.stat(follow_symlinks=False).st_size
+def _stamps(top: str) -> tuple[dict[str, _Stamp], dict[str, _Stamp]]:
+    """Of the files below a folder, and of the folders."""
+    files: dict[str, _Stamp] = {}
+    folders = {}
+    for folder, inner, names in os.walk(top) if top else ():
+        inner[:] = [name for name in inner if name != "__pycache__"]
+        folders[folder] = _stamp(folder)
+        files |= {f"{folder}/{name}": _stamp(f"{folder}/{name}") for name in names}
+    return files, folders
+
+
+def _stamp(path: str) -> _Stamp:
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return 0, 0
+    return status.st_size, status.st_mtime_ns

@@ -15,10 +15,14 @@ _MACHINE = re.compile(
 )
 
 
-class Background:
-    def __init__(self, settings: JobSettings, workspace: str) -> None:
-        """`workspace` is the process's own folder, inside one that its whole worker shares."""
+class IgnoredReads:
+    def __init__(self, settings: JobSettings, workspace: str, import_path: list[str]) -> None:
+        """`workspace` is the process's own folder, inside one that its whole worker shares.
+
+        `import_path` is that of the loaded job, in which the plan has found the packages.
+        """
         self._workspace = workspace
+        self._import_path = import_path
         own = os.path.dirname(graph.__file__), os.path.dirname(workspace), settings.scratch
         self._own = tuple(f"{folder}/" for folder in (*own, settings.cache))
 
@@ -28,11 +32,9 @@ class Background:
             return False
         if _MACHINE.match(path) or f"{path}/".startswith(self._own):
             return True
-        if path.endswith("-shm"):  # SQLite's locks
-            return True
         if event.access in (Access.STAT, Access.RESOLVE) and self._workspace.startswith(f"{path}/"):
             return True  # the way to a shipped file, which is another in each run
         # Packages count by their RECORD, and the standard library by Python's version.
         if event.access is Access.READ and event.mode and not os.path.isdir(path):
-            return packages.is_standard(path) or packages.is_recorded(path)
+            return packages.is_standard(path) or packages.is_recorded(path, self._import_path)
         return packages.is_installed(f"{path}/")
