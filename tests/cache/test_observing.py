@@ -128,6 +128,15 @@ def test_a_file_counts_by_its_content(top, read, edited, said):
     assert (value, said in why) == (first.replace("1", "22"), True)
 
 
+def test_a_file_that_only_the_first_run_sets_up_counts():
+    top = "import os\nif not os.path.isdir('conf'):\n"
+    top += "    os.mkdir('conf'), print(1, file=open('conf/rate', 'w'))\n"
+    write(Path(), {"job.py": top + MAPPER.format("int(open('conf/rate').read())")})
+    assert [cached()[0], cached()] == ["1", ("1", None)]
+    write(Path(), {"conf/rate": "2"})
+    assert cached() == ("2", "kreduce: map-1: ./conf/rate changed\n")
+
+
 def test_a_file_that_was_missing_counts():
     write(Path(), {"job.py": "import os\n" + MAPPER.format("os.path.exists('override')")})
     assert [cached()[0], cached()] == ["false", ("false", None)]

@@ -72,6 +72,7 @@ class Observations:
         self._written: set[str] = set()
         self._grown: set[str] = set()  # made in a way that would have added to an older file
         self._created: set[str] = set()  # made in a way that owes nothing to an older file
+        self._own_reads: set[str] = set()  # created files that it has read back
         self._links: dict[str, str] = {}  # the targets of those that it made
         self._temporary = f"{tempfile.gettempdir()}/"
 
@@ -89,6 +90,7 @@ class Observations:
         for (kind, path), event in uses.items():
             if not (kind is Kind.SIZE_AND_TIME and (Kind.CONTENT, path) in uses):
                 self._note_use(kind, event)
+        self._note_set_up()
         self._check_open_files()
         new, self._new = self._new, {}
         self._known |= new.keys()
@@ -177,6 +179,8 @@ class Observations:
             elif stat.S_ISDIR(event.mode) and kind is Kind.CONTENT:
                 kind = Kind.LINKS  # what is opened through a folder's descriptor has a real path
             uses.setdefault((kind, path), event)
+        elif event.access is Access.READ and stat.S_ISREG(event.mode):
+            self._own_reads.add(path)
 
     def _note_use(self, kind: Kind, event: Event) -> None:
         path, name = event.name, self._present.portable(event.name)
@@ -205,6 +209,14 @@ class Observations:
                 self._by_inode[event.inode] = first
                 self._check_unchanged(first)
                 self._note_script(event)
+
+    def _note_set_up(self) -> None:
+        """Once job code has made what it missed, a later run may skip making other files too."""
+        self._own_reads = set(filter(os.path.exists, self._own_reads))
+        if self._own_reads and not self._missing.isdisjoint(self._written):
+            for path in self._own_reads:
+                self._note(Kind.CONTENT, path, MISSING)
+            self._own_reads.clear()
 
     def _note_look(self, event: Event, name: bytes) -> None:
         path = event.name

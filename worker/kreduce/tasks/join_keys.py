@@ -49,7 +49,7 @@ def check_keys_can_match(
         )
         raise invalid_job(
             f"{context.step.described} joins keys of types that never match ({', '.join(types)}):"
-            ' convert them in the mappers, as with int(row["id"])'
+            " convert them to one type in the mappers"
         )
 
 
