@@ -179,6 +179,26 @@ def test_a_configuration_beside_the_job_counts_however_the_job_is_named(monkeypa
         assert [cached(job=job)[0], cached(job=job)] == [n, (n, None)]
 
 
+@pytest.mark.parametrize(
+    ("read", "is_reused"),
+    [
+        ("'one'", True),
+        ("open('n').read()", False),
+        ("open(os.path.dirname(__file__) + '/n').read()", False),
+        ("os.path.basename(os.getcwd())", False),
+        ("'two' if importlib.util.find_spec('extra') else 'one'", False),
+    ],
+)
+def test_a_copy_of_the_job_in_another_folder_reuses_what_did_not_depend_on_it(read, is_reused):
+    flags, code = [Path("in").absolute(), "--cache", Path("cache").absolute()], MAPPER.format(read)
+    for name in ("one", "two"):
+        write(Path(name), {"job.py": f"import importlib.util, os\n{code}", "n": name})
+        write(Path("two"), {"extra.py": ""})
+        done = kreduce("run", "job.py", *flags, cwd=name)
+    assert done.stdout == ("a\tone\n" if is_reused else "a\ttwo\n")
+    assert ("reused 1 of 1" in done.stderr) == is_reused
+
+
 def test_what_the_job_only_writes_does_not_count():
     code = "import tempfile\n" + MAPPER.format("open('log', 'a').write('x') + scratch()")
     code += "def scratch():\n    with tempfile.NamedTemporaryFile() as f:\n"

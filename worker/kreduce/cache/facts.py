@@ -88,6 +88,7 @@ class PresentState:
         self.variables = dict(variables)
         self.steady_variables = sorted(n for n in variables if variable_counts(n, by_name=False))
         self.settings: Mapping[str, bytes] = {}  # by a name that fits before the word "changed"
+        self.homes: Mapping[str, str] = {}  # the working folder and the job's, by their stand-ins
         self.shipped_folder: Callable[[], str | None] = lambda: None
         self._advance = advance
         self._contents: dict[bytes, bytes] = {}  # by identity
@@ -97,6 +98,11 @@ class PresentState:
         status = open_status(name) if kind is Kind.CONTENT else None
         hint = identity(status) if status and status.st_size >= _WORTH_A_HINT else b""
         return Fact(kind, self.portable(name), (self._state(kind, name), *other_states), hint)
+
+    def module_names(self, path: str) -> list[str]:
+        """For FOLDER/MODULE. Every import looks in the homes, which may be others next time."""
+        folder, module = os.path.split(path)
+        return [f"{key}/{module}" for key, home in self.homes.items() if home == folder] or [path]
 
     def holds(self, fact: Fact) -> bool:
         self._advance()
@@ -125,7 +131,8 @@ class PresentState:
                 link = os.readlink(name) if os.path.islink(name) else ""
                 return digest(self.portable(link), self.portable(os.path.realpath(name)))
             case Kind.MODULE:
-                return digest(*_modules(*os.path.split(name)))
+                folder, module = os.path.split(name)
+                return digest(*_modules(self.homes.get(folder, folder), module))
         if not (status := open_status(name)):
             return MISSING
         if stat.S_ISDIR(status.st_mode) and kind in (Kind.LISTING, Kind.MODULES):
@@ -176,6 +183,6 @@ def describe(fact: Fact, root: str) -> str:
         Kind.VARIABLE_NAMES: "the set of variables",
         Kind.LISTING: f"the folder {name}",
         Kind.MODULES: f"the modules in {name}",
-        Kind.MODULE: f"the module {name}",
+        Kind.MODULE: f"the module {os.path.basename(name)}",
     }
     return words.get(fact.kind, name)

@@ -13,7 +13,7 @@ from kreduce.cache.intermediates import CachedIntermediates
 from kreduce.cache.journal import Journal
 from kreduce.cache.lookup import look_up
 from kreduce.cache.notes import digest
-from kreduce.cache.observations import ALL_SOURCE, OUTPUT_PATH, Observations
+from kreduce.cache.observations import ALL_SOURCE, HOMES, OUTPUT_PATH, Observations
 from kreduce.observer import Event
 from kreduce.plan.file import PlanFile
 from kreduce.plan.work import Lookup, Map
@@ -42,6 +42,8 @@ class JobCache:
         self._take_events = take_events
         self._cache = Cache(settings.cache, settings.uid)
         self._present = PresentState(variables, pulse.advance)
+        home = settings.import_root or os.path.dirname(settings.script or "")
+        self._present.homes = {"{root}": settings.root, "{job}": home or settings.root}
         self._journal = Journal(self._cache)
         self._observations: Observations | None = None
         self._plan_path = ""
@@ -77,6 +79,7 @@ class JobCache:
             self._present.settings = {
                 ALL_SOURCE: digest(*sorted(plan.header.code.sources(spec).items())),
                 OUTPUT_PATH: digest(spec.output.path),
+                HOMES: digest(*self._present.homes.values()),
             }
 
     def _begin(self, context: TaskContext, loader: Loader) -> Observations:

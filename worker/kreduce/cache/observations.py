@@ -9,6 +9,7 @@ import mmap
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -29,6 +30,8 @@ from kreduce.cache.notes import digest
 from kreduce.observer import Access, Event
 
 ALL_SOURCE, OUTPUT_PATH = "the job's source", "the output's path"
+HOMES = "the working folder or the job's"
+_SYSTEM = ("/usr/lib", "/usr/share", "/usr/bin", "/lib", "/lib64", "/bin", "/etc", SHIPPED)
 
 # A Hadoop job is told these in variables. Its scripts get all variables at once, so only their
 # text shows which they want.
@@ -74,6 +77,11 @@ class Observations:
         self._created: set[str] = set()  # made in a way that owes nothing to an older file
         self._own_reads: set[str] = set()  # created files that it has read back
         self._links: dict[str, str] = {}  # the targets of those that it made
+        self._fixed_places = tuple(
+            place
+            for place in (f"{each}/" for each in (*_SYSTEM, sys.prefix, sys.base_prefix))
+            if not any(f"{home}/".startswith(place) for home in present.homes.values())
+        )
         self._temporary = f"{tempfile.gettempdir()}/"
 
     def add(self, events: Iterable[Event], exempt: Collection[str]) -> list[Fact]:
@@ -184,12 +192,17 @@ class Observations:
 
     def _note_use(self, kind: Kind, event: Event) -> None:
         path, name = event.name, self._present.portable(event.name)
+        if kind is not Kind.MODULE and not os.fsdecode(name).startswith(self._fixed_places):
+            self._note(Kind.SETTING, HOMES)  # from other ones, job code may come to another path
         status = open_status(path)
         if kind is Kind.TYPE:  # it was missing
             is_folder = path in self._written and status and stat.S_ISDIR(status.st_mode)
             states = (MISSING, FOLDER) if is_folder else (MISSING,)
             self._keep(Fact(kind, name, states))
-        elif kind in (Kind.LINKS, Kind.MODULE, Kind.MODULES):
+        elif kind is Kind.MODULE:
+            for each in self._present.module_names(path):
+                self._note(kind, each)
+        elif kind in (Kind.LINKS, Kind.MODULES):
             self._note(kind, path)
         elif kind is Kind.SIZE_AND_TIME:
             self._note_look(event, name)

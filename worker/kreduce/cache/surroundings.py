@@ -29,9 +29,6 @@ def surroundings(settings: JobSettings, variables: Mapping[str, str]) -> dict[st
         "the time zone": digest(time.tzname, time.timezone, variables.get("TZ")),
         "the locale": digest(locale),
         "the job's options": digest(spec.args, spec.app),
-        # Facts hold absolute paths, and from another place the job would read other ones.
-        "the working folder": digest(settings.root),
-        "the job's folder": digest(settings.import_root or os.path.dirname(settings.script or "")),
     }
     for name in ("PYTHONPATH", "PYTHONHASHSEED", "PYTHONWARNINGS", "LD_LIBRARY_PATH"):
         facts[f"the variable {name}"] = digest(variables.get(name))

@@ -269,6 +269,7 @@ BEFORE(realpath, note(RESOLVE, AT_FDCWD, a))
 BEFORE(__realpath_chk, note(RESOLVE, AT_FDCWD, a))
 BEFORE(canonicalize_file_name, note(RESOLVE, AT_FDCWD, a))
 BEFORE(chdir, note(RESOLVE, AT_FDCWD, a))
+BEFORE(getcwd, note(RESOLVE, AT_FDCWD, (long)"."))
 
 BEFORE(opendir, note(kind_of_listing(__builtin_return_address(0)), AT_FDCWD, a))
 BEFORE(fdopendir, note(LIST, a, (long)"."))

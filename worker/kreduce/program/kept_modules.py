@@ -131,7 +131,9 @@ class Keeper:
 def _note_search(name: str, folders: Iterable[str], spec: ModuleSpec | None) -> None:
     """For the cache: a file that appears in one of the folders would change what is imported."""
     if name.partition(".")[0] not in OURS:
-        for folder in (os.path.abspath(each) for each in folders if not is_installed(f"{each}/")):
+        with unobserved():
+            folders = [os.path.abspath(each) for each in folders if not is_installed(f"{each}/")]
+        for folder in folders:
             note(Access.MODULE, f"{folder}/{name.rpartition('.')[2]}")
         if spec and spec.has_location and not is_installed(str(spec.origin)):
             note(Access.LATE_MODULE)
