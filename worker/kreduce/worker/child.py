@@ -38,11 +38,11 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     if (first := frames.receive(inbox)) is None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
+    sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     cache = _open_cache(setup, pulse) if setup.settings.cache else None
     limits.limit_threads(setup.cpus)
     limits.keep_freed_memory(setup.memory)
     DuckDBShare(setup.memory, setup.workspace).install()
-    sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program, cache)
     watch_forks()
     printing = os.dup(1)
