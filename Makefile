@@ -46,8 +46,6 @@ constraints:
 protocol:
 	PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -I worker --python_out=worker \
 		--grpc_python_out=worker --mypy_out=quiet:worker --mypy_grpc_out=quiet:worker $(PROTO)
-	PATH=$(BIN):$$PATH $(BIN)/python -m grpc_tools.protoc -I worker --python_out=worker \
-		--mypy_out=quiet:worker kreduce/protocol/released.proto
 
 .PHONY: generate e2e chaos
 generate: $(READY)

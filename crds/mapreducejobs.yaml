@@ -312,8 +312,9 @@ spec:
                 minimum: 1
                 description: 'For a trial: read only this many records of each input, and use no cache.'
               profile:
-                type: boolean
                 description: 'Measure where tasks spend their time: see status.profile.'
+                type: boolean
+                default: false
               workers:
                 description: The most worker pods. May be changed while the job runs.
                 type: integer

@@ -10,7 +10,6 @@ import grpc
 import jwt
 import msgspec
 
-from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol.coordinator_pb2_grpc import CoordinatorStub
 from kreduce.stages import COMMIT, PLAN, Node, StageGraph
@@ -71,7 +70,7 @@ class Crowd:
 
         async with grpc.aio.secure_channel(self._address, self._credentials, options) as channel:
             stub = CoordinatorStub(channel)
-            await call(stub.Join, pb.JoinRequest(worker=name, protocol=VERSION), 5)
+            await call(stub.Join, pb.JoinRequest(worker=name), 5)
             await asyncio.gather(beat(), poll())
 
     def _do(self, id: pb.AttemptId) -> pb.Report | None:

@@ -58,6 +58,7 @@ class Coordinator:
         self.scheduler = Scheduler(settings.spec, saved.checkpoint if saved else None, self.now)
         self._dispatcher = Dispatcher(self.scheduler)
         self.workers, self.silent = self._dispatcher.workers, self._dispatcher.silent
+        self.of_other_protocol: set[str] = set()  # workers for the platform to replace
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
         self.spreads = Spreads(saved.skew if saved else [])
         self.step_times = StepTimes(saved)
@@ -169,6 +170,10 @@ class Coordinator:
 
     # For workers
 
+    def note_other_protocol(self, worker: str) -> None:
+        self.of_other_protocol.add(worker)
+        self.changed.set()
+
     def heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatReply:
         reply = self._dispatcher.heartbeat(request, self.now)
         reply.pause = self.heartbeat_pause
@@ -240,8 +245,7 @@ class Coordinator:
         stage, round = split_run_name(span.stage)
         self.step_times.add(ending.step, round, ending.attempt.started, ending.at)
         if isinstance(success, Success):
-            # Keys are users' data, and a worker of an earlier image sends them unasked.
-            self.spreads.add(span, success.heavy_keys if self.settings.spec.profile else {})
+            self.spreads.add(span, success.heavy_keys)
             if success.profile:
                 self._profiles.add(stage, success.profile)
 

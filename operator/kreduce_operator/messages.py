@@ -163,7 +163,7 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
             for first, loop in history.loops.items()
         },
         totals=pack_counters(history.finished_counters),
-        released_tasks={n.name: n.tasks for n in history.graph.nodes if history.graph.released},
+        graph=msgspec.json.encode(history.graph) if history.graph.plan_lacks_work else b"",
     )
 
 

@@ -1,19 +1,18 @@
 """The gRPC service. A caller's token decides the one job that it can see and report on."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import grpc
 import msgspec
 
-from kreduce.protocol import NO_BANDWIDTH_PINGS, VERSION
+from kreduce.protocol import NO_BANDWIDTH_PINGS
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol.coordinator_pb2_grpc import (
     CoordinatorServicer,
     add_CoordinatorServicer_to_server,
 )
-from kreduce.reasons import Reason
-from kreduce_operator import released
 from kreduce_operator.coordinator import Coordinator
 from kreduce_operator.messages import BadMessageError
 
@@ -38,19 +37,18 @@ def make_server(authenticate: Authenticate, find_deleted: FindDeleted) -> grpc.a
     """The caller adds a port and starts it. `find_deleted` picks the UIDs of jobs that are gone."""
     options = [("grpc.so_reuseport", 0), ("grpc.http2.min_ping_interval_without_data_ms", 1000)]
     server = grpc.aio.server(options=[*options, NO_BANDWIDTH_PINGS])
-    add_CoordinatorServicer_to_server(_Service(authenticate, find_deleted), server)
-    server.add_generic_rpc_handlers([_ReleasedService(authenticate, find_deleted).handler()])
+    service = _Service(authenticate, find_deleted)
+    add_CoordinatorServicer_to_server(service, server)
+    server.add_generic_rpc_handlers([_OtherProtocols(service)])
     return server
 
 
 class _Service(CoordinatorServicer):
-    version = VERSION
-
     def __init__(self, authenticate: Authenticate, find_deleted: FindDeleted) -> None:
         self._authenticate = authenticate
         self._find_deleted = find_deleted
 
-    async def _admit(self, context: Context, worker: str | None) -> Coordinator:
+    async def _caller(self, context: Context) -> Caller:
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         token = metadata.get("authorization", "").removeprefix("Bearer ")
         try:
@@ -59,15 +57,16 @@ class _Service(CoordinatorServicer):
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
         if not caller:
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "not a worker of a running job")
+        return caller
+
+    async def _admit(self, context: Context, worker: str | None) -> Coordinator:
+        caller = await self._caller(context)
         if worker is not None and (caller.worker or worker[:MAX_WORKER_NAME]) != worker:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "not the name of this worker")
         return caller.coordinator
 
     async def Join(self, request: pb.JoinRequest, context: Context) -> pb.JoinReply:
         coordinator = await self._admit(context, request.worker)
-        if request.protocol != self.version:
-            message = f"this worker speaks protocol {request.protocol}, the coordinator {VERSION}"
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, message)
         return pb.JoinReply(settings=msgspec.json.encode(coordinator.settings))
 
     async def Poll(self, request: pb.PollRequest, context: Context) -> pb.PollReply:
@@ -88,37 +87,20 @@ class _Service(CoordinatorServicer):
         coordinator = await self._admit(context, None)
         return pb.JobIds(uids=await self._find_deleted(coordinator, list(request.uids)))
 
+    async def refuse_protocol(self, request: bytes, context: Context) -> None:
+        coordinator, worker = await self._caller(context)
+        if worker:
+            coordinator.note_other_protocol(worker)
+        message = "this worker is of another release of kreduce than its coordinator"
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, message)
 
-class _ReleasedService(_Service):
-    """The same calls under their old name, translated on the way in and out."""
 
-    version = released.VERSION
+class _OtherProtocols(grpc.GenericRpcHandler):
+    """Takes the calls that no method of ours has, since a service's name holds its version."""
 
-    def handler(self) -> grpc.GenericRpcHandler:
-        calls: dict[str, Any] = {"Join": pb.JoinRequest, "Sweep": pb.JobIds}
-        calls |= {"Poll": pb.PollRequest, "Heartbeat": pb.HeartbeatRequest}
-        methods: dict[str, Any] = {
-            name: grpc.unary_unary_rpc_method_handler(
-                getattr(self, name), request.FromString, lambda reply: reply.SerializeToString()
-            )
-            for name, request in calls.items()
-        }
-        return grpc.method_handlers_generic_handler(released.SERVICE, methods)
+    def __init__(self, service: _Service) -> None:
+        self._handler: Any = grpc.unary_unary_rpc_method_handler(service.refuse_protocol)
 
-    async def _admit(self, context: Context, worker: str | None) -> Coordinator:
-        coordinator = await super()._admit(context, worker)
-        spec, graph = coordinator.settings.spec, coordinator.scheduler.history.graph
-        if problem := released.why_too_old(spec, graph):
-            coordinator.abort(Reason.BAD_IMAGE, problem)
-            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, problem)
-        return coordinator
-
-    async def Poll(self, request: pb.PollRequest, context: Context) -> Any:
-        coordinator = await self._admit(context, request.worker)
-        released.translate_reports(request.reports)
-        reply = await super().Poll(request, context)
-        return released.translate_reply(reply, coordinator.scheduler.history.graph)
-
-    async def Heartbeat(self, request: pb.HeartbeatRequest, context: Context) -> pb.HeartbeatReply:
-        released.translate_reports(request.reports)
-        return await super().Heartbeat(request, context)
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
+        is_ours = re.match(r"/kreduce\.v\d+\.Coordinator/", handler_call_details.method)
+        return self._handler if is_ours else None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import grpc
 import pytest
 
-from kreduce.protocol import SERVER_NAME, VERSION
+from kreduce.protocol import SERVER_NAME
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol.coordinator_pb2_grpc import CoordinatorStub
 from tests.cluster.gated import GatedJob
@@ -52,7 +52,7 @@ def assert_only_its_own_token_works(space, job, pod):
         "with another token's signature": f"{header}.{claims}.{token(space).split('.')[2]}",
     }
     report = pb.Report(id=pb.AttemptId(stage="map-1", index=3, attempt="1-0-0"), result=pb.Result())
-    join = pb.JoinRequest(worker=pod, protocol=VERSION)
+    join = pb.JoinRequest(worker=pod)
     with coordinator() as stub:
         assert json.loads(call(stub.Join, join, own).settings)["uid"] == job.uid
         for kind, stranger in strangers.items():
@@ -71,7 +71,7 @@ def test_a_caller_without_the_workers_own_token_gets_nothing_and_changes_nothing
     assert_only_its_own_token_works(space, job, pod)
     foreign = token(space, foreign_pod)
     with coordinator() as stub:
-        as_itself = pb.JoinRequest(worker=foreign_pod, protocol=VERSION)
+        as_itself = pb.JoinRequest(worker=foreign_pod)
         assert json.loads(call(stub.Join, as_itself, foreign).settings)["uid"] == other.uid
         failure = pb.Failure(reason="InvalidJob", message="made up")
         id = pb.AttemptId(stage="map-1", index=3, attempt="1-0-0")

@@ -7,8 +7,9 @@ from tests.cluster.gated import GatedJob
 from tests.cluster.harness import api, until
 
 OLD_WORKER = """
-import runpy, kreduce.protocol
-kreduce.protocol.VERSION = 0
+import grpc._channel, runpy
+channel, call = grpc._channel.Channel, grpc._channel.Channel.unary_unary
+channel.unary_unary = lambda self, name, **how: call(self, name.replace(".v3.", ".v2."), **how)
 runpy.run_module("kreduce.worker", run_name="__main__")
 """
 
@@ -61,7 +62,7 @@ def test_it_goes_on_by_itself_as_each_cause_goes_away(space):
     [
         (["python", "-S", "-m", "kreduce.worker"], "BadImage", "has no kreduce"),
         (["no-python"], "BadImage", "has no kreduce"),
-        (["python", "-c", OLD_WORKER], "BadImage", "speaks protocol 0"),
+        (["python", "-c", OLD_WORKER], "BadImage", "another release of kreduce"),
         (["sh", "-c", "echo it broke; exit 9"], "WorkerCrashed", "status 9: it broke"),
     ],
     ids=["no kreduce", "no python", "old protocol", "broken"],

@@ -1,42 +1,26 @@
-"""An upgrade from the release, with its own chart, image and command, all taken from git."""
+"""An upgrade from each release, with its own chart and image, both taken from git."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.books import checksum
 from tests.cluster.gated import GatedJob
-from tests.cluster.harness import ROOT, cluster, environment, helm_upgrade, run, until
-from tests.cluster.texts import CHECKSUM, COUNTERS, write_texts
+from tests.cluster.harness import ROOT, cluster, helm_upgrade, run, until
+from tests.cluster.test_cli import user  # noqa: F401
+from tests.cluster.texts import CHECKSUM, COUNTERS
 
 pytestmark = pytest.mark.alone
-RELEASE = "598e5b0b112cc329832d60b555333a547efcf485"
-IMAGE = "kreduce:released"
+RELEASES = ["598e5b0b112cc329832d60b555333a547efcf485", "6821f2a"]
 LOOPING = Path(__file__).with_name("looping_job.py").read_text()
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """The release's source, once its image is built."""
-    folder = tmp_path_factory.mktemp("release")
-    run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", "--prefix=src/", RELEASE)
+def install(release, folder):
+    run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", "--prefix=src/", release)
     run("tar", "-C", folder, "-xf", folder / "source.tar")
-    cluster("build", IMAGE, folder / "src")
-    return folder / "src"
-
-
-@pytest.fixture(scope="module")
-def own_image(release, tmp_path_factory):
-    """A user's image, built on the released one, with the module `greeting`."""
-    folder = tmp_path_factory.mktemp("image")
-    (folder / "greeting.py").write_text("def mapper(path, line):\n    yield 'hello', line\n")
-    lines = [f"FROM {IMAGE}", "COPY greeting.py /opt/own/", "ENV PYTHONPATH=/opt/own"]
-    (folder / "Dockerfile").write_text("\n".join(lines))
-    cluster("build", "own:1", folder)
-    return "own:1"
+    cluster("build", image := f"kreduce:{release[:7]}", folder / "src")
+    helm_upgrade("--set", f"image.tag={release[:7]}", chart=folder / "src/helm/kreduce")
+    return image
 
 
 def suspend_in_a_round(job):
@@ -46,73 +30,43 @@ def suspend_in_a_round(job):
     job.open("round")
 
 
-def test_running_and_suspended_jobs_finish_and_no_saved_task_runs_again(space, release):
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release[:7])
+def test_jobs_outputs_and_kept_files_of_a_release_open(space, user, tmp_path, release):  # noqa: F811
+    has_cache = release != RELEASES[0]
     try:
-        helm_upgrade("--set", "image.tag=released", chart=release / "helm" / "kreduce")
+        image = install(release, tmp_path)
         running = GatedJob(space, "map", name="running", workers=1)
-        # After the upgrade one of these gets new workers, and the other keeps released ones.
-        loops = [
-            GatedJob(space, "round", name=name, code=LOOPING, workers=1, **more)
-            for name, more in {"renewed": {}, "kept": {"image": IMAGE}}.items()
-        ]
-        for job in loops:
-            suspend_in_a_round(job)
-        until(lambda: running.status.get("maps") == "3/8")
-        pods = running.pods().keys()
+        own = GatedJob(space, "map", name="own", workers=1, image=image)
+        loop = GatedJob(space, "round", name="loop", code=LOOPING, workers=1)
+        cached = GatedJob(
+            space, "map", name="cached", workers=1, **{"cache": "c"} if has_cache else {}
+        )
+        kept = {"input": {"paths": ["texts"]}, "storage": {"keep": True}, "workers": 1}
+        space.submit("finished", **kept).complete()
+        suspend_in_a_round(loop)
+        until(lambda: all(job.status.get("maps") == "3/8" for job in (running, own, cached)))
+        old_pods = running.pods().keys()
     finally:
         helm_upgrade()
 
-    for job in loops:
-        job.change(suspend=False)
-    assert running.pods().keys() == pods
-    running.open("map")
-
-    counters = running.complete()["counters"]
-    assert counters.items() >= COUNTERS.items()
-    assert len(running.arrivals("free", "map")) == 8
-    for job in loops:
-        status = job.complete()
-        assert [status["counters"][name] for name in ("rounds", "before", "latest")] == [6, 15, 21]
-        assert len(job.arrivals("free")) == 8 + 5
-        assert {"map-1", "map-3"} < {stage["name"] for stage in status["stages"]}
-    for job in (running, *loops):
+    loop.change(suspend=False)
+    assert "build it again FROM the operator's" in own.fail("BadImage")["message"]
+    for job in (running, cached):
+        until(lambda job=job: job.status["image"] != image)
+        job.open("map")
+        assert job.complete()["counters"].items() >= COUNTERS.items()
+    assert old_pods.isdisjoint(running.pods())
+    assert len(running.arrivals("free", "map")) == 8 + 1  # one was under way in the old pod
+    status = loop.complete()
+    assert [status["counters"][name] for name in ("rounds", "before", "latest")] == [6, 15, 21]
+    assert len(loop.arrivals("free")) == 8 + 5
+    assert {"map-1", "map-3"} < {stage["name"] for stage in status["stages"]}
+    for job in (running, loop, cached):
         assert checksum(job.folder / job.name) == CHECKSUM
         until(lambda job=job: not job.pods() and not job.scratch())
 
-
-def test_an_image_built_on_the_released_one_runs_what_it_can_and_says_what_not(space, own_image):
-    job = space.submit(app="greeting", image=own_image, workers=1)
-    code = "from kreduce import Output\n"
-    graph = space.submit("graph", code=code, image=own_image, workers=1, maxAttempts=1)
-    named = space.submit("named", inputs={"a": {"paths": ["a"]}}, image=own_image, workers=1)
-
-    job.complete()
-    assert (space.volume() / "job/part-00000").read_text().startswith("hello\tCopyright")
-    for refused in (graph, named):
-        until(lambda refused=refused: refused.status.get("phase") == "Failed")
-        assert "build it again FROM the operator's" in refused.status["message"]
-
-
-def test_the_released_command_works_against_this_operator(space, release, tmp_path):
-    folders = (str(release / name) for name in ("cli", "operator", "worker", "apps"))
-    config = space.kubectl("config", "view", "--flatten", "--minify").stdout
-    (tmp_path / "kubeconfig").write_text(config)
-    env = environment() | {"PYTHONPATH": os.pathsep.join(folders), "KUBECONFIG": "kubeconfig"}
-
-    def released(*arguments):
-        command = [sys.executable, "-m", "kreduce_cli", *map(str, arguments), "-n", space.name]
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    assert "--input" not in released("submit", "--help").replace("--input-", "")
-    released("cp", *write_texts(tmp_path), "kreduce-data:texts")
-    flags = ["--name", "counts", "--workers", 1, "--set", "storage.keep=true", "--wait"]
-    released("submit", "wordcount", "texts", "-o", "counts", *flags)
-    released("output", "counts", "-o", "saved")
-
-    assert checksum(tmp_path / "saved") == CHECKSUM
-    assert "reduce-1" in released("status", "counts")
-    assert "Succeeded" in released("status")
-    assert '"key":"the"' in released("inspect", "counts", "map-1/0")
-    assert released("logs", "counts") == ""
+    assert "reduce-1" in user("status", "finished").stdout
+    assert '"key":"the"' in user("inspect", "finished", "map-1/0").stdout
+    user("output", "finished", "-o", "saved")
+    assert checksum(user.folder / "saved") == CHECKSUM
+    space.submit("finished-again", output={"path": "finished", "overwrite": True}).complete()

@@ -74,6 +74,7 @@ class Job:
         self.plan = open_plan(self.settings, Task(reads=[PLAN]))
         [self.input] = self.plan.header.inputs
         self.parts = 0
+        self.old_graph = b""
 
     def loader(self, workspace=None):
         return Loader(
@@ -112,5 +113,5 @@ class Job:
     def commit(self, attempt="c", pulse=None):
         tasks = {"a": f"0-{self.parts - 1}"}
         reads = [Winners(stage=s, total=self.parts, tasks=tasks) for s in ("reduce-1", "map-1")]
-        task = Task(id=AttemptId(attempt=attempt), reads=[PLAN, *reads])
+        task = Task(id=AttemptId(attempt=attempt), reads=[PLAN, *reads], graph=self.old_graph)
         commit(self.settings, task, pulse or living_pulse())

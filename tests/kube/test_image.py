@@ -19,12 +19,12 @@ def pod(image, id=""):
     ],
 )
 def test_later_pods_ask_for_the_first_pods_digest_if_a_registry_has_it(name, id, reference):
-    image = JobImage(name, "", is_the_jobs_own=True)
+    image = JobImage(name, "", None)
     assert (image.check(pod(name, id)), image.reference) == (None, reference)
 
 
 def test_a_digest_that_cannot_be_pulled_gives_way_to_the_tag_and_a_comparison():
-    image = JobImage("job:v1", "job@sha256:a", is_the_jobs_own=True)
+    image = JobImage("job:v1", "job@sha256:a", None)
     assert image.give_up_digest(pod(image.reference))
     assert not image.give_up_digest(pod(image.reference))
     assert image.is_unproven(pod("job:v1"))
@@ -33,5 +33,11 @@ def test_a_digest_that_cannot_be_pulled_gives_way_to_the_tag_and_a_comparison():
 
 
 def test_a_moved_tag_of_the_chart_fails_no_job():
-    image = JobImage("kreduce:dev", "sha256:a", is_the_jobs_own=False)
+    image = JobImage("kreduce:dev", "sha256:a", "kreduce:dev")
     assert image.check(pod("kreduce:dev", "sha256:b")) is None
+
+
+def test_only_a_job_on_the_chart_s_image_moves_to_another_and_only_once():
+    assert not JobImage("job:v1", "job@sha256:a", None).renew()
+    image = JobImage("kreduce:1", "kreduce@sha256:a", "kreduce:2")
+    assert (image.renew(), image.reference, image.renew()) == (True, "kreduce:2", False)

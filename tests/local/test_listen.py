@@ -3,7 +3,6 @@
 import grpc
 import pytest
 
-from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker.connection import Connection
 from kreduce_cli.commands.worker import to_pem
@@ -25,7 +24,7 @@ def test_callers_without_the_secret_or_the_certificate_get_nothing_and_change_no
         poll = pb.PollRequest(worker="stranger")
         for token in ("", "wrong", secret[:-1]):
             stranger = Connection(address, lambda token=token: token, certificate)
-            assert refusal(stranger, "Join", pb.JoinRequest(protocol=VERSION)) == "UNAUTHENTICATED"
+            assert refusal(stranger, "Join", pb.JoinRequest()) == "UNAUTHENTICATED"
             assert refusal(stranger, "Poll", poll) == "UNAUTHENTICATED"
             assert refusal(stranger, "Heartbeat", pb.HeartbeatRequest()) == "UNAUTHENTICATED"
             assert refusal(stranger, "Sweep", pb.JobIds()) == "UNAUTHENTICATED"
@@ -35,7 +34,9 @@ def test_callers_without_the_secret_or_the_certificate_get_nothing_and_change_no
             )
 
         member = Connection(address, lambda: secret, certificate)
-        assert refusal(member, "Join", pb.JoinRequest(protocol=99)) == "FAILED_PRECONDITION"
+        old = Connection(address, lambda: secret, certificate)
+        old.stub.Join = old.channel.unary_unary("/kreduce.v2.Coordinator/Join")
+        assert refusal(old, "Join", b"") == "FAILED_PRECONDITION"
         nonsense = pb.PollRequest(worker="w", reports=[pb.Report(id=pb.AttemptId(attempt="../x"))])
         assert refusal(member, "Poll", nonsense) == "INVALID_ARGUMENT"
 

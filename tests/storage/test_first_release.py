@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from kreduce.plan.file import open_plan
+from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.reasons import Reason
-from tests.jobs.tasks import Job, fails
+from tests.jobs.tasks import PLAN, Job, fails
 
 NEW = {"part-00000": "a\t1\n", "part-00001": "b\t1\n", "_SUCCESS": ""}
 STAGED = {"00000-a": "part-00000", "00001-a": "part-00001"}
@@ -24,7 +26,10 @@ def job(tmp_path):
     for index in range(3):
         Path(f"out/part-0000{index}").write_text("x\t0\n")
     job = Job(tmp_path, output={"overwrite": True})
-    job.plan.header.is_released = True
+    # With this header, a task that is sent a graph takes the plan for one of version 1.
+    job.old_graph = b"{}"
+    job.plan = open_plan(job.settings, Task(reads=[PLAN], graph=job.old_graph))
+    job.plan.header.staged_name = "{file}"
     job.stage([("a", 1)], [("b", 1)])
     Path(job.plan.staging.fence).unlink()
     return job

@@ -27,7 +27,6 @@ class JobSettings(Struct, kw_only=True):
     script: str | None = None  # the file that `spec.code` was read from, on this machine
     import_root: str | None = None  # the folder above the package of `spec.app`, on this machine
     code_name: str = ""  # what its submitter called the file of `spec.code`
-    container: str = ""  # a worker whose cache cannot observe reuses nothing across two of these
     keeps_logs: bool = False  # whether what tasks print is stored, besides being shown
     receipt: str = ""  # where the commit notes the output's files, for whoever reads them later
     is_scratch_temporary: bool = False  # then no job outlives this machine, so none waits for fsync

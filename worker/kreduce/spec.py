@@ -162,10 +162,9 @@ class Spec(Model, kw_only=True):
         Positive | None,
         doc("For a trial: read only this many records of each input, and use no cache."),
     ] = None
-    # Not False: the cluster writes defaults into every job, and an older command refuses the field.
-    profile: Annotated[
-        bool | None, doc("Measure where tasks spend their time: see status.profile.")
-    ] = None
+    profile: Annotated[bool, doc("Measure where tasks spend their time: see status.profile.")] = (
+        False
+    )
     workers: Annotated[
         Positive, Meta(le=10_000), doc("The most worker pods. May be changed while the job runs.")
     ] = 4

@@ -6,7 +6,7 @@ What a stage does is not here. That stands in the plan file, which only workers 
 import re
 from enum import IntEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 PLAN, COMMIT, CLEAN = "plan", "commit", "clean"
 # A task that the cache had is won by the attempt that found it there, under this prefix.
@@ -78,7 +78,8 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
     nodes: tuple[Node, ...] = (Node(PLAN),)  # in the order in which they run
     loops: tuple[Loop, ...] = ()
     steps: tuple[StepOutline, ...] = ()
-    released: bool = False  # whether a worker of protocol 1 made the plan
+    # A plan file of version 1 does not say what its stages do, so tasks are then sent this graph.
+    plan_lacks_work: bool = field(default=False, name="released")
 
     def loop_of(self, stage: int) -> Loop | None:
         return next((loop for loop in self.loops if loop.first <= stage <= loop.last), None)

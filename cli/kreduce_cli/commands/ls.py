@@ -29,7 +29,7 @@ def execute(args: argparse.Namespace) -> int:
     from kreduce_cli.job_status import print_json
     from kreduce_client.cluster.helper import open_claim
 
-    with connect(args) as api, open_claim(api, claim, revision=2) as channel:
+    with connect(args) as api, open_claim(api, claim) as channel:
         channel.send(List(os.fsencode(path)))
         entries = [checked(message, Listed) for message in channel.until_done()]
     rows = []

@@ -26,7 +26,7 @@ def execute(args: argparse.Namespace) -> int:
     from kreduce_client.cluster.helper import open_claim
     from kreduce_client.cluster.jobs import paths_in_use
 
-    with connect(args) as api, open_claim(api, claims[0], revision=2) as channel:
+    with connect(args) as api, open_claim(api, claims[0]) as channel:
         used = paths_in_use(api, claims[0])  # only now, since the pod took a while to start
         channel.send(Remove([os.fsencode(path) for path in paths], args.recursive, used))
         removed = channel.expect(Done).places

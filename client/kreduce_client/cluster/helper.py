@@ -47,24 +47,24 @@ class JobStorage:
         self.scratch = self._places.scratch.removeprefix(f"{names.VOLUME_PATH}/")
 
     def open(
-        self, *, as_worker: bool = False, make: bool = False, revision: int = 1
+        self, *, as_worker: bool = False, make: bool = False
     ) -> AbstractContextManager[Channel]:
-        """With `make`, a missing claim is made. `revision` is the least that the helper needs."""
+        """With `make`, a missing claim is made."""
         if make and self._claim:
             _make_claim(self._api, self.spec, self._config)
         claim = _existing(self._api, self._claim) if self._claim else None
-        return _helper(self._api, self._config, self._template, claim, as_worker, revision)
+        return _helper(self._api, self._config, self._template, claim, as_worker)
 
 
 def open_claim(
-    api: Api, name: str, size: str | None = None, *, make: bool = False, revision: int = 1
+    api: Api, name: str, size: str | None = None, *, make: bool = False
 ) -> AbstractContextManager[Channel]:
     config = read_defaults(api)
     if make:
         storage = Storage(claim_name=name, size=size or Storage().size)
         spec = Spec(app="cp", input=Input(paths=[]), output=Output(path=""), storage=storage)
         _make_claim(api, spec, config)
-    return _helper(api, config, config.template, _existing(api, name), False, revision)
+    return _helper(api, config, config.template, _existing(api, name), False)
 
 
 def _make_claim(api: Api, spec: Spec, config: Config) -> None:
@@ -91,7 +91,6 @@ def _helper(
     template: Manifest,
     claim: Manifest | None,
     as_worker: bool,
-    revision: int,
 ) -> Iterator[Channel]:
     name = f"kreduce-helper-{secrets.token_hex(4)}"
     _sweep(api)
@@ -104,7 +103,7 @@ def _helper(
             refused = not error.is_passing
             raise KreduceError(f"cannot start a helper pod: {error}") from error
         _wait_until_running(api, name, claim)
-        with _connect(api, name, revision) as channel:
+        with _connect(api, name) as channel:
             yield channel
     finally:
         if not refused:
@@ -157,7 +156,7 @@ def _last_event(api: Api, claim: Manifest | None, pod: Manifest) -> str:
 
 
 @contextmanager
-def _connect(api: Api, name: str, revision: int) -> Iterator[Channel]:
+def _connect(api: Api, name: str) -> Iterator[Channel]:
     complaints = bytearray()
 
     def demultiplex(channel: int, data: bytes) -> bytes:
@@ -174,9 +173,7 @@ def _connect(api: Api, name: str, revision: int) -> Iterator[Channel]:
         near.settimeout(SILENCE_SECONDS)
         channel = Channel(near.recv, near.sendall)
         try:
-            if (hello := channel.expect(messages.Hello)).revision < revision:
-                raise KreduceError("the cluster's kreduce is too old for this: upgrade its chart")
-            if hello.version != messages.VERSION:
+            if channel.expect(messages.Hello).version != messages.VERSION:
                 raise KreduceError("the cluster has another release of kreduce: install that one")
             yield channel
         except BrokenChannelError as error:

@@ -139,7 +139,7 @@ class Shipment:
             say(f"the data of {package}/ goes to the job's storage: {some_of(files)}")
         own = {f"{storage.scratch}/files/{file}": each for file, each in self.large.items()}
         sizes = {target: os.path.getsize(path) for target, (_, path) in own.items()}
-        with storage.open(make=True, revision=2) as channel:
+        with storage.open(make=True) as channel:
             channel.send(Store(sizes))
             lacking = channel.expect(Lacking).paths
             for target, (name, _) in own.items():

@@ -5,7 +5,7 @@ import lzma
 
 import msgspec
 
-from kreduce_operator import released
+from kreduce_operator.kube.checkpoint_v1 import upgrade_checkpoint
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint
 
 # Each stage has its own counters, so a job with very many of both would outgrow etcd.
@@ -25,7 +25,7 @@ def decode(text: str) -> Checkpoint:
     fields = msgspec.json.decode(text)
     if fields["format"] > FORMAT:
         raise ValueError(f"its status has format {fields['format']}")
-    if fields["format"] == released.VERSION:
-        return released.upgrade_checkpoint(fields)
+    if fields["format"] == 1:
+        return upgrade_checkpoint(fields)
     plain = lzma.decompress(base64.b64decode(fields["xz"])) if "xz" in fields else text
     return msgspec.json.decode(plain, type=Checkpoint)

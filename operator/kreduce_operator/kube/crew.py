@@ -81,6 +81,7 @@ class Crew:
             if (member := self._members.pop(name, None)) and not member.ended:
                 self._lose(member, Cause(Reason.WORKER_LOST, f"pod {name} was deleted"))
             coordinator.silent.discard(name)
+        self._leave_other_protocol(present)
         for name, pod in present.items():
             member = self._members.get(name) or self._members.setdefault(name, Member(pod))
             if member.settled is pod and name not in coordinator.silent:
@@ -110,6 +111,21 @@ class Crew:
                 member.running_since = min(member.running_since, now)
                 coordinator.worker_started(name)
                 member.settled = pod if member.joined else None
+
+    def _leave_other_protocol(self, present: dict[str, Manifest]) -> None:
+        """A job on the chart's image moves to the chart's present one, with its saved tasks."""
+        refused, self._coordinator.of_other_protocol = self._coordinator.of_other_protocol, set()
+        members = [self._members.setdefault(name, Member(pod)) for name, pod in present.items()]
+        live = [member for member in members if not member.ended]
+        if not any(member.pod["metadata"]["name"] in refused for member in live):
+            return
+        if not self._image.renew():
+            problem = f"the image {self._image.name} has another release of kreduce"
+            self._coordinator.abort(
+                Reason.BAD_IMAGE, f"{problem}: build it again FROM the operator's"
+            )
+        for member in live:
+            self._dismiss(member, Cause(Reason.WORKER_LOST, "its image is of another release"))
 
     def _silence(self, member: Member) -> Cause:
         name, node = member.pod["metadata"]["name"], member.pod["spec"].get("nodeName")

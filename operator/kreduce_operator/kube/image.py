@@ -10,11 +10,15 @@ from kreduce_operator.kube.templates import worker_container
 
 
 class JobImage:
-    def __init__(self, name: str, id: str, is_the_jobs_own: bool) -> None:
-        """`id` is what a node called the first worker's image, or "" if none has run yet."""
+    def __init__(self, name: str, id: str, charts: str | None) -> None:
+        """`id` is what a node called the first worker's image, or "" if none has run yet.
+
+        `charts` is the chart's present image, or None if the job names its own.
+        """
         self.name = name
         self.id = id
-        self._is_the_jobs_own = is_the_jobs_own
+        self._is_the_jobs_own = charts is None
+        self._successor = charts
         self._digest_pulls = True
 
     @property
@@ -31,6 +35,13 @@ class JobImage:
         by_digest: bool = worker_container(pod)["image"].startswith(f"{self.name}@")
         self._digest_pulls &= not by_digest
         return by_digest
+
+    def renew(self) -> bool:
+        """For an image that the operator cannot serve. Returns whether there is one to try next."""
+        if not (successor := self._successor):
+            return False
+        self.name, self.id, self._successor = successor, "", None
+        return True
 
     def is_unproven(self, pod: Manifest) -> bool:
         """A pod may call in before its node has told which image it runs."""
@@ -52,12 +63,10 @@ class JobImage:
         return self._is_the_jobs_own and "@" not in worker_container(pod)["image"]
 
 
-def image_of(spec: Spec, facts: ClusterFacts, config: Config, pods: list[Manifest]) -> JobImage:
+def image_of(spec: Spec, facts: ClusterFacts, config: Config) -> JobImage:
     own = worker_container(spec.template or {}).get("image") or spec.image
     charts = worker_container(config.template).get("image") or config.image
-    # A job that the first release began has no image in its status, but may have pods.
-    name = facts.image or own or (worker_container(pods[0])["image"] if pods else charts)
-    return JobImage(name, facts.image_id, is_the_jobs_own=bool(own))
+    return JobImage(facts.image or own or charts, facts.image_id, None if own else charts)
 
 
 def _id_of(pod: Manifest) -> str:

@@ -149,7 +149,7 @@ class Job:
                 await asyncio.wait_for(cluster.called.wait(), FIRST_CALL_SECONDS)
         coordinator = self.coordinator = Coordinator(settings, saved)
         claim = pods.claim_of(self.body, places)
-        image = image_of(spec, facts, cluster.config, cluster.pods.of_job(self._key))
+        image = image_of(spec, facts, cluster.config)
         config = pods.config_for(namespace, cluster.config)
         calls = PodCalls(cluster, config, self.body, coordinator, claim, image, self.wake)
         crew = Crew(cluster, self.body, coordinator, calls, image, self._events.warn)

@@ -195,7 +195,6 @@ def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> Jo
         root=names.VOLUME_PATH,
         scratch_root=f"{Places(spec, template).scratch}/{namespace_uid}",
         files=names.FILES_PATH if spec.files_from else None,
-        container=uid,
         keeps_logs=True,
     )
     settings.receipt = f"{settings.logs}/{RECEIPT}"  # like the logs, it lasts as long as the job

@@ -17,7 +17,7 @@ from kreduce.formats.reading import Reader
 from kreduce.formats.source import Piece
 from kreduce.formats.table_options import TablePlan
 from kreduce.output.folder import staging_folder
-from kreduce.plan import released, shipped_files
+from kreduce.plan import plan_v1, shipped_files
 from kreduce.plan.work import AnyWork
 from kreduce.program.loading import CodeVersion, Loader
 from kreduce.program.model import Program, invalid_job
@@ -26,7 +26,7 @@ from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.reasons import FilesLostError
 from kreduce.settings import JobSettings, is_remote
 from kreduce.spec import Compression, InputFormat, OutputFormat
-from kreduce.stages import PLAN
+from kreduce.stages import PLAN, StageGraph
 from kreduce.storage import storage_at
 
 _MAGIC = b"krplan\x00\x02"  # the last byte is the version
@@ -85,8 +85,8 @@ class Header(msgspec.Struct):
     work: dict[str, AnyWork] = {}  # by stage
     code: CodeVersion = msgspec.field(default_factory=CodeVersion)
     shape: int | None = None  # of the Program
-    is_released: bool = False  # whether the file is of version 1
     recipes: dict[str, Recipe] = {}  # with a cache: by stage
+    staged_name: str = "{stage}-{file}"  # of a task's file in the staging folder, which all share
 
 
 def store_piece(piece: Piece) -> StoredPiece:
@@ -114,15 +114,15 @@ def write_plan(path: str, header: Header, splits: list[list[Piece]]) -> None:
 
 
 def open_plan(settings: JobSettings, task: Task) -> "PlanFile":
-    return PlanFile(settings, next(iter(task.reads[0].tasks)))
+    return PlanFile(settings, next(iter(task.reads[0].tasks)), task.graph)
 
 
 class PlanFile:
-    def __init__(self, settings: JobSettings, attempt: str) -> None:
+    def __init__(self, settings: JobSettings, attempt: str, graph: bytes = b"") -> None:
         self.settings = settings
         self.path = plan_path(settings, attempt)
         self.staging = staging_folder(settings, attempt)
-        self.header = _header(self.path, settings.spec.output.compression)
+        self.header = _header(self.path, settings.spec.output.compression, graph)
 
     def shipped_folder(self, loader: Loader) -> str | None:
         """The process's own copy of the job's files."""
@@ -152,8 +152,7 @@ class PlanFile:
         return Reader(options, root, input.format, input.folder_columns, memory)
 
     def staged_name(self, stage: str, file: str) -> str:
-        """What a task's file is called in the staging folder, which all stages share."""
-        return file if self.header.is_released else f"{stage}-{file}"
+        return self.header.staged_name.format(stage=stage, file=file)
 
     def staged_path(self, stage: str, file: str) -> str:
         return f"{self.staging.path}/{self.staged_name(stage, file)}"
@@ -170,19 +169,20 @@ def lost(what: str) -> FilesLostError:
 
 
 @lru_cache(maxsize=1)
-def _header(path: str, compression: Compression | None) -> Header:
+def _header(path: str, compression: Compression | None, graph: bytes) -> Header:
     try:
         magic = storage_at(path).read(path, 0, len(_MAGIC))
     except FileNotFoundError:
         magic = b""
     if magic == _MAGIC:
         return _read_entry(path, 0, Header)
-    if magic != released.MAGIC:
+    if magic != plan_v1.MAGIC:
         raise lost(f"the plan {path}")
-    old = _read_entry(path, 0, released.Header)
+    old = _read_entry(path, 0, plan_v1.Header)
     input = InputPlan("", old.input_format, old.splits)
     output = OutputPlan("", old.output_format, compression)
-    return Header([input], [output], old.files, is_released=True)
+    work = plan_v1.work_of(old, msgspec.json.decode(graph, type=StageGraph)) if graph else {}
+    return Header([input], [output], old.files, work, staged_name="{file}")
 
 
 def _read_entry(path: str, number: int, kind: type[_Entry]) -> _Entry:

@@ -54,7 +54,7 @@ def program_of(module: ModuleType) -> Program:
 
 
 def _outputs_of(module: ModuleType) -> list[graph.Output]:
-    """Older jobs may use the name for something else."""
+    """A job that is no graph may use the name for something else."""
     value = getattr(module, "outputs", None)
     items = _listed(list(value.values()) if isinstance(value, dict) else value)
     if not any(isinstance(item, graph.Output) or _is_in_a_graph(item) for item in items):

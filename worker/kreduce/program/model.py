@@ -142,7 +142,9 @@ class Program:
 
     steps: list[Step]  # each after those that it reads
     outputs: list[Output]
-    is_chain: bool = True  # then each step has a map stage, as in the first release
+    is_chain: bool = (
+        True  # a job of `steps`, in which each has a map stage, and a number for a name
+    )
     begin_task: Function | None = None  # for front ends: gets each TaskContext before it runs
     # For front ends: the job's methods, as CLASS.NAME, that they call only as a step's functions.
     plain_methods: Collection[str] = ()

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from kreduce.protocol.coordinator_pb2 import Counters, Winners
 from kreduce.ranges import ungroup_ranges
 
-VERSION = 2  # raised only by a change that the other side cannot ignore
 SERVER_NAME = "kreduce"  # in the certificate, whatever the address
 PROFILE_PARTS = "reading", "job_code", "shuffle", "writing", "other"
 NO_BANDWIDTH_PINGS = ("grpc.http2.bdp_probe", 0)  # a ping with each small call doubles the packets

@@ -35,22 +35,22 @@ class CoordinatorStub:
             channel: A grpc.Channel.
         """
         self.Join = channel.unary_unary(
-                '/kreduce.v2.Coordinator/Join',
+                '/kreduce.v3.Coordinator/Join',
                 request_serializer=kreduce_dot_protocol_dot_coordinator__pb2.JoinRequest.SerializeToString,
                 response_deserializer=kreduce_dot_protocol_dot_coordinator__pb2.JoinReply.FromString,
                 _registered_method=True)
         self.Poll = channel.unary_unary(
-                '/kreduce.v2.Coordinator/Poll',
+                '/kreduce.v3.Coordinator/Poll',
                 request_serializer=kreduce_dot_protocol_dot_coordinator__pb2.PollRequest.SerializeToString,
                 response_deserializer=kreduce_dot_protocol_dot_coordinator__pb2.PollReply.FromString,
                 _registered_method=True)
         self.Heartbeat = channel.unary_unary(
-                '/kreduce.v2.Coordinator/Heartbeat',
+                '/kreduce.v3.Coordinator/Heartbeat',
                 request_serializer=kreduce_dot_protocol_dot_coordinator__pb2.HeartbeatRequest.SerializeToString,
                 response_deserializer=kreduce_dot_protocol_dot_coordinator__pb2.HeartbeatReply.FromString,
                 _registered_method=True)
         self.Sweep = channel.unary_unary(
-                '/kreduce.v2.Coordinator/Sweep',
+                '/kreduce.v3.Coordinator/Sweep',
                 request_serializer=kreduce_dot_protocol_dot_coordinator__pb2.JobIds.SerializeToString,
                 response_deserializer=kreduce_dot_protocol_dot_coordinator__pb2.JobIds.FromString,
                 _registered_method=True)
@@ -112,9 +112,9 @@ def add_CoordinatorServicer_to_server(servicer, server):
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
-            'kreduce.v2.Coordinator', rpc_method_handlers)
+            'kreduce.v3.Coordinator', rpc_method_handlers)
     server.add_generic_rpc_handlers((generic_handler,))
-    server.add_registered_method_handlers('kreduce.v2.Coordinator', rpc_method_handlers)
+    server.add_registered_method_handlers('kreduce.v3.Coordinator', rpc_method_handlers)
 
 
  # This class is part of an EXPERIMENTAL API.
@@ -135,7 +135,7 @@ class Coordinator:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/kreduce.v2.Coordinator/Join',
+            '/kreduce.v3.Coordinator/Join',
             kreduce_dot_protocol_dot_coordinator__pb2.JoinRequest.SerializeToString,
             kreduce_dot_protocol_dot_coordinator__pb2.JoinReply.FromString,
             options,
@@ -162,7 +162,7 @@ class Coordinator:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/kreduce.v2.Coordinator/Poll',
+            '/kreduce.v3.Coordinator/Poll',
             kreduce_dot_protocol_dot_coordinator__pb2.PollRequest.SerializeToString,
             kreduce_dot_protocol_dot_coordinator__pb2.PollReply.FromString,
             options,
@@ -189,7 +189,7 @@ class Coordinator:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/kreduce.v2.Coordinator/Heartbeat',
+            '/kreduce.v3.Coordinator/Heartbeat',
             kreduce_dot_protocol_dot_coordinator__pb2.HeartbeatRequest.SerializeToString,
             kreduce_dot_protocol_dot_coordinator__pb2.HeartbeatReply.FromString,
             options,
@@ -216,7 +216,7 @@ class Coordinator:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/kreduce.v2.Coordinator/Sweep',
+            '/kreduce.v3.Coordinator/Sweep',
             kreduce_dot_protocol_dot_coordinator__pb2.JobIds.SerializeToString,
             kreduce_dot_protocol_dot_coordinator__pb2.JobIds.FromString,
             options,

@@ -8,11 +8,12 @@ import posixpath
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from kreduce.output import commit_v1
 from kreduce.output.commit import Commit, StagingLostError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
 from kreduce.output.receipt import read_receipt, write_receipt
 from kreduce.output.staging import Record
-from kreduce.plan import released, work
+from kreduce.plan import work
 from kreduce.plan.file import OutputPlan, lost, open_plan
 from kreduce.plan.work import Chore
 from kreduce.protocol import winning_files
@@ -21,7 +22,6 @@ from kreduce.pulse import Pulse
 from kreduce.settings import JobSettings, is_remote
 from kreduce.stages import COMMIT
 from kreduce.storage import Entry, storage_at
-from kreduce.tasks import released_commit
 from kreduce.tasks.bad_records import SKIPPED_SUFFIX
 from kreduce.tasks.edges import winners_of
 from kreduce.tasks.staged_parts import StagedPart, entry_of, find_parts, part_of_each_task
@@ -46,7 +46,7 @@ class _CommitTask:
         self.storage = storage_at(self.staging.path)
         self.commit = Commit(self.staging, self._before_change)
         header = self.plan.header
-        own = released.work_of_commit(task) if header.is_released else header.work[COMMIT]
+        own = header.work[COMMIT]
         assert isinstance(own, work.CommitWork)
         self.outputs = list(zip(header.outputs, own.parts, strict=True))
         self.skipping = [winners_of(task, stage) for stage in own.skipping]
@@ -105,11 +105,12 @@ class _CommitTask:
         return PartSchemas(self.staging.path, staged, self.task, self.pulse.advance)
 
     def _begin(self) -> Record:
-        takes_over = self.plan.header.is_released and not self.staging.commit_has_begun
+        # A job with a plan of version 1 may have begun a commit of that version.
+        takes_over = bool(self.task.graph) and not self.staging.commit_has_begun
         if takes_over:
             parts = part_of_each_task(self.plan, self.task, *self.outputs[0])
             names = {part.file: part.name for part in parts}
-            released_commit.take_over(self.settings, self.plan.path, self.staging, names)
+            commit_v1.take_over(self.settings, self.plan.path, self.staging, names)
         staged = self.commit.staged()
         return self.commit.find_record(self.digest) or self._prepare(staged, takes_over)
 

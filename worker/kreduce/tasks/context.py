@@ -3,7 +3,6 @@
 from collections import Counter
 
 from kreduce.core import Caller
-from kreduce.plan import released
 from kreduce.plan.file import PlanFile
 from kreduce.plan.table_memory import TableMemory
 from kreduce.plan.work import Destination, Feed, Map, Reading
@@ -41,8 +40,6 @@ class TaskContext:
         self.workspace = loader.workspace
         self.program = plan.program(loader)
         self.stages = plan.header.work
-        if plan.header.is_released:
-            self.stages = released.work_of_stages(self.program, plan.header.inputs[0].splits, task)
         stage, self.round = split_run_name(task.id.stage)
         self.work = self.stages[stage]
         self.step = self.program.steps[self.work.step]

@@ -54,7 +54,7 @@ def serve(lock: Path) -> None:
         print(os.getpid(), file=file, flush=True)
         main = threading.get_ident()
         channel = Channel(read, write, lost=lambda: signal.pthread_kill(main, signal.SIGTERM))
-        channel.send(messages.Hello(messages.VERSION, messages.REVISION))
+        channel.send(messages.Hello(messages.VERSION))
         try:
             channel.send(answer(channel, channel.receive()))
         except Exception as error:
@@ -81,7 +81,7 @@ def answer(channel: Channel, request: Message) -> Done:
             receive_lacking(channel, request.sizes)
         case messages.GetOutput():
             folder, scratch = map(job_files.absolute, (request.folder, request.scratch))
-            receipt = job_files.find_receipt(scratch, request.uid) if request.uid else None
+            receipt = job_files.find_receipt(scratch, request.uid)
             entries = job_files.own_output(folder, receipt, request.name)
             send_tree(channel, job_files.output_tree(entries))
             if job_files.complete_output(folder) != entries:

@@ -4,8 +4,7 @@ from msgspec import Struct
 
 from kreduce.spec import Spec
 
-VERSION = 1  # the command and the image may be of different releases
-REVISION = 2  # rises with each new request, which an older helper does not know
+VERSION = 2  # rises with each change, since the command and the image must agree
 
 
 class TransferError(Exception):
@@ -21,7 +20,6 @@ class Message(Struct, tag=True):
 
 class Hello(Message):
     version: int
-    revision: int = 1
 
 
 class Put(Message):
@@ -61,9 +59,9 @@ class Lacking(Message):
 
 class GetOutput(Message):
     folder: str
-    name: str = ""  # of the output, if the folder is that of a named one
-    scratch: str = ""  # with `uid`, where the job's receipt is: as for GetLogs
-    uid: str = ""
+    name: str  # of the output, if the folder is that of a named one
+    scratch: str  # with `uid`, where the job's receipt is: as for GetLogs
+    uid: str
 
 
 class FinishCommit(Message):
@@ -74,7 +72,7 @@ class GetLogs(Message):
     scratch: str  # above the namespace's folder, whose name few users may look up
     uid: str
     task: str  # a stage, STAGE/INDEX, or "" for all
-    steps: list[str] = []
+    steps: list[str]
 
 
 class InspectTask(Message):

@@ -41,10 +41,10 @@ class Connection:
         self._token = token
         if certificate:
             credentials = grpc.ssl_channel_credentials(certificate)
-            channel = grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
+            self.channel = grpc.secure_channel(address, credentials, CHANNEL_OPTIONS)
         else:
-            channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
-        self.stub = CoordinatorStub(channel)
+            self.channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        self.stub = CoordinatorStub(self.channel)
 
     def call(
         self,

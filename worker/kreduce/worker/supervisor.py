@@ -9,7 +9,6 @@ import traceback
 import grpc
 import msgspec
 
-from kreduce.protocol import VERSION
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.settings import JobSettings
 from kreduce.stages import PLAN
@@ -43,7 +42,7 @@ def work(
     Returns the exit status.
     """
     try:
-        request = pb.JoinRequest(worker=name, protocol=VERSION)
+        request = pb.JoinRequest(worker=name)
         reply = connection.call(connection.stub.Join, request, 5, min(JOIN_SECONDS, patience))
         settings = msgspec.json.decode(reply.settings, type=JobSettings)
         limit = limit or limits.memory_limit()

@@ -33,10 +33,6 @@ def take_over(settings: JobSettings, plan: str, staging: Staging, parts: dict[st
         now = present.get(name)
         if file not in staged and now and (checked or {}).get(file) == (now.size, now.version):
             storage.place(now, f"{staging.path}/{file}")
-    if checked is None and staged.keys() >= parts.keys():
-        # So that a released worker, in its turn, could take over from this one.
-        note = _Note(1, {file: (staged[file].size, staged[file].version) for file in parts})
-        storage_at(plan).write(f"{plan}.checked", msgspec.json.encode(note))
     staging.put_up_fence()
 
 

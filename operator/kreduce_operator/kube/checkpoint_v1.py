@@ -1,18 +1,10 @@
-"""The border to the first release: its workers (protocol 1), and its checkpoints (format 1).
+"""Brings a checkpoint of format 1 up to date. It knew a job as a chain of steps, not as a graph."""
 
-Both know a job as a chain of steps. This turns the chain into a graph of stages on the way in,
-and a task of that graph into their kind of task on the way out. Nothing else here knows of them.
-"""
-
-import re
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.protocol import pack_counters, released_pb2, unpack_counters
-from kreduce.spec import MAX_STEPS, Spec
 from kreduce.stages import (
     PLAN,
     Edge,
@@ -34,84 +26,17 @@ from kreduce_operator.scheduler.checkpoint import (
     add_counters,
 )
 
-VERSION = 1
-SERVICE = "kreduce.v1.Coordinator"
-WAY_OUT = "the workers' image is built on an older kreduce: build it again FROM the operator's"
 
-# What Python says when a job uses a name or an argument that the released job API lacks.
-_NEWER_API = re.compile(
-    r"from 'kreduce'|'kreduce' has no attribute|(Step|Repeat)\.__init__\(\) got an unexpected"
-)
-_FIELDS = {
-    "": "app code streaming args input output storage params filesFrom requirements workers"
-    " processes reducers image resources template maxAttempts maxBadRecords backupTasks"
-    " taskTimeoutSeconds startTimeoutSeconds suspend activeDeadlineSeconds ttlSecondsAfterFinished",
-    "input": "paths format encoding splitSize delimiter",
-    "output": "path format separator compression overwrite",
-    "storage": "claimName size scratch keep",
-}
+class _Step(msgspec.Struct):
+    partitions: int = 0
+    samples: bool = False
+    rounds: int = 0
+    until: bool = False
 
 
-# Workers
-
-
-def why_too_old(spec: Spec, graph: StageGraph) -> str | None:
-    """What the job needs that a released worker does not have."""
-    fields = msgspec.to_builtins(spec)
-    for group, known in _FIELDS.items():
-        for name in set(fields.get(group, {}) if group else fields) - set(known.split()):
-            return f"the job sets {f'{group}.{name}'.lstrip('.')}, but {WAY_OUT}"
-    if len(graph.nodes) > 1 and not graph.released:
-        return f"the job was planned by this kreduce, but {WAY_OUT}"
-    return None
-
-
-def translate_reports(reports: Any) -> None:
-    for report in reports:
-        if report.id.stage == PLAN and report.HasField("result"):
-            plan = released_pb2.Plan.FromString(report.result.graph)
-            report.result.graph = msgspec.json.encode(_graph_of(plan))
-        elif _NEWER_API.search(report.failure.message):
-            report.failure.message += f": {WAY_OUT}"
-
-
-def translate_reply(reply: pb.PollReply, graph: StageGraph) -> released_pb2.PollReply:
-    task = _translate_task(reply.task, graph) if reply.HasField("task") else None
-    return released_pb2.PollReply(task=task, over=reply.over, more=reply.more)
-
-
-def _translate_task(task: pb.Task, graph: StageGraph) -> released_pb2.Task:
-    stage, round = split_run_name(task.id.stage)
-    kind, _, step = stage.partition("-")
-    old = released_pb2.Task(
-        id=task.id,
-        kind=released_pb2.Task.Kind.Value(kind.upper()),
-        step=int(step or 0),
-        totals=task.totals,
-        free=task.delete,
-        capacity=task.capacity,
-        alone=task.alone,
-    )
-    if not task.reads:
-        return old
-    plan, *reads = task.reads
-    old.plan.CopyFrom(plan)
-    if kind == "commit":
-        old.source.CopyFrom(reads[0])
-        old.first_map.CopyFrom(reads[-1])
-        return old
-    for winners in reads:
-        (old.sample if winners.stage.startswith("sample") else old.source).CopyFrom(winners)
-    old.partitions = task.released_tasks.get(f"reduce-{step}", 0)
-    old.final = stage == graph.nodes[-2].name
-    laps = {name: _lap(name) for name in task.counters}
-    own = old.step, round
-    seen = (
-        own if kind == "until" else max((lap for lap in laps.values() if lap < own), default=None)
-    )
-    counted = (unpack_counters(task.counters[name]) for name, lap in laps.items() if lap == seen)
-    old.counters.CopyFrom(pack_counters(add_counters(*counted)))
-    return old
+class _Chain(msgspec.Struct):
+    splits: int
+    steps: list[_Step]
 
 
 def _lap(run: str) -> tuple[int, int]:
@@ -120,10 +45,10 @@ def _lap(run: str) -> tuple[int, int]:
     return int(stage.partition("-")[2] or 0), round
 
 
-def _graph_of(plan: released_pb2.Plan) -> StageGraph:
+def _graph_of(plan: _Chain) -> StageGraph:
     nodes, loops, outlines = [Node(PLAN)], [], []
     source, width, first_map = 0, plan.splits, 0
-    for number, step in enumerate(plan.steps[: MAX_STEPS + 1], 1):
+    for number, step in enumerate(plan.steps, 1):
         name, first = str(number), len(nodes)
         map_at = first + step.samples
         last = map_at + bool(step.partitions)
@@ -147,15 +72,12 @@ def _graph_of(plan: released_pb2.Plan) -> StageGraph:
         source, width, first_map = last, step.partitions or width, first_map or map_at
     staged = Edge(source, Need.WINNERS), Edge(first_map, Need.WINNERS, Round.FIRST)
     nodes.append(Node("commit", 1, staged, commits=True))
-    return StageGraph(tuple(nodes), tuple(loops), tuple(outlines), released=True)
-
-
-# Checkpoints
+    return StageGraph(tuple(nodes), tuple(loops), tuple(outlines), plan_lacks_work=True)
 
 
 def upgrade_checkpoint(old: dict[str, Any]) -> Checkpoint:
     route, past = old.pop("route", None), old.pop("past")
-    graph = _graph_of(released_pb2.Plan(**route)) if route else StageGraph()
+    graph = _graph_of(msgspec.convert(route, _Chain)) if route else StageGraph()
     index = {node.name: number for number, node in enumerate(graph.nodes)}
     stages = []
     for fields in old.pop("stages"):
