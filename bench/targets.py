@@ -16,7 +16,7 @@ from bench.measures import (
     task_counts,
 )
 from bench.results import Results
-from kreduce.quantity import parse_size
+from kreduce.model.quantity import parse_size
 
 # At most so many times as long as the faster of DuckDB and Polars.
 TABLE_TARGETS = {"join": 1.5, "by_date": 1.5, "by_part": 2, "q1": 2.5, "q3": 2.5}

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import yaml
 
-from kreduce import spec
-from kreduce_operator.kube import names
-from kreduce_operator.kube.status import ClusterFacts
-from kreduce_operator.progress import Progress
+from kreduce.model import spec
+from kreduce_operator.controller.status import ClusterFacts
+from kreduce_operator.coordinator.progress import Progress
+from kreduce_operator.k8s import names
 
 Schema = dict[str, Any]
 ROOT = Path(__file__).parents[1]

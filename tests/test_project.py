@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

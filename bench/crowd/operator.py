@@ -7,12 +7,12 @@ from pathlib import Path
 
 import grpc
 
-from kreduce_operator.kube import names
-from kreduce_operator.kube.api import Api, ApiError
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.controller import Controller
-from kreduce_operator.kube.names import Manifest
-from kreduce_operator.service import make_server
+from kreduce_operator.controller.config import Config
+from kreduce_operator.controller.controller import Controller
+from kreduce_operator.coordinator.service import make_server
+from kreduce_operator.k8s import names
+from kreduce_operator.k8s.api import Api, ApiError
+from kreduce_operator.k8s.names import Manifest
 
 CONFIG = Config(name="kreduce", namespace="bench", image="kreduce")
 API_SECONDS = 0.005

@@ -16,7 +16,7 @@ from bench.crowd.operator import new_job
 from bench.crowd.workers import Crowd
 from bench.launch import ROOT
 from bench.results import Reading
-from kreduce_operator.certificates import make_certificate
+from kreduce_operator.coordinator.certificates import make_certificate
 from kreduce_operator.scheduler.roster import LEASE_SECONDS
 
 WORKERS = 3000

@@ -10,9 +10,9 @@ import grpc
 import jwt
 import msgspec
 
+from kreduce.model.stages import COMMIT, PLAN, Node, StageGraph
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol.coordinator_pb2_grpc import CoordinatorStub
-from kreduce.stages import COMMIT, PLAN, Node, StageGraph
 from kreduce.worker.connection import CHANNEL_OPTIONS, RETRY_SECONDS
 from kreduce.worker.supervisor import HEARTBEAT_SECONDS, POLL_TIMEOUT_SECONDS
 from kreduce_operator.scheduler.scheduler import MAX_BATCH

@@ -5,11 +5,11 @@ import re
 import signal
 from typing import TYPE_CHECKING
 
-from kreduce.spec import DEFAULT_CLAIM
+from kreduce.model.spec import DEFAULT_CLAIM
 from kreduce_client.errors import UsageError
 
 if TYPE_CHECKING:
-    from kreduce_client.cluster.api import Api
+    from kreduce_client.cluster.session import Session
 
 OBJECT_NAME = r"[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?"
 
@@ -23,11 +23,11 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--kubeconfig", metavar="FILE", help="default: $KUBECONFIG, ~/.kube/config")
 
 
-def connect(args: argparse.Namespace) -> "Api":
-    from kreduce_client.cluster.api import Api
+def connect(args: argparse.Namespace) -> "Session":
+    from kreduce_client.cluster.session import Session
 
     stop_on_signals()
-    return Api(
+    return Session(
         {"namespace": args.namespace, "context": args.context, "kubeconfig": args.kubeconfig}
     )
 

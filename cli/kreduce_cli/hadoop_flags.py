@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from kreduce.plan.globs import split_at_commas
-from kreduce.reasons import TaskError
-from kreduce.streaming import jobconf
+from kreduce.hadoop import jobconf
+from kreduce.inputs.globs import split_at_commas
+from kreduce.model.reasons import TaskError
 from kreduce_cli.job_flags import assignment, options_of
 from kreduce_client.describing import with_options
 from kreduce_client.errors import UsageError
@@ -77,7 +77,7 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
     }
     for path, value in implied.items():
         set_field(fields, path, value)
-    request = with_options(JobRequest(fields), options_of(args) | {"files": ()})
+    request = with_options(JobRequest(fields), {**options_of(args), "files": ()})
     if "path" in fields.get("output", {}):
         fields["output"]["path"] = _path(fields["output"]["path"])
     files = _name_files([*args.file, *(each for text in args.files for each in text.split(","))])

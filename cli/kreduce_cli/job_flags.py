@@ -2,13 +2,12 @@
 
 import argparse
 import csv
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
-from kreduce.quantity import parse_size
-from kreduce.spec import Compression, InputFormat, OutputFormat, Quoting
+from kreduce.model.quantity import parse_size
 from kreduce_client.describing import describe_job
 from kreduce_client.fields import holds_text
-from kreduce_client.options import SubmitOptions
+from kreduce_client.options import FIELDS, SUBMIT_OPTIONS, Field, Options
 from kreduce_client.request import JobRequest
 
 
@@ -43,6 +42,15 @@ def _names(text: str) -> list[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is not one row of names") from None
 
 
+def _parsing(field: Field) -> dict[str, Any]:
+    if field.type is bool:
+        return {"action": "store_const", "const": True}
+    if not field.metavar:
+        return {"choices": get_args(get_args(field.type)[0])}  # of a Literal that may be None
+    parsers = {"N": int, "MOST": _allowance, "SIZE": _size, "A,B,C": _names}
+    return {"type": (parsers | dict.fromkeys(["CHAR", "TEXT"], _separator)).get(field.metavar)}
+
+
 def add_job_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("job", metavar="JOB", help="a .py file, an app, a module or a manifest")
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help="files, folders or globs")
@@ -64,45 +72,27 @@ def add_field_flags(parser: argparse.ArgumentParser) -> None:
     def field(flags: str, help: str, metavar: str | None = None, **how: Any) -> None:
         parser.add_argument(*flags.split(), help=help, metavar=metavar, **how)
 
-    field("-o --output", "the output folder", "DIR")
-    field("--workers", "the most workers", "N", type=int)
-    field("--processes", "task processes in each worker", "N", type=int)
-    field("--reducers", "reduce partitions (default: by the input)", "N", type=int)
-    field("--memory", "a worker's limit", "SIZE", type=_size)
-    field("--input-format", "what a record is", choices=get_args(InputFormat))
-    field("--encoding", "of text input (default: utf-8)", "NAME")
-    field("--delimiter", "between CSV cells", "CHAR", type=_separator)
-    field("--header", "columns of CSV files with no header", "A,B,C", type=_names)
-    field("--skip-rows", "lines above the CSV header", "N", type=int)
-    field("--quoting", "in CSV (default: double)", choices=get_args(Quoting))
-    field("--split-size", "input a map task, as in 64Mi", "SIZE", type=_size)
-    field("--output-format", "what a pair becomes", choices=get_args(OutputFormat))
-    field("--separator", "between key and value", "TEXT", type=_separator)
-    field("--compression", "of the output", choices=get_args(Compression))
-    field("--overwrite", "replace old output", action="store_const", const=True)
-    field("--cache", "a folder that keeps finished tasks for later runs", "DIR")
-    field("--max-attempts", "failures of a task that end the job", "N", type=int)
-    field("--max-bad-records", "records to skip: 10, 1%%", "N", type=_allowance)
-    field("--limit", "a trial on the first records of each input", "N", type=int)
-    field("--profile", "say where each stage's time goes", action="store_const", const=True)
-    field("--requirements", "a pip requirements file, for the workers", "FILE")
+    for name, each in FIELDS.items():
+        flags = "-o " * (name == "output") + f"--{name.replace('_', '-')}"
+        field(flags, each.doc.replace("%", "%%"), each.metavar or None, **_parsing(each))
+    field("--memory", "A worker's limit.", "SIZE", type=_size)
+    field("--requirements", "A pip requirements file, for the workers.", "FILE")
 
     def repeated(flag: str, metavar: str, help: str, **how: Any) -> None:
         field(flag, help, metavar, action="append", default=[], **how)
 
-    repeated("--param", "K=V", "a string for kreduce.params", type=assignment)
-    repeated("--env", "K=V", "an environment variable for the workers", type=assignment)
-    repeated("--file", "PATH", "a file or folder, for the working folder")
-    repeated("--set", "FIELD=VALUE", "any other field: taskTimeoutSeconds=60", type=assignment)
+    repeated("--param", "K=V", "A string for kreduce.params.", type=assignment)
+    repeated("--env", "K=V", "An environment variable for the workers.", type=assignment)
+    repeated("--file", "PATH", "A file or folder, for the working folder.")
+    repeated("--set", "FIELD=VALUE", "Any other field: taskTimeoutSeconds=60.", type=assignment)
 
 
-def options_of(args: argparse.Namespace) -> SubmitOptions:
+def options_of(args: argparse.Namespace) -> Options:
     """The flags that were given, as the keyword arguments of kreduce_client."""
     given = vars(args) | {"params": dict(args.param), "env": dict(args.env), "files": args.file}
     given["args"] = given.get("job_args") or None
     given["set"] = {path: text if holds_text(path) else _parse(text) for path, text in args.set}
-    known = SubmitOptions.__annotations__
-    return cast(SubmitOptions, {k: v for k, v in given.items() if k in known and v is not None})
+    return {name: v for name, v in given.items() if name in SUBMIT_OPTIONS and v is not None}
 
 
 def read_job_flags(args: argparse.Namespace) -> JobRequest:

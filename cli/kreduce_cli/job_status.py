@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from kreduce.quantity import show_size
-from kreduce.ranges import from_ranges
+from kreduce.model.quantity import show_size
+from kreduce.model.ranges import from_ranges
 from kreduce_cli.verdict import cache_hint
 from kreduce_client.cluster.jobs import read_progress
 from kreduce_client.errors import UsageError, printable
 from kreduce_client.summary import profile_lines, reuse_of
-from kreduce_operator.kube.names import Manifest
-from kreduce_operator.progress import Progress, Skew, StageStatus, StepStatus
+from kreduce_operator.coordinator.progress import Progress, Skew, StageStatus, StepStatus
+from kreduce_operator.k8s.names import Manifest
 
 
 def check_task(job: Manifest, task: str) -> None:

@@ -51,10 +51,10 @@ def print_part(part: Path, decompress: bool = False) -> None:
 def _print_parquet(file: BinaryIO) -> None:
     import msgspec
 
+    from kreduce.arrow.pair_rows import table_rows
     from kreduce.formats.json_text import as_json
-    from kreduce.formats.parquet_batches import BatchReader
-    from kreduce.formats.writing import table_rows
-    from kreduce.reasons import TaskError
+    from kreduce.formats.parquet.batches import BatchReader
+    from kreduce.model.reasons import TaskError
 
     try:
         for batch in BatchReader(file):

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from kreduce_client.errors import say
-from kreduce_operator.kube.names import Manifest
+from kreduce_operator.k8s.names import Manifest
 
 _APPLY_BYTES = 256 << 10  # `kubectl apply` copies an object into an annotation, of at most this
 

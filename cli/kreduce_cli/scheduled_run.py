@@ -7,11 +7,11 @@ from pathlib import Path
 
 from kreduce_cli.job_status import age_of
 from kreduce_cli.verdict import tell_verdict
-from kreduce_client.cluster.api import Api
 from kreduce_client.cluster.jobs import JobDeletedError, follow, read_progress
 from kreduce_client.cluster.schedule import JOB_FAILED, JOB_FILE, RUN_NAME, RUN_UID
+from kreduce_client.cluster.session import Session
 from kreduce_client.errors import KreduceError, say
-from kreduce_operator.kube.names import JOBS
+from kreduce_operator.k8s.names import JOBS
 
 
 def main() -> int:
@@ -19,7 +19,7 @@ def main() -> int:
     # The job goes when its run does, which the CronJob sees to.
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": os.environ[RUN_UID]}
     job["metadata"] |= {"name": name, "ownerReferences": [owner]}
-    with Api({}) as api:
+    with Session({}) as api:
         made = api.find(api.path(JOBS, name))  # by an earlier pod of this run
         if not made or made["metadata"].get("ownerReferences") != [owner]:
             made = api.call("POST", api.path(JOBS), job, fieldValidation="Strict")

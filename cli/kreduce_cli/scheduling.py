@@ -11,8 +11,8 @@ from kreduce_client.cluster.jobs import create_owned
 from kreduce_client.cluster.schedule import scheduled_objects
 from kreduce_client.cluster.submission import Submission
 from kreduce_client.errors import KreduceError, UsageError, say
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.names import JOBS
+from kreduce_operator.controller.config import Config
+from kreduce_operator.k8s.names import JOBS
 
 MAX_NAME = 52  # Kubernetes' limit for a CronJob
 CHARTS_IMAGE = "kreduce:dev"

@@ -6,15 +6,15 @@ import os
 import re
 import shlex
 
-from kreduce.reasons import Reason
-from kreduce.spec import Spec
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import Spec
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, object_name, stop_on_signals
 from kreduce_cli.job_flags import options_of
 from kreduce_cli.printing import print_objects
 from kreduce_cli.verdict import tell_verdict
 from kreduce_client.errors import UsageError, say
 from kreduce_client.request import JobRequest
-from kreduce_operator.kube.names import Manifest
+from kreduce_operator.k8s.names import Manifest
 
 MIN_TTL_SECONDS = 10
 

@@ -8,7 +8,7 @@ from kreduce_client.job import cause_of_failure
 from kreduce_client.summary import tell_notes
 
 if TYPE_CHECKING:
-    from kreduce_operator.progress import Progress
+    from kreduce_operator.coordinator.progress import Progress
 
 WORTH_A_CACHE_SECONDS = 60
 

@@ -1,11 +1,11 @@
 """Runs kreduce jobs from Python, on this machine or on a cluster. See docs/python.md."""
 
 import os
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 from kreduce_client.errors import JobFailed, KreduceError, UsageError
 from kreduce_client.job import Job
-from kreduce_client.options import ClusterOptions, Inputs, JobOptions, Path, SubmitOptions
+from kreduce_client.options import CLUSTER_OPTIONS, JOB_OPTIONS, SUBMIT_OPTIONS, Inputs, Path
 
 if TYPE_CHECKING:
     from kreduce_client.cluster.submitted import SubmittedJob
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Job", "JobFailed", "KreduceError", "UsageError", "get", "run", "submit"]
 
 
-def run(job: Path, inputs: Inputs = (), **options: Unpack[JobOptions]) -> Job:
+def run(job: Path, inputs: Inputs = (), **options: Any) -> Job:
     """Runs a job on this machine, and returns when it has ended. Raises JobFailed.
 
     `job` is a .py file, an app, a module or a manifest. `inputs` are paths or globs, or a dict of
@@ -24,12 +24,12 @@ def run(job: Path, inputs: Inputs = (), **options: Unpack[JobOptions]) -> Job:
     from kreduce_client.main_guard import refuse_own_start
     from kreduce_client.options import check_names
 
-    check_names(options, JobOptions, "run")
+    check_names(options, JOB_OPTIONS, "run")
     refuse_own_start(os.fspath(job))
     return run_beside(describe_job(job, inputs, options)).wait()
 
 
-def submit(job: Path, inputs: Inputs = (), **options: Unpack[SubmitOptions]) -> "SubmittedJob":
+def submit(job: Path, inputs: Inputs = (), **options: Any) -> "SubmittedJob":
     """Starts a job on the cluster. The options are the flags of `kreduce submit`."""
     from kreduce_client.cluster.submission import Submission
     from kreduce_client.cluster.submitted import SubmittedJob
@@ -37,19 +37,19 @@ def submit(job: Path, inputs: Inputs = (), **options: Unpack[SubmitOptions]) -> 
     from kreduce_client.main_guard import refuse_own_start
     from kreduce_client.options import check_names
 
-    check_names(options, SubmitOptions, "submit")
+    check_names(options, SUBMIT_OPTIONS, "submit")
     refuse_own_start(os.fspath(job))
     with Submission(describe_job(job, inputs, options), options) as submission:
         return SubmittedJob(submission.send(), options)
 
 
-def get(name: str, **options: Unpack[ClusterOptions]) -> "SubmittedJob":
+def get(name: str, **options: Any) -> "SubmittedJob":
     """Finds a job on the cluster again."""
-    from kreduce_client.cluster.api import Api
     from kreduce_client.cluster.jobs import read_job
+    from kreduce_client.cluster.session import Session
     from kreduce_client.cluster.submitted import SubmittedJob
     from kreduce_client.options import check_names
 
-    check_names(options, ClusterOptions, "get")
-    with Api(options) as api:
+    check_names(options, CLUSTER_OPTIONS, "get")
+    with Session(options) as api:
         return SubmittedJob(read_job(api, name), options)

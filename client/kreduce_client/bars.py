@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from kreduce.ranges import from_ranges
+from kreduce.model.ranges import from_ranges
 from kreduce_client.errors import printable, say
 
 if TYPE_CHECKING:
-    from kreduce_operator.progress import Progress
+    from kreduce_operator.coordinator.progress import Progress
 
 Watch = Callable[["Progress"], None]
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kreduce.quantity import show_size
+from kreduce.model.quantity import show_size
 from kreduce.transfer.messages import Listing
 
 

@@ -5,14 +5,14 @@ import re
 import tokenize
 from collections.abc import Mapping
 
-from kreduce.spec import NAME_PATTERN
+from kreduce.model.spec import NAME_PATTERN
 from kreduce_client.errors import UsageError
 from kreduce_client.fields import apply_options, set_field
-from kreduce_client.options import Inputs, JobOptions, Path, as_list
+from kreduce_client.options import Inputs, Options, Path, as_list
 from kreduce_client.request import JobRequest
 
 
-def describe_job(job: Path, inputs: Inputs, options: JobOptions) -> JobRequest:
+def describe_job(job: Path, inputs: Inputs, options: Options) -> JobRequest:
     request = _read_job(job := os.fspath(job))
     fields = request.fields
     for name, given in (inputs if isinstance(inputs, Mapping) else {"": inputs}).items():
@@ -32,7 +32,7 @@ def describe_job(job: Path, inputs: Inputs, options: JobOptions) -> JobRequest:
     return request
 
 
-def with_options(request: JobRequest, options: JobOptions) -> JobRequest:
+def with_options(request: JobRequest, options: Options) -> JobRequest:
     in_manifest = request.fields.get("filesFrom")
     apply_options(options, request.fields)
     if request.fields.get("filesFrom") != in_manifest:

@@ -6,17 +6,19 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from kreduce.spec import Spec
+from kreduce.model.spec import Spec
 from kreduce_client.errors import UsageError
-from kreduce_client.options import FIELDS, JobOptions
+from kreduce_client.options import FIELDS, Options
 from kreduce_client.requirements_file import read_requirements
 
 Fields = dict[str, Any]
 
 
-def apply_options(options: JobOptions, fields: Fields) -> None:
+def apply_options(options: Options, fields: Fields) -> None:
+    paths = {name: field.path for name, field in FIELDS.items()}
+    paths |= {"memory": "resources.limits.memory", "args": "args"}
     for name, value in options.items():
-        for path in _meant_by(FIELDS[name], fields) if name in FIELDS and value is not None else ():
+        for path in _meant_by(paths[name], fields) if name in paths and value is not None else ():
             set_field(fields, path, os.fspath(value) if isinstance(value, os.PathLike) else value)
     if lines := options.get("requirements"):
         if isinstance(lines, str | os.PathLike):

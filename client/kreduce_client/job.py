@@ -9,7 +9,7 @@ from kreduce_client.errors import JobFailed, UsageError
 if TYPE_CHECKING:
     import pyarrow
 
-    from kreduce_operator.progress import FailureStatus, Progress
+    from kreduce_operator.coordinator.progress import FailureStatus, Progress
 
 
 class Job(ABC):

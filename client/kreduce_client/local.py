@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.quantity import parse_size
-from kreduce.settings import resolve
+from kreduce.model.quantity import parse_size
+from kreduce.model.settings import resolve
 from kreduce.worker import limits
 from kreduce_client import bars
 from kreduce_client.errors import KreduceError, UsageError, say
@@ -22,8 +22,8 @@ from kreduce_operator.local.job import ListenError, LocalJob
 from kreduce_operator.local.run import run_job
 
 if TYPE_CHECKING:
-    from kreduce_operator.coordinator import Coordinator
-    from kreduce_operator.progress import Progress
+    from kreduce_operator.coordinator.coordinator import Coordinator
+    from kreduce_operator.coordinator.progress import Progress
 
 
 class LocalRun(Job):

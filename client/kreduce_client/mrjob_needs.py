@@ -5,10 +5,10 @@ from contextlib import redirect_stdout
 from importlib.util import find_spec
 from os.path import dirname, isfile
 
+from kreduce.hadoop.jobconf import spec_fields
+from kreduce.model.reasons import TaskError
 from kreduce.program.loading import load_module
 from kreduce.program.mrjob_imports import supply_removed_modules
-from kreduce.reasons import TaskError
-from kreduce.streaming.jobconf import spec_fields
 from kreduce_client.errors import UsageError
 from kreduce_client.request import JobRequest
 
@@ -22,7 +22,7 @@ def with_needs(request: JobRequest) -> JobRequest:
             module = load_module(fields.get("app"), fields.get("code"), request.script)
             if "mrjob.job" not in sys.modules:
                 return request
-            from kreduce.streaming.mrjob_job import Launch, find_job_class
+            from kreduce.hadoop.mrjob_job import Launch, find_job_class
 
             if not (job_class := find_job_class(module)):
                 return request
@@ -46,7 +46,7 @@ def check_conf(args: list[str]) -> None:
     if not find_spec("mrjob"):
         return
     supply_removed_modules()
-    from kreduce.streaming.mrjob_conf import refuse_conf
+    from kreduce.hadoop.mrjob_conf import refuse_conf
 
     try:
         refuse_conf(args)

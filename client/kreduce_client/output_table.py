@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kreduce.arrow.pair_tables import batches_of_pairs
 from kreduce.formats.compression import compression_of, extension_of
 from kreduce.formats.decompression import decompressed
-from kreduce.formats.hive import FolderColumns
-from kreduce.formats.pair_tables import batches_of_pairs
-from kreduce.reasons import TaskError
+from kreduce.inputs.hive import FolderColumns
+from kreduce.model.reasons import TaskError
 from kreduce.storage import storage_at
 from kreduce.transfer.job_files import complete_output
 from kreduce.transfer.messages import TransferError, explain

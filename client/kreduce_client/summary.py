@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kreduce_client.errors import printable, say
 
 if TYPE_CHECKING:
-    from kreduce_operator.progress import Progress, StageStatus
+    from kreduce_operator.coordinator.progress import Progress, StageStatus
 
 MOST_NAMED_STAGES = 6
 
@@ -31,7 +31,7 @@ def reuse_of(stage: "StageStatus") -> str:
 
 
 def profile_lines(progress: "Progress") -> Iterator[str]:
-    from kreduce.protocol import PROFILE_PARTS
+    from kreduce.model.activity import PROFILE_PARTS
 
     for stage in progress.profile:
         if not (total := sum(stage.seconds.values())):

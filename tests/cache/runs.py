@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from kreduce_operator.progress import summarise
+from kreduce_operator.coordinator.progress import summarise
 from tests.tasks.driver import Job
 
 _NUMBERS = itertools.count()

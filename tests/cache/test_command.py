@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from kreduce_cli.verdict import cache_hint
-from kreduce_operator.progress import Progress, StageStatus
+from kreduce_operator.coordinator.progress import Progress, StageStatus
 from tests.cache.runs import write
 from tests.command import KREDUCE, kreduce, output_lines, wait_for
 

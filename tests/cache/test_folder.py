@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from kreduce.storage import storage_at
 from tests.cache.runs import KilledError, Run, cached_files, checked, damage, run, write
 from tests.jobs.tasks import fails

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.cache.runs import checked, run, write
 from tests.jobs.tasks import fails
 from tests.tables.jobs import HEAD, table_in

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.cache import facts
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.cache.runs import cached_files, run, write
 from tests.command import kreduce
 from tests.jobs.tasks import fails

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from kreduce.stages import split_run_name
+from kreduce.model.stages import split_run_name
 from tests.cache.runs import KilledError, Run, cached_files, damage, run, write
 from tests.graphs.drawn import read_tags
 from tests.graphs.test_random_graphs import graphs

@@ -45,26 +45,22 @@ def test_status_shows_what_each_step_reads_and_writes(call, fake):
     assert {"good Done input docs rejected", "Best of Done good kept"} <= set(lines)
 
 
-def test_logs_come_in_the_order_of_the_steps(call, fake):
-    uid = fake.job(status=STATUS)["metadata"]["uid"]
-    order = ["plan", "map-good", "reduce-good", "map-best_of@1", "reduce-best_of", "commit"]
-    files = {f"{stage}/00000-1-0-1.log": b"said" for stage in order}
-    make_files(fake.volume / f".kreduce/space/{uid}.logs", files)
-    printed = map(json.loads, call("logs", "job", "--json").out.splitlines())
-    assert [log["task"] for log in printed] == [f"{stage}/0" for stage in order]
-    assert call("logs", "job", "reduce-best_of").out.count(b"==>") == 1
-
-
 def test_logs_take_every_stage_of_a_graph_and_come_in_the_order_of_its_run(call, fake):
-    old = {"name": "rounds-best_of", "total": 4, "rounds": 2}
-    uid = fake.job(status=STATUS | {"stages": [*STATUS["stages"], old]})["metadata"]["uid"]
+    old = {"name": "rounds-best_of", "total": 4, "rounds": 2, "step": "Best of"}
     first = ["sample-good", "map-good@2", "map-good@10", "merge-good@2", "reduce-good"]
     a_round = ["lookup-map-best_of@1", "map-best_of@1", "merge-best_of@1", "reduce-best_of"]
     a_round += ["lookup-keep-best_of@tag0", "keep-best_of@tag0", "until-best_of"]
     rounds = [f"{stage}.{round}" for round in (1, 2, 10) for stage in a_round]
     last = ["commit-schemas", "commit-rewrite", "commit-begin", "commit-place", "commit", "clean"]
     order = ["plan", *(each for stage in first for each in (f"lookup-{stage}", stage))]
-    order += ["map-best_of@2", *rounds, *last]
+    order += ["map-best_of@2"]
+    nodes = [{"name": name, "step": "Best of" * ("best_of" in name)} for name in order + a_round]
+    loop = {"first": len(order), "last": len(nodes) - 1, "atMost": 10}
+    graph = {"nodes": nodes + [{"name": name} for name in last[:-1]], "loops": [loop]}
+    checkpoint = json.dumps({"format": 2, "epoch": 1, "graph": graph})
+    status = STATUS | {"stages": [*STATUS["stages"], old], "checkpoint": checkpoint}
+    uid = fake.job(status=status)["metadata"]["uid"]
+    order += [*rounds, *last]
     files = {f"{stage}/00000-1-0-1.log": b"said" for stage in order}
     make_files(fake.volume / f".kreduce/space/{uid}.logs", files)
 

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import math
+import sys
+import types
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, localcontext
 from itertools import pairwise
@@ -11,6 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kreduce.arrow.map_items import MapItems
 from kreduce.core import (
     BlockSink,
     DamagedError,
@@ -234,3 +237,14 @@ def test_values_that_begin_as_1_does_are_not_taken_for_it():
     values = [1, -1, 1, 2, 1, 129, 1, 257, True, 1.0, "\x02", b"\x02", 1]
     groups = Groups(Merge([sorted_blocks_of(("key", value) for value in values)]))
     assert [repr(list(found)) for _, found in groups] == [repr(values)]
+
+
+def test_a_map_that_an_earlier_release_stored_is_still_a_map(monkeypatch):
+    old = types.ModuleType("kreduce.formats.columns.map_items")
+    old.MapItems = type("MapItems", (list,), {"__module__": old.__name__})
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, old.__name__, old)
+        (sink := BlockSink((blocks := []).append)).extend([("key", old.MapItems([(1, 2)]))])
+        sink.flush()
+    [(_, value)] = Pairs(Merge([map(bytes, blocks)]))
+    assert (type(value), value) == (MapItems, [(1, 2)])

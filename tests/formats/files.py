@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from kreduce.cautions import take_warnings
+from kreduce.model.warnings import take_warnings
 from tests.jobs.tasks import Job
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason, TaskError
+from kreduce.model.reasons import Reason, TaskError
 from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping
 from tests.jobs.tasks import fails
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.formats import decompression
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import kreduce, write_job
 from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping
 from tests.jobs.tasks import fails

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreduce.formats import csv_dialect
-from kreduce.formats.csv_dialect import Dialect, OpenQuoteError
-from kreduce.reasons import Reason
-from kreduce.spec import Input
+from kreduce.formats.csv import dialect as csv_dialect
+from kreduce.formats.csv.dialect import Dialect, OpenQuoteError
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import Input
 from tests.command import kreduce, write_job
 from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping, write_files
 from tests.jobs.tasks import Job, fails

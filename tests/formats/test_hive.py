@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kreduce.formats.hive import folder_name, parse_folder
-from kreduce.reasons import Reason
+from kreduce.formats.hive_names import folder_name, parse_folder
+from kreduce.model.reasons import Reason
 from tests.formats.files import as_rows, write_files
 from tests.jobs.tasks import Job, fails
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreduce.formats import json_array
-from kreduce.reasons import Reason
+from kreduce.formats.jsonl import array as json_array
+from kreduce.model.reasons import Reason
 from tests.formats.files import as_rows, job_on, with_skipping
 from tests.jobs.tasks import fails
 

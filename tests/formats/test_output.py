@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.formats import parquet_part
-from kreduce.reasons import Reason
+from kreduce.formats.parquet import part as parquet_part
+from kreduce.model.reasons import Reason
 from tests.jobs.tasks import Job, fails
 
 TABLES = pytest.mark.parametrize("format", ["jsonl", "parquet"])

@@ -8,7 +8,7 @@ import pytest
 
 from kreduce.core import PairError
 from kreduce.formats.json_text import as_json
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.formats.files import read_with_warnings
 from tests.formats.test_output import TABLES, in_duckdb, write
 from tests.jobs.tasks import fails

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.cautions import take_warnings
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
+from kreduce.model.warnings import take_warnings
 from tests.formats.files import with_skipping
 from tests.jobs.tasks import Job, fails
 

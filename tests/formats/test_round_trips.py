@@ -21,15 +21,16 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from kreduce.formats import parquet_part
-from kreduce.formats.columns.conform import conform
-from kreduce.formats.columns.map_items import MapItems
-from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.to_python import values_of
-from kreduce.formats.columns.types import plain_layout, unify
-from kreduce.formats.pair_rows import PairRows
-from kreduce.formats.parquet_part import ParquetPart, common_schema, rewrite, schema_of
-from kreduce.reasons import TaskError
+from kreduce.arrow.conform import conform
+from kreduce.arrow.map_items import MapItems
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.pair_rows import PairRows
+from kreduce.arrow.to_python import values_of
+from kreduce.arrow.types import plain_layout, unify
+from kreduce.formats.interface import PartOptions
+from kreduce.formats.parquet import part as parquet_part
+from kreduce.formats.parquet.part import ParquetPart, common_schema, rewrite, schema_of
+from kreduce.model.reasons import TaskError
 from tests.core.model import ZONES
 from tests.formats import arrow_model as model
 from tests.tasks.driver import Job
@@ -155,7 +156,9 @@ def is_kept(value, written):
 
 
 def as_part(values, workspace):
-    with ParquetPart(file := io.BytesIO(), None, None, workspace, PairRows()) as part:
+    with ParquetPart(
+        file := io.BytesIO(), PartOptions(None, "", None, workspace, PairRows())
+    ) as part:
         for value in values:
             part.write(part.prepare("k", value))
         part.finish()

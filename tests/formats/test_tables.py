@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.formats.files import as_rows, job_on, with_skipping
 from tests.jobs.tasks import Job, fails
 

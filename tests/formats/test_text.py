@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kreduce.formats import text
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.formats.files import job_on, with_skipping
 from tests.jobs.tasks import fails
 

@@ -5,7 +5,7 @@ from types import ModuleType
 import pytest
 
 from kreduce import testing
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import kreduce, output_lines, write_job
 from tests.graphs.test_wrong_graphs import HEAD
 from tests.jobs.tasks import fails

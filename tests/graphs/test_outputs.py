@@ -8,7 +8,7 @@ import duckdb
 import pyarrow.dataset as ds
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import kreduce, output_lines, write_job
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job

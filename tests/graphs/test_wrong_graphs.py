@@ -2,9 +2,10 @@
 
 import pytest
 
-from kreduce.front_ends import read_program
-from kreduce.reasons import Reason
-from kreduce.runner import TaskRunner
+from kreduce.model.reasons import Reason
+from kreduce.program.loading import Loader
+from kreduce.worker.front_ends import read_program
+from kreduce.worker.runner import TaskRunner
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job
 
@@ -127,9 +128,8 @@ outputs = [Output(Step(lambda k, v, name=name: [(name, v)], source=a), name) for
 
     def start_another_process(stage):
         (tmp_path / "planned").touch()
-        differing.runner = TaskRunner(
-            differing.settings, differing.pulse, 1 << 30, str(tmp_path / "other"), read_program
-        )
+        loader = Loader(differing.settings, str(tmp_path / "other"), differing.pulse, read_program)
+        differing.runner = TaskRunner(differing.settings, differing.pulse, 1 << 30, loader)
 
     differing.after = start_another_process
     with fails(Reason.INVALID_JOB, "fixed order"):

@@ -8,20 +8,22 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 
-from kreduce.formats.pair_rows import PairRows
+from kreduce.arrow.pair_rows import PairRows
+from kreduce.formats import format_named
+from kreduce.formats.interface import PartOptions
 from kreduce.formats.source import refuse
-from kreduce.formats.writing import write_part
-from kreduce.front_ends import read_program
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import TaskError
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import Spec
+from kreduce.output.commit_task import commit
+from kreduce.output.parts import write_part
 from kreduce.plan.file import open_plan
 from kreduce.plan.planner import make_plan
 from kreduce.program.loading import Loader
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import AttemptId, Task, Winners
-from kreduce.pulse import Pulse
-from kreduce.reasons import TaskError
-from kreduce.settings import JobSettings
-from kreduce.spec import Spec
-from kreduce.tasks.commit import commit
+from kreduce.worker.front_ends import read_program
 
 _WORKSPACE = tempfile.TemporaryDirectory()
 PLAN = Winners(stage="plan", total=1, tasks={"p": "0"})
@@ -102,9 +104,10 @@ class Job:
 
     def stage(self, *parts, schema=None, attempt="a"):
         [output], separator = self.plan.header.outputs, self.settings.spec.output.separator
-        options = output.format, output.compression, separator, schema, self.workspace, PairRows()
+        options = PartOptions(output.compression, separator, schema, self.workspace, PairRows())
+        format = format_named(output.format)
         for index, pairs in enumerate(parts):
-            with write_part(self.staged_path("reduce-1", index, attempt), *options) as part:
+            with write_part(self.staged_path("reduce-1", index, attempt), format, options) as part:
                 for pair in pairs:
                     part.write(part.prepare(*pair))
         self.parts = len(parts)
@@ -114,4 +117,4 @@ class Job:
         tasks = {"a": f"0-{self.parts - 1}"}
         reads = [Winners(stage=s, total=self.parts, tasks=tasks) for s in ("reduce-1", "map-1")]
         task = Task(id=AttemptId(attempt=attempt), reads=[PLAN, *reads], graph=self.old_graph)
-        commit(self.settings, task, pulse or living_pulse())
+        commit(self.settings, self.plan.commit_plan(), task, pulse or living_pulse())

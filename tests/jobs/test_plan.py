@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from kreduce.model.reasons import Reason
 from kreduce.output.staging import clean
-from kreduce.reasons import Reason
 from tests.jobs.tasks import Job, fails
 
 TREE = ["b.txt", "a.txt", "a[1].txt", "_SUCCESS", ".hidden", "x/c.txt", "x/y/d.log", "_tmp/e.txt"]

@@ -6,7 +6,7 @@ import pytest
 
 import kreduce
 from kreduce import testing
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import write_job
 from tests.jobs.tasks import fails
 
@@ -80,7 +80,14 @@ def test_an_unknown_app_lists_the_bundled_ones():
 def test_importing_the_job_api_imports_nothing_else():
     code = "import sys; a = set(sys.modules); import kreduce; print(*set(sys.modules) - a)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(loaded) <= {"kreduce", "kreduce.graph", "kreduce.task_state", "__future__"}
+    assert set(loaded) <= {
+        "kreduce",
+        "kreduce.api",
+        "kreduce.api.graph",
+        "kreduce.api.task_state",
+        "kreduce.api.child_counts",
+        "__future__",
+    }
 
 
 def counting(*calls):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import output_lines
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job, write_input

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.cache.runs import write
 from tests.command import output_lines
 from tests.jobs.tasks import fails

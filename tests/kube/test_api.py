@@ -1,9 +1,9 @@
 import asyncio
 
 import pytest
-from kubernetes.aio.client import ApiClient, Configuration
 
-from kreduce_operator.kube.api import Api, ApiError
+from kreduce_operator.k8s.api import ApiError
+from tests.kube.samples import call_once, credentials_for
 
 
 def test_a_garbled_answer_is_an_outage_whose_message_holds_no_token(monkeypatch):
@@ -18,8 +18,7 @@ def test_a_garbled_answer_is_an_outage_whose_message_holds_no_token(monkeypatch)
     async def call():
         async with await asyncio.start_server(garble, "127.0.0.1", 0) as server:
             host = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            async with ApiClient(Configuration(host, api_key={"BearerToken": "hush"})) as client:
-                await Api(client).call("GET", "/api")
+            await call_once(credentials_for(host, api_key={"BearerToken": "hush"}))
 
     with pytest.raises(ApiError) as caught:
         asyncio.run(call())

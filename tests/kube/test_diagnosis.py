@@ -1,6 +1,6 @@
 import pytest
 
-from kreduce_operator.kube import diagnosis
+from kreduce_operator.controller import diagnosis
 from tests.kube.samples import pod
 
 DISRUPTED = [{"type": "DisruptionTarget", "status": "True", "message": "preempted"}]

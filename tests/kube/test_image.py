@@ -1,6 +1,6 @@
 import pytest
 
-from kreduce_operator.kube.image import JobImage
+from kreduce_operator.controller.image import JobImage
 
 
 def pod(image, id=""):

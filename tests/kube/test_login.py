@@ -10,10 +10,10 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from kubernetes.aio.client import Configuration
 
-from kreduce_operator.kube.api import Api, ApiError
-from kreduce_operator.kube.login import kopf_connection, own_client
+from kreduce_operator.controller.__main__ import kopf_connection
+from kreduce_operator.k8s.api import ApiError
+from tests.kube.samples import call_once, credentials_for
 
 PEM = serialization.Encoding.PEM
 
@@ -59,15 +59,13 @@ async def ask_with(context, host):
 
 
 async def as_kopf(server):
-    return await ask_with(kopf_connection(server, "token").as_ssl_context(), server.host)
-
-
-async def as_the_operator(server):
-    async with own_client(server) as client:
-        return await Api(client).call("GET", "/api")
+    return await ask_with(
+        kopf_connection(server, "token").as_ssl_context(), server.configuration.host
+    )
 
 
 async def as_python(server):
+    server = server.configuration
     return await ask_with(ssl.create_default_context(cafile=server.ssl_ca_cert), server.host)
 
 
@@ -80,12 +78,12 @@ def ask(client, ca, tls):
     async def call():
         async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls) as server:
             host = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            return await client(Configuration(host, ssl_ca_cert=ca))
+            return await client(credentials_for(host, ssl_ca_cert=ca))
 
     return asyncio.run(call())
 
 
-@pytest.mark.parametrize("client", [as_kopf, as_the_operator])
+@pytest.mark.parametrize("client", [as_kopf, call_once])
 def test_both_clients_take_that_ca_and_no_other(tmp_path, client):
     ca, tls = make_cluster(tmp_path / "old")
     with pytest.raises(aiohttp.ClientError, match=r"(?i)key identifier"):

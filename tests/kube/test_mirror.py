@@ -1,4 +1,4 @@
-from kreduce_operator.kube.mirror import Mirror
+from kreduce_operator.controller.mirror import Mirror
 
 
 def pod(uid, version, namespace="team"):

@@ -1,6 +1,6 @@
 import pytest
 
-from kreduce_operator.kube import diagnosis, nodes
+from kreduce_operator.controller import diagnosis, nodes
 from tests.kube.samples import pod
 
 GPU = {"key": "gpu", "effect": "NoSchedule"}

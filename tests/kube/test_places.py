@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
-from kreduce.spec import Spec
-from kreduce_operator.kube.outputs import Writer, output_holder
-from kreduce_operator.kube.places import Places
-from kreduce_operator.kube.pods import claim_of
+from kreduce.model.spec import Spec
+from kreduce_operator.controller.outputs import Writer, output_holder
+from kreduce_operator.controller.places import Places
+from kreduce_operator.controller.pods import claim_of
 from tests.kube.samples import pod, spec, template
 
 OTHER_CLAIM = template(

@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from kreduce_operator.kube import pods
-from kreduce_operator.kube.templates import worker_container
+from kreduce_operator.controller import pods
+from kreduce_operator.k8s.templates import worker_container
 from tests.kube.samples import CONFIG, DEFAULTS, claim, pod, spec, template
 
 

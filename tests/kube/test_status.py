@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from kreduce.reasons import Reason
-from kreduce_operator.kube import status
-from kreduce_operator.kube.diagnosis import Cause
-from kreduce_operator.progress import Progress
+from kreduce.model.reasons import Reason
+from kreduce_operator.controller import status
+from kreduce_operator.controller.diagnosis import Cause
+from kreduce_operator.coordinator.progress import Progress
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
 
 

@@ -5,10 +5,11 @@ import copy
 
 import msgspec
 
-from kreduce_operator.kube import names, status
-from kreduce_operator.kube.api import ApiError
-from kreduce_operator.kube.cluster import Cluster
-from kreduce_operator.kube.job import Job
+from kreduce_operator.controller import status
+from kreduce_operator.controller.cluster import Cluster
+from kreduce_operator.controller.job import Job
+from kreduce_operator.k8s import names
+from kreduce_operator.k8s.api import ApiError
 from tests.kube.samples import CONFIG
 from tests.scheduler.test_stories import Story
 

@@ -4,10 +4,10 @@ import asyncio
 
 import msgspec
 
-from kreduce.reasons import Reason
-from kreduce.settings import JobSettings
-from kreduce.spec import Spec
-from kreduce_operator.coordinator import Coordinator
+from kreduce.model.reasons import Reason
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import Spec
+from kreduce_operator.coordinator.coordinator import Coordinator
 
 SPEC = msgspec.convert({"app": "x", "input": {"paths": ["i"]}, "output": {"path": "o"}}, Spec)
 

@@ -11,7 +11,7 @@ import pytest
 
 import kreduce_client
 from kreduce.tasks.bad_records import BAD
-from kreduce_operator.spreads import Spreads
+from kreduce_operator.coordinator.spreads import Spreads
 from tests.cli.files import files_in, make_files
 from tests.command import kreduce, output_lines, write_job
 from tests.tasks.driver import Job

@@ -6,7 +6,7 @@ import pytest
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker.connection import Connection
 from kreduce_cli.commands.worker import to_pem
-from kreduce_operator.certificates import make_certificate
+from kreduce_operator.coordinator.certificates import make_certificate
 from tests.command import output_lines
 from tests.local.by_hand import coordinator, worker
 

@@ -10,16 +10,16 @@ import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import Spec
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.settings import JobSettings
-from kreduce.spec import Spec
-from kreduce_operator import messages
-from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.coordinator import messages
+from kreduce_operator.coordinator.coordinator import Coordinator
+from kreduce_operator.coordinator.timeline import KEPT_ATTEMPTS
 from kreduce_operator.page.server import serve_page
 from kreduce_operator.page.state import LISTED_JOBS, Job
 from kreduce_operator.scheduler import stage
 from kreduce_operator.scheduler.attempt import Success
-from kreduce_operator.timeline import KEPT_ATTEMPTS
 from tests.page.conftest import CLOSING_MARKUP
 from tests.scheduler.chains import Step, chain
 

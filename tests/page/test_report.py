@@ -135,7 +135,7 @@ def test_a_run_without_a_report_loads_nothing_of_the_page(tmp_path):
     (tmp_path / "in").write_text("a\n")
     command = [sys.executable, "-X", "importtime", "-m", "kreduce_cli", "run", "wordcount", "in"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "kreduce_operator.coordinator" in done.stderr
+    assert "kreduce_operator.coordinator.coordinator" in done.stderr
     assert "kreduce_operator.page" not in done.stderr
     assert "aiohttp" not in done.stderr
 

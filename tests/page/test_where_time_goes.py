@@ -7,10 +7,10 @@ import msgspec
 import pytest
 from playwright.sync_api import expect
 
+from kreduce.model.reasons import Reason
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.reasons import Reason
-from kreduce_operator import messages
-from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.coordinator import messages
+from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.page.state import Job
 from tests.command import kreduce, write_job
 from tests.page.test_live import operator  # noqa: F401

@@ -2,10 +2,10 @@
 
 import re
 
-from kreduce.ranges import ungroup_ranges
-from kreduce.reasons import Reason
-from kreduce.stages import Need, Round, run_name, split_run_name
-from kreduce_operator.messages import read_id
+from kreduce.model.ranges import ungroup_ranges
+from kreduce.model.reasons import Reason
+from kreduce.model.stages import Need, Round, run_name, split_run_name
+from kreduce_operator.coordinator.messages import read_id
 from kreduce_operator.scheduler.attempt import AttemptId
 
 

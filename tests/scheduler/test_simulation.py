@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from kreduce.reasons import Reason
-from kreduce.stages import Need
-from kreduce_operator.kube.fence import Fence
+from kreduce.model.reasons import Reason
+from kreduce.model.stages import Need
+from kreduce_operator.controller.fence import Fence
 from kreduce_operator.scheduler.attempt import Failure
 from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.scheduler import Scheduler

@@ -5,11 +5,11 @@ import random
 import msgspec
 import pytest
 
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import MAX_TASKS, Input, Output, Spec
 from kreduce.protocol import winning_files
-from kreduce.reasons import Reason
-from kreduce.spec import MAX_TASKS, Input, Output, Spec
-from kreduce_operator.messages import stage_template
-from kreduce_operator.progress import summarise
+from kreduce_operator.coordinator.messages import stage_template
+from kreduce_operator.coordinator.progress import summarise
 from kreduce_operator.scheduler.attempt import Failure, Success
 from kreduce_operator.scheduler.scheduler import Scheduler
 from tests.scheduler.chains import Step, chain

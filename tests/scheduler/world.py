@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from kreduce.model.ranges import group_ranges, to_ranges, ungroup_ranges
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import Input, Output, Spec
+from kreduce.model.stages import FOUND_BY, split_run_name
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol import pack_counters
-from kreduce.ranges import group_ranges, to_ranges, ungroup_ranges
-from kreduce.reasons import Reason
-from kreduce.spec import Input, Output, Spec
-from kreduce.stages import FOUND_BY, split_run_name
-from kreduce_operator.dispatch import Dispatcher, Poll
-from kreduce_operator.kube import checkpoint_text
-from kreduce_operator.kube.fence import Fence, Stamp
-from kreduce_operator.messages import read_id, write_id
+from kreduce_operator.controller import checkpoint_text
+from kreduce_operator.controller.fence import Fence, Stamp
+from kreduce_operator.coordinator.dispatch import Dispatcher, Poll
+from kreduce_operator.coordinator.messages import read_id, write_id
 from kreduce_operator.scheduler.attempt import AttemptId, Failure
 from kreduce_operator.scheduler.checkpoint import Checkpoint
 from kreduce_operator.scheduler.scheduler import Scheduler

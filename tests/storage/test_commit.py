@@ -15,12 +15,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from kreduce.inputs.listing import list_input
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.output.commit import finish_by_hand
+from kreduce.output.staged_parts import SKIPPED_SUFFIX
 from kreduce.output.staging import clean
-from kreduce.plan.listing import list_input
-from kreduce.reasons import Reason, TaskError
 from kreduce.storage import disk, storage_at, threads
-from kreduce.tasks.bad_records import SKIPPED_SUFFIX
 from tests.jobs.tasks import Job, fails
 
 # The same names with the same sizes, and a file that the next job writes just as the old one did.

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from kreduce.model.reasons import Reason
 from kreduce.plan.file import open_plan
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.reasons import Reason
 from tests.jobs.tasks import PLAN, Job, fails
 
 NEW = {"part-00000": "a\t1\n", "part-00001": "b\t1\n", "_SUCCESS": ""}

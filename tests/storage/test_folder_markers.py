@@ -3,7 +3,7 @@
 import pytest
 from obstore.store import AzureStore
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from kreduce.storage import storage_at
 from tests.azure import CONTAINER
 from tests.command import kreduce

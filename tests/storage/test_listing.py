@@ -2,8 +2,8 @@
 
 import pytest
 
-from kreduce.plan.listing import list_input
-from kreduce.reasons import Reason
+from kreduce.inputs.listing import list_input
+from kreduce.model.reasons import Reason
 from kreduce.storage import bucket as buckets
 from kreduce.storage import storage_at
 from tests.command import kreduce

@@ -4,7 +4,7 @@ import io
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from kreduce.storage import storage_at
 from tests.books import BOOKS, WORDCOUNT, needs_books
 from tests.command import kreduce

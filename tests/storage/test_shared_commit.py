@@ -6,8 +6,7 @@ from collections import Counter
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.output import commit
-from kreduce.plan import commit_chores
+from kreduce.output import commit, commit_chores
 from kreduce.storage import storage_at
 from tests.tasks.driver import Job, write_input
 

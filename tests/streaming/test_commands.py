@@ -223,5 +223,5 @@ def test_other_jobs_import_none_of_this(tmp_path):
     traced = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     imports = kreduce("run", "wordcount", "in", env=traced).stderr
     assert "kreduce.program.model" in imports
-    assert "kreduce.streaming" not in imports
+    assert "kreduce.hadoop" not in imports
     assert "mrjob" not in imports

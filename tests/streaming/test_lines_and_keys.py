@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreduce.core import encode_key
-from kreduce.reasons import TaskError
-from kreduce.streaming import jobconf
-from kreduce.streaming.key_fields import key_hash, sort_key
-from kreduce.streaming.lines import whole_lines
+from kreduce.hadoop import jobconf
+from kreduce.hadoop.key_fields import key_hash, sort_key
+from kreduce.hadoop.lines import whole_lines
+from kreduce.model.reasons import TaskError
 
 
 @given(st.lists(st.text("a\r\n", max_size=4).map(str.encode)))

@@ -2,10 +2,10 @@
 
 import pytest
 
-from kreduce.reasons import Reason, TaskError
-from kreduce.streaming import jobconf
-from kreduce.streaming.jobconf import JobConf
-from kreduce.streaming.old_names import NEW_NAMES
+from kreduce.hadoop import jobconf
+from kreduce.hadoop.jobconf import JobConf
+from kreduce.hadoop.old_names import NEW_NAMES
+from kreduce.model.reasons import Reason, TaskError
 from tests.jobs.tasks import fails
 
 KEYED = {"mapreduce.inputformat.class": "org.apache.hadoop.mapred.KeyValueTextInputFormat"}

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.jobs.tasks import fails
 from tests.tables.jobs import job_on, run, table_in
 

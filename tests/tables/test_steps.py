@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce import testing
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from tests.command import kreduce, write_job
 from tests.jobs.tasks import fails
 from tests.tables.jobs import HEAD, job_on, run, table_in, write

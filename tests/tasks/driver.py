@@ -8,15 +8,16 @@ from collections import Counter, defaultdict
 import msgspec
 
 from kreduce.cache.job_cache import JobCache
-from kreduce.front_ends import read_program
-from kreduce.protocol.coordinator_pb2 import PollRequest, Report
-from kreduce.pulse import Pulse
-from kreduce.reasons import FilesLostError
-from kreduce.runner import TaskRunner
-from kreduce.settings import JobSettings
-from kreduce.spec import Spec
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import Spec
+from kreduce.program.loading import Loader
+from kreduce.protocol.coordinator_pb2 import Report
 from kreduce.worker.child import pack_failure
-from kreduce_operator.dispatch import Dispatcher, Poll
+from kreduce.worker.front_ends import read_program
+from kreduce.worker.runner import TaskRunner
+from kreduce_operator.local.in_process import run_in_process
 from kreduce_operator.scheduler.scheduler import Scheduler
 
 
@@ -46,9 +47,8 @@ class Job:
         self.pulse.extend_lease(float("inf"))
         # This process is not observed. tests/cache/test_observing.py runs ones that are.
         cache = self.settings.cache and JobCache(self.settings, self.pulse, os.environ, list)
-        self.runner = TaskRunner(
-            self.settings, self.pulse, memory, str(self.workspace), read_program, cache
-        )
+        loader = Loader(self.settings, str(self.workspace), self.pulse, read_program)
+        self.runner = TaskRunner(self.settings, self.pulse, memory, loader, cache)
         self.scheduler = Scheduler(self.settings.spec, None, 0)
         self.results = defaultdict(list)
         self.after = lambda stage: None
@@ -58,19 +58,8 @@ class Job:
         return Counter(self.scheduler.history.counters())
 
     def run(self, remake_lost_files=False):
-        scheduler, dispatcher, reports = self.scheduler, Dispatcher(self.scheduler), []
-        while not scheduler.finished:
-            replies, stage = [], scheduler.stage
-            request = PollRequest(worker="w", processes=1, room=1, reports=reports)
-            dispatcher.poll(Poll(request, replies.append), 0)
-            while not replies:
-                assert scheduler.must_save, "the scheduler has no task to give"
-                scheduler.saved(scheduler.version)
-                dispatcher.offer(0)
-            if scheduler.stage is not stage:
-                self.after(stage.name)
-            if (task := replies[0].task).HasField("id"):
-                reports = [self._run_task(task, remake_lost_files)]
+        scheduler = self.scheduler
+        run_in_process(scheduler, lambda task: self._run_task(task, remake_lost_files), self.after)
         assert scheduler.verdict.succeeded, scheduler.verdict.message
         return self
 

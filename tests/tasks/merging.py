@@ -5,8 +5,8 @@ from unittest import mock
 
 from hypothesis import strategies as st
 
+from kreduce.model.merge_grid import Grid
 from kreduce.plan import planner
-from kreduce.plan.merge_grid import Grid
 
 GRIDS = st.none() | st.builds(Grid, st.integers(1, 3), st.integers(1, 2))
 

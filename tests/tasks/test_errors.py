@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from kreduce import testing
-from kreduce.reasons import FilesLostError, Reason, TaskError
+from kreduce.model.reasons import FilesLostError, Reason, TaskError
 from kreduce.storage.disk import Disk
 from tests.command import output_lines
 from tests.tasks.driver import Job, write_input

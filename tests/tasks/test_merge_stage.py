@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kreduce.plan.merge_grid import SMALL_PIECE, Grid, choose_grid
-from kreduce.reasons import FilesLostError, Reason
-from kreduce.spec import MAX_REDUCERS, MAX_TASKS
+from kreduce.model.merge_grid import SMALL_PIECE, Grid, choose_grid
+from kreduce.model.reasons import FilesLostError, Reason
+from kreduce.model.spec import MAX_REDUCERS, MAX_TASKS
 from kreduce.storage import storage_at
 from kreduce.tasks import merge_task
 from tests.command import output_lines

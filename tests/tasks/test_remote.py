@@ -2,7 +2,7 @@
 
 import pytest
 
-from kreduce.reasons import FilesLostError
+from kreduce.model.reasons import FilesLostError
 from kreduce.storage import storage_at
 from tests.command import output_lines
 from tests.storage.conftest import aws, bucket, server  # noqa: F401

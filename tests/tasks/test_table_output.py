@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.reasons import Reason
-from kreduce_operator.progress import summarise
+from kreduce.model.reasons import Reason
+from kreduce_operator.coordinator.progress import summarise
 from tests.command import output_lines
 from tests.jobs.tasks import fails
 from tests.tasks.driver import Job

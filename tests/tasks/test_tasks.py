@@ -100,7 +100,7 @@ def test_front_ends_get_all_groups_of_a_task(tmp_path, memory, monkeypatch):
     mappers = [lambda _, line: [(word, 1) for word in line.split()]]
     step = Step("1", [Source(Input())], mappers, combine_task=sum_all, reduce_task=sum_all)
     program = Program([step], [Output(Source(step))])
-    monkeypatch.setattr("kreduce.front_ends.program_of", lambda _: program)
+    monkeypatch.setattr("kreduce.worker.front_ends.program_of", lambda _: program)
     write_input(tmp_path, ["a B A c"] * 300)
     job = Job(tmp_path, WORDS, memory=memory, reducers=1).run()
     assert output_lines(job.output) == ["c\t300", "b\t300", "a\t600"]

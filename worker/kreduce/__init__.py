@@ -3,8 +3,8 @@
 Every part of kreduce imports this module, so it and the two behind it import next to nothing.
 """
 
-from kreduce.graph import Input, Output, Repeat, Step, TableStep, to
-from kreduce.task_state import count, counters, params, side
+from kreduce.api.graph import Input, Output, Repeat, Step, TableStep, to
+from kreduce.api.task_state import count, counters, params, side
 
 __all__ = [
     "Input",

@@ -9,7 +9,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
-from kreduce.quantity import parse_size
+from kreduce.model.quantity import parse_size
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, split_place
 from kreduce_client.errors import UsageError, say
 

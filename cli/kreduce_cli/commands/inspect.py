@@ -43,8 +43,8 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _from_file(path: str, job: str | None) -> None:
+    from kreduce.model.settings import is_remote
     from kreduce.program.loading import load_module
-    from kreduce.settings import is_remote
     from kreduce.transfer.inspection import file_lines
     from kreduce.transfer.job_files import absolute
     from kreduce.transfer.messages import TransferError

@@ -9,8 +9,8 @@ import argparse
 import os
 from datetime import datetime
 
-from kreduce.quantity import show_size
-from kreduce.spec import DEFAULT_CLAIM
+from kreduce.model.quantity import show_size
+from kreduce.model.spec import DEFAULT_CLAIM
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, on_claim
 from kreduce_client.errors import printable
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.reasons import Reason
+from kreduce.model.reasons import Reason
 from kreduce_cli.job_flags import add_job_flags, read_job_flags
 from kreduce_cli.parts import print_parts
 from kreduce_cli.verdict import cache_hint, tell_verdict
@@ -20,7 +20,7 @@ from kreduce_client.local import run_here
 from kreduce_client.request import JobRequest
 
 if TYPE_CHECKING:
-    from kreduce_operator.coordinator import Coordinator
+    from kreduce_operator.coordinator.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

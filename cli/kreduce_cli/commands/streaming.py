@@ -7,7 +7,7 @@ kreduce streaming -files map.py,sum.py -mapper map.py -reducer sum.py -input log
 
 import argparse
 
-from kreduce.streaming.jobconf import tuning_notice
+from kreduce.hadoop.jobconf import tuning_notice
 from kreduce_cli.commands.run import run_locally
 from kreduce_cli.hadoop_flags import add_hadoop_flags, read_hadoop_flags
 from kreduce_cli.job_flags import add_field_flags

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from kreduce_cli.cluster_flags import add_cluster_flags, connect
 from kreduce_client.errors import KreduceError, UsageError, say
-from kreduce_operator.kube.names import LEADER_LABEL
+from kreduce_operator.k8s.names import LEADER_LABEL
 from kreduce_operator.page import PORT
 
 if TYPE_CHECKING:
-    from kreduce_client.cluster.api import Api
-    from kreduce_operator.kube.config import Config
+    from kreduce_client.cluster.session import Session
+    from kreduce_operator.controller.config import Config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,9 +57,9 @@ def execute(args: argparse.Namespace) -> int:
             return 0
 
 
-def _forward(api: "Api", config: "Config", connection: socket.socket) -> None:
+def _forward(api: "Session", config: "Config", connection: socket.socket) -> None:
     """Looks the pod up each time, so the page outlives a restart of the operator."""
-    from kreduce_client.cluster.api import ApiError
+    from kreduce_client.cluster.session import ClusterError
 
     opened = set()
 
@@ -83,7 +83,7 @@ def _forward(api: "Api", config: "Config", connection: socket.socket) -> None:
         if not names:
             raise KreduceError(f"the operator {config.namespace}/{config.name} is not running")
         api.bridge(f"{pods}/{names[0]}/portforward", [("ports", str(PORT))], connection, sort)
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 403:
             raise
         raise KreduceError(

@@ -11,7 +11,7 @@ import socket
 import tempfile
 import textwrap
 
-from kreduce.quantity import parse_size
+from kreduce.model.quantity import parse_size
 from kreduce_client.errors import UsageError
 
 PATIENCE_SECONDS = 15

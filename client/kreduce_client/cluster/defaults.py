@@ -2,20 +2,20 @@
 
 import msgspec
 
-from kreduce_client.cluster.api import Api, ApiError
+from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.pods import config_for
+from kreduce_operator.controller.config import Config
+from kreduce_operator.controller.pods import config_for
 
 DEFAULTS = "kreduce-defaults"
 
 
-def read_defaults(api: Api) -> Config:
+def read_defaults(api: Session) -> Config:
     """A release that is confined to some namespaces publishes them in each of those."""
     for namespace in (api.namespace, "kube-public"):
         try:
             found = api.call("GET", api.path("configmaps", DEFAULTS, namespace))
-        except ApiError as error:
+        except ClusterError as error:
             if error.code not in (403, 404):  # without the ConfigMap, there is no right to read it
                 raise
         else:
@@ -26,10 +26,10 @@ def read_defaults(api: Api) -> Config:
     )
 
 
-def _for_namespace(api: Api, config: Config) -> Config:
+def _for_namespace(api: Session, config: Config) -> Config:
     try:
         return config_for(api.call("GET", f"/api/v1/namespaces/{api.namespace}"), config)
-    except ApiError as error:
+    except ClusterError as error:
         if error.code not in (403, 404):  # only OpenShift needs it, and lets its users read it
             raise
         return config

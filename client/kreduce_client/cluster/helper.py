@@ -9,18 +9,19 @@ from datetime import datetime
 
 import msgspec
 
-from kreduce.reasons import Reason
-from kreduce.spec import Input, Output, Spec, Storage
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import Input, Output, Spec, Storage
 from kreduce.transfer import messages
 from kreduce.transfer.channel import SILENCE_SECONDS, BrokenChannelError, Channel
-from kreduce_client.cluster.api import Api, ApiError
 from kreduce_client.cluster.defaults import read_defaults
 from kreduce_client.cluster.helper_pod import HELPER_LABEL, PROGRAM, helper_pod
+from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError, say
-from kreduce_operator.kube import diagnosis, names, pods
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.names import Manifest
-from kreduce_operator.kube.places import Places
+from kreduce_operator.controller import diagnosis, pods
+from kreduce_operator.controller.config import Config
+from kreduce_operator.controller.places import Places
+from kreduce_operator.k8s import names
+from kreduce_operator.k8s.names import Manifest
 
 QUIET_SECONDS = 5  # a normal start meets obstacles that last a moment
 BROKEN_SECONDS = 15
@@ -35,7 +36,7 @@ class NoClaimError(KreduceError):
 class JobStorage:
     """Where a job's files lie, as the helper is told: relative paths start on the claim."""
 
-    def __init__(self, api: Api, job: Manifest) -> None:
+    def __init__(self, api: Session, job: Manifest) -> None:
         self._api, self._config = api, read_defaults(api)
         try:
             self.spec = msgspec.convert(job["spec"], Spec)
@@ -57,7 +58,7 @@ class JobStorage:
 
 
 def open_claim(
-    api: Api, name: str, size: str | None = None, *, make: bool = False
+    api: Session, name: str, size: str | None = None, *, make: bool = False
 ) -> AbstractContextManager[Channel]:
     config = read_defaults(api)
     if make:
@@ -67,18 +68,18 @@ def open_claim(
     return _helper(api, config, config.template, _existing(api, name), False)
 
 
-def _make_claim(api: Api, spec: Spec, config: Config) -> None:
+def _make_claim(api: Session, spec: Spec, config: Config) -> None:
     if api.find(api.path(_CLAIMS, spec.storage.claim)):
         return
     try:
         api.call("POST", api.path(_CLAIMS), pods.new_claim(spec, config))
         say(f"made the claim {spec.storage.claim}, of {spec.storage.size}")
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 409:  # a job or another copy was quicker
             raise
 
 
-def _existing(api: Api, name: str) -> Manifest:
+def _existing(api: Session, name: str) -> Manifest:
     if claim := api.find(api.path(_CLAIMS, name)):
         return claim
     raise NoClaimError(f"there is no claim {name} in the namespace {api.namespace}")
@@ -86,7 +87,7 @@ def _existing(api: Api, name: str) -> Manifest:
 
 @contextmanager
 def _helper(
-    api: Api,
+    api: Session,
     config: Config,
     template: Manifest,
     claim: Manifest | None,
@@ -99,7 +100,7 @@ def _helper(
         try:
             pod = helper_pod(name, config, template, claim, as_worker=as_worker)
             api.call("POST", api.path("pods"), pod)
-        except ApiError as error:
+        except ClusterError as error:
             refused = not error.is_passing
             raise KreduceError(f"cannot start a helper pod: {error}") from error
         _wait_until_running(api, name, claim)
@@ -110,7 +111,7 @@ def _helper(
             _remove(api, name)
 
 
-def _sweep(api: Api) -> None:
+def _sweep(api: Session) -> None:
     """Helpers whose command was killed have ended or never start, and cannot remove themselves."""
     for pod in api.call("GET", api.path("pods"), labelSelector=HELPER_LABEL)["items"]:
         made = datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
@@ -119,15 +120,15 @@ def _sweep(api: Api) -> None:
             _remove(api, pod["metadata"]["name"])
 
 
-def _remove(api: Api, name: str) -> None:
+def _remove(api: Session, name: str) -> None:
     try:
         api.call("DELETE", api.path("pods", name), gracePeriodSeconds="0")
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 404:
             say(f"the pod {name} ends by itself, but could not be removed: {error}")
 
 
-def _wait_until_running(api: Api, name: str, claim: Manifest | None) -> None:
+def _wait_until_running(api: Session, name: str, claim: Manifest | None) -> None:
     start, said = time.monotonic(), ""
     while not diagnosis.is_running(pod := api.call("GET", api.path("pods", name))):
         if ending := diagnosis.ending(pod):
@@ -144,10 +145,10 @@ def _wait_until_running(api: Api, name: str, claim: Manifest | None) -> None:
         time.sleep(0.1 if waited < QUIET_SECONDS else 0.5)
 
 
-def _last_event(api: Api, claim: Manifest | None, pod: Manifest) -> str:
+def _last_event(api: Session, claim: Manifest | None, pod: Manifest) -> str:
     """Why a claim is not bound, or a volume not mounted, stands only in events."""
     subject = claim if claim and "nodeName" not in pod["spec"] else pod
-    with suppress(ApiError):
+    with suppress(ClusterError):
         selector = f"involvedObject.uid={subject['metadata']['uid']}"
         if events := api.call("GET", api.path("events"), fieldSelector=selector)["items"]:
             last = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
@@ -156,7 +157,7 @@ def _last_event(api: Api, claim: Manifest | None, pod: Manifest) -> str:
 
 
 @contextmanager
-def _connect(api: Api, name: str) -> Iterator[Channel]:
+def _connect(api: Session, name: str) -> Iterator[Channel]:
     complaints = bytearray()
 
     def demultiplex(channel: int, data: bytes) -> bytes:

@@ -1,9 +1,10 @@
 """The pod through which the command reaches a claim or a bucket. Pure functions."""
 
-from kreduce_operator.kube import names, pods
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.names import Manifest
-from kreduce_operator.kube.templates import merge, worker_container
+from kreduce_operator.controller import pods
+from kreduce_operator.controller.config import Config
+from kreduce_operator.k8s import names
+from kreduce_operator.k8s.names import Manifest
+from kreduce_operator.k8s.templates import merge, worker_container
 
 HELPER_LABEL = f"{names.GROUP}/helper"
 PROGRAM = ["python", "-m", "kreduce.transfer"]

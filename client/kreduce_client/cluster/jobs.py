@@ -7,12 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from kreduce_client import bars
-from kreduce_client.cluster.api import Api, ApiError
 from kreduce_client.cluster.defaults import read_defaults
+from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError, say
-from kreduce_operator.kube import pods
-from kreduce_operator.kube.names import CODE_ANNOTATION, JOBS, KIND, Manifest
-from kreduce_operator.progress import Progress
+from kreduce_operator.controller import pods
+from kreduce_operator.coordinator.progress import Progress
+from kreduce_operator.k8s.names import CODE_ANNOTATION, JOBS, KIND, Manifest
 from kreduce_operator.scheduler.checkpoint import Checkpoint
 
 UNNOTICED_SECONDS = 10
@@ -39,7 +39,7 @@ def has_ended(job: Manifest) -> bool:
     return job.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
-def look_again(api: Api, job: Manifest) -> Manifest:
+def look_again(api: Session, job: Manifest) -> Manifest:
     meta = job["metadata"]
     current = api.find(api.path(JOBS, meta["name"]))
     if not current or current["metadata"]["uid"] != meta["uid"]:
@@ -47,7 +47,7 @@ def look_again(api: Api, job: Manifest) -> Manifest:
     return current
 
 
-def paths_in_use(api: Api, claim: str) -> dict[str, str]:
+def paths_in_use(api: Session, claim: str) -> dict[str, str]:
     """The paths and globs on a claim that unfinished jobs read or write, each with its job."""
     used: dict[str, str] = {}
     config = read_defaults(api)
@@ -60,39 +60,41 @@ def paths_in_use(api: Api, claim: str) -> dict[str, str]:
     return used
 
 
-def list_jobs(api: Api) -> list[Manifest]:
+def list_jobs(api: Session) -> list[Manifest]:
     jobs: list[Manifest] = api.call("GET", api.path(JOBS))["items"]
     return sorted(jobs, key=lambda job: job["metadata"]["creationTimestamp"])
 
 
-def read_job(api: Api, name: str) -> Manifest:
+def read_job(api: Session, name: str) -> Manifest:
     if job := api.find(api.path(JOBS, name)):
         return job
     newest = ""
-    with suppress(ApiError):
+    with suppress(ClusterError):
         newest = ", ".join(job["metadata"]["name"] for job in list_jobs(api)[:-6:-1])
     hint = f"the newest are {newest}" if newest else "choose another with -n"
     raise KreduceError(f"there is no job {name} in the namespace {api.namespace}: {hint}")
 
 
-def check_name_is_free(api: Api, job: Manifest) -> None:
+def check_name_is_free(api: Session, job: Manifest) -> None:
     if api.find(api.path(JOBS, name := job["metadata"]["name"])):
         raise _name_taken(api, KIND, name)
 
 
-def _name_taken(api: Api, kind: str, name: str) -> KreduceError:
+def _name_taken(api: Session, kind: str, name: str) -> KreduceError:
     what, short = ("job", "mrjob") if kind == KIND else (kind, kind.lower())
     deletion = f"kubectl delete {short} {name} -n {api.namespace}"
     way_out = f"choose another --name, add --replace, or `{deletion}`"
     return KreduceError(f"there is already a {what} {name}: {way_out}")
 
 
-def create_owned(api: Api, owner: Manifest, *owned: Manifest, replace: bool = False) -> Manifest:
+def create_owned(
+    api: Session, owner: Manifest, *owned: Manifest, replace: bool = False
+) -> Manifest:
     """Makes all or none, and returns the owner. It goes first, so the rest go when it does."""
     name, kind = owner["metadata"]["name"], owner["kind"]
     try:
         made = _replace(api, owner, owned) if replace else _create(api, owner, insist=False)
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 409:
             raise
         raise _name_taken(api, kind, name) from error
@@ -101,45 +103,45 @@ def create_owned(api: Api, owner: Manifest, *owned: Manifest, replace: bool = Fa
     try:
         for each in owned:
             _create(api, each | {"metadata": each["metadata"] | references}, replace)
-    except (ApiError, KeyboardInterrupt):
-        with suppress(ApiError):
+    except (ClusterError, KeyboardInterrupt):
+        with suppress(ClusterError):
             api.call("DELETE", api.path(_plural(owner), name))  # it would wait for them in vain
         raise
     return made
 
 
-def _replace(api: Api, owner: Manifest, owned: Iterable[Manifest]) -> Manifest:
+def _replace(api: Session, owner: Manifest, owned: Iterable[Manifest]) -> Manifest:
     """The server checks an object before its name, so nothing is deleted for a wrong one."""
     try:
         return _create(api, owner, insist=False)
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 409:
             raise
     for each in owned:
         try:
             api.call("POST", api.path(_plural(each)), each, fieldValidation="Strict", dryRun="All")
-        except ApiError as error:
+        except ClusterError as error:
             if error.code not in (404, 409):  # 404: a binding, whose role is not made yet
                 raise
     _delete_namesake(api, owner)  # once, since another of that name would be someone else's
     return _create(api, owner, insist=True)
 
 
-def _create(api: Api, manifest: Manifest, insist: bool) -> Manifest:
+def _create(api: Session, manifest: Manifest, insist: bool) -> Manifest:
     deadline = time.monotonic() + REPLACE_SECONDS * insist
     while True:
         try:
             return api.call("POST", api.path(_plural(manifest)), manifest, fieldValidation="Strict")
-        except ApiError as error:
+        except ClusterError as error:
             if error.code != 409 or time.monotonic() >= deadline:
                 raise
         time.sleep(0.2)  # what the earlier one owned goes a moment after it
 
 
-def _delete_namesake(api: Api, manifest: Manifest) -> None:
+def _delete_namesake(api: Session, manifest: Manifest) -> None:
     try:
         api.call("DELETE", api.path(_plural(manifest), manifest["metadata"]["name"]))
-    except ApiError as error:
+    except ClusterError as error:
         if error.code != 404:
             raise
 
@@ -148,7 +150,7 @@ def _plural(manifest: Manifest) -> str:
     return f"{manifest['kind'].lower()}s"
 
 
-def follow(api: Api, job: Manifest) -> Manifest:
+def follow(api: Session, job: Manifest) -> Manifest:
     """Shows the job's progress, and returns it as it ended."""
     name, start = job["metadata"]["name"], time.monotonic()
     try:
@@ -168,7 +170,7 @@ def follow(api: Api, job: Manifest) -> Manifest:
     return job
 
 
-def _versions(api: Api, job: Manifest) -> Iterator[Manifest]:
+def _versions(api: Session, job: Manifest) -> Iterator[Manifest]:
     """Polls, ever less often. Unlike a watch, that cannot go silent."""
     start, away = time.monotonic(), False
     while True:
@@ -176,7 +178,7 @@ def _versions(api: Api, job: Manifest) -> Iterator[Manifest]:
         time.sleep(min(0.1 + (time.monotonic() - start) / 60, 2))
         try:
             job, away = look_again(api, job), False
-        except ApiError as error:
+        except ClusterError as error:
             if not error.is_passing:
                 raise
             if not away:

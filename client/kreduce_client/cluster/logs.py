@@ -7,49 +7,56 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from kreduce.stages import slug, split_run_name
+from kreduce.model.stages import StageGraph, split_run_name
 from kreduce.transfer.channel import checked
 from kreduce.transfer.messages import GetLogs, Log
 from kreduce.worker.transcript import lines_after
-from kreduce_client.cluster.api import Api, ApiError
 from kreduce_client.cluster.helper import JobStorage, NoClaimError
 from kreduce_client.cluster.jobs import has_ended, look_again, read_progress
-from kreduce_operator.kube import diagnosis
-from kreduce_operator.kube.names import CONTAINER, JOB_LABEL, Manifest
+from kreduce_client.cluster.session import ClusterError, Session
+from kreduce_operator.controller import checkpoint_text, diagnosis
+from kreduce_operator.coordinator.progress import StageStatus
+from kreduce_operator.k8s.names import CONTAINER, JOB_LABEL, Manifest
 
 LOOK_SECONDS = 1
 _HEADING = re.compile(rb"==> ([-@.\w\x80-\xff]+/\d+), attempt ([-\d]+) <==\n")
 
 
-def stored_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
+def stored_logs(api: Session, job: Manifest, task: str) -> Iterator[Log]:
     """`task` is a stage, STAGE/INDEX, or "" for all."""
-    storage, steps = JobStorage(api, job), [slug(step.name) for step in read_progress(job).steps]
-    asked = "" if task.startswith("rounds-") else task
+    storage, uid, order = JobStorage(api, job), job["metadata"]["uid"], _graph_of(job).run_order()
+    asked = "" if _old_rounds(job, task) else task
     with suppress(NoClaimError), storage.open() as channel:
-        channel.send(GetLogs(storage.scratch, job["metadata"]["uid"], asked, steps))
+        channel.send(GetLogs(storage.scratch, uid, asked, order))
         logs = (checked(message, Log) for message in channel.until_done())
         yield from filter(_chosen(job, task), logs)
 
 
-def _chosen(job: Manifest, task: str) -> Callable[[Log], bool]:
+def _graph_of(job: Manifest) -> StageGraph:
+    saved = job.get("status", {}).get("checkpoint")
+    return checkpoint_text.decode(saved).graph if saved else StageGraph()
+
+
+def _old_rounds(job: Manifest, task: str) -> StageStatus | None:
     """The status has one stage, rounds-STEP, for all of a loop's old rounds."""
-    wanted, _, index = task.partition("/")
-    old = next((s for s in read_progress(job).stages if s.rounds and s.name == wanted), None)
+    stages = read_progress(job).stages
+    return next((s for s in stages if s.rounds and s.name == task.partition("/")[0]), None)
+
+
+def _chosen(job: Manifest, task: str) -> Callable[[Log], bool]:
+    (wanted, _, index), old = task.partition("/"), _old_rounds(job, task)
+    of_old = {node.name for node in _graph_of(job).nodes if old and node.step == old.step}
 
     def is_chosen(log: Log) -> bool:
-        stage, _, number = log.task.partition("/")
-        if index and int(index) != int(number):
-            return False
-        if not old:
-            return wanted in ("", stage)
-        name, round = split_run_name(stage)
-        step = name.removeprefix("lookup-").partition("-")[2].partition("@")[0]
-        return 0 < round <= old.rounds and old.name == f"rounds-{step}"
+        run, _, number = log.task.partition("/")
+        stage, round = split_run_name(run)
+        is_in_stage = stage in of_old and 0 < round <= old.rounds if old else wanted in ("", run)
+        return is_in_stage and int(index or number) == int(number)
 
     return is_chosen
 
 
-def follow_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
+def follow_logs(api: Session, job: Manifest, task: str) -> Iterator[Log]:
     """A line at a time from the job's pods until it ends, and then what only storage has."""
     shown = Counter[tuple[str, str]]()  # bytes, by task and attempt
     pods = _PodLogs(api, job["metadata"]["uid"])
@@ -57,7 +64,7 @@ def follow_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
         try:
             pods.look_for_new()
             job = look_again(api, job)
-        except ApiError as error:
+        except ClusterError as error:
             if not error.is_passing:
                 raise
         for log in filter(_chosen(job, task), pods.lines(LOOK_SECONDS)):
@@ -69,7 +76,7 @@ def follow_logs(api: Api, job: Manifest, task: str) -> Iterator[Log]:
 
 
 class _PodLogs:
-    def __init__(self, api: Api, uid: str) -> None:
+    def __init__(self, api: Session, uid: str) -> None:
         self._api = api
         self._selector = f"{JOB_LABEL}={uid}"
         self._inbox: queue.Queue[tuple[str, bytes]] = queue.Queue()
@@ -87,7 +94,7 @@ class _PodLogs:
         try:
             query = {"container": CONTAINER, "follow": "true"}
             self._api.stream_lines(path, query, lambda line: self._inbox.put((pod, line)))
-        except ApiError as error:
+        except ClusterError as error:
             if error.code not in (400, 404):  # the pod has gone
                 raise
         self._printing[pod] = None

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 
 from kreduce.transfer.channel import Channel
 from kreduce.transfer.messages import GetOutput, Listing
-from kreduce_client.cluster.api import Api
 from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import read_progress
+from kreduce_client.cluster.session import Session
 from kreduce_client.errors import KreduceError
 from kreduce_client.job import check_output_name
-from kreduce_operator.kube.names import Manifest
+from kreduce_operator.k8s.names import Manifest
 
 
 @contextmanager
-def open_output(api: Api, job: Manifest, output: str | None) -> Iterator[tuple[Channel, Listing]]:
+def open_output(
+    api: Session, job: Manifest, output: str | None
+) -> Iterator[tuple[Channel, Listing]]:
     """The files follow on the channel."""
     name, progress = job["metadata"]["name"], read_progress(job)
     # What lies at its path before then is some other job's output.

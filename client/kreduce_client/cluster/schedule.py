@@ -2,10 +2,11 @@
 
 import msgspec
 
-from kreduce_operator.kube import names, pods
-from kreduce_operator.kube.config import Config
-from kreduce_operator.kube.names import Manifest
-from kreduce_operator.kube.templates import merge
+from kreduce_operator.controller import pods
+from kreduce_operator.controller.config import Config
+from kreduce_operator.k8s import names
+from kreduce_operator.k8s.names import Manifest
+from kreduce_operator.k8s.templates import merge
 
 JOB_FILE = "/var/run/kreduce/schedule/job.json"
 RUN_NAME, RUN_UID = "KREDUCE_RUN_NAME", "KREDUCE_RUN_UID"  # of the batch Job that the pod is of

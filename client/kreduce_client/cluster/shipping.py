@@ -18,7 +18,7 @@ from kreduce_client.copy_progress import amount, copy_bar
 from kreduce_client.errors import UsageError, say
 from kreduce_client.imports import OwnCode
 from kreduce_client.request import JobRequest
-from kreduce_operator.kube.names import Manifest
+from kreduce_operator.k8s.names import Manifest
 
 MAX_BYTES = 1 << 20  # Kubernetes' limit for a ConfigMap
 MAX_STORED_BYTES = 8 << 30  # a worker holds it twice on its node's disk, while it unpacks

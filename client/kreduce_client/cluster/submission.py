@@ -8,16 +8,16 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from kreduce_client.cluster.api import Api
 from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import check_name_is_free, create_owned
+from kreduce_client.cluster.session import Session
 from kreduce_client.cluster.shipping import Shipment, imported_files, some_of
 from kreduce_client.errors import UsageError
 from kreduce_client.fields import Fields, set_field, to_spec
-from kreduce_client.options import SubmitOptions, as_list
+from kreduce_client.options import Options, as_list
 from kreduce_client.request import JobRequest
-from kreduce_operator.kube.names import API_VERSION, CODE_ANNOTATION, CONTAINER, KIND, Manifest
-from kreduce_operator.kube.templates import merge
+from kreduce_operator.k8s.names import API_VERSION, CODE_ANNOTATION, CONTAINER, KIND, Manifest
+from kreduce_operator.k8s.templates import merge
 
 MAX_CODE_BYTES = 512 << 10  # the status must fit in the same object
 
@@ -25,7 +25,7 @@ MAX_CODE_BYTES = 512 << 10  # the status must fit in the same object
 class Submission(ExitStack):
     """All that can be checked without a cluster has been, once this is made."""
 
-    def __init__(self, request: JobRequest, options: SubmitOptions, is_dry: bool = False) -> None:
+    def __init__(self, request: JobRequest, options: Options, is_dry: bool = False) -> None:
         super().__init__()
         fields, given = _fields(request, options), request.metadata
         if "path" not in (fields.get("output") or {}):
@@ -44,7 +44,7 @@ class Submission(ExitStack):
         name = name or _new_name(given, request.script or self.spec.app or "job")
         namespace = options.get("namespace") or given.get("namespace")
         place = {"namespace": namespace} if namespace else {}
-        self.options: SubmitOptions = {**options, "namespace": namespace or ""}
+        self.options: Options = {**options, "namespace": namespace or ""}
 
         has_image, check_syntax = bool(self.spec.image), not options.get("skip_syntax_check")
         imported = imported_files(request, has_image, check_syntax)
@@ -76,14 +76,14 @@ class Submission(ExitStack):
         self.job: Manifest = {"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata}
         self.job["spec"] = fields
 
-    def store_large_files(self, api: Api) -> None:
+    def store_large_files(self, api: Session) -> None:
         if self._shipment.large:
             stored = self._shipment.store(JobStorage(api, self.job))
             self.job["spec"]["storedFiles"] = [*self.spec.stored_files, *stored]
 
     def send(self) -> Manifest:
         """Returns the job, as the cluster has made it."""
-        with Api(self.options) as api:
+        with Session(self.options) as api:
             replace = bool(self.options.get("replace"))
             if self._shipment.large and not replace:  # before an upload that may take minutes
                 check_name_is_free(api, self.job)
@@ -91,7 +91,7 @@ class Submission(ExitStack):
             return create_owned(api, self.job, *filter(None, [self.files]), replace=replace)
 
 
-def _fields(request: JobRequest, options: SubmitOptions) -> Fields:
+def _fields(request: JobRequest, options: Options) -> Fields:
     fields: Fields = request.fields | ({"image": image} if (image := options.get("image")) else {})
     if cpu := options.get("cpu"):
         for side in ("requests", "limits"):

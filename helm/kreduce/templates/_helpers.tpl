@@ -47,7 +47,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- toJson $resources }}
 {{- end }}
 
-{{/* Read by kreduce_operator.kube.config. */}}
+{{/* Read by kreduce_operator.controller.config. */}}
 {{- define "kreduce.config" -}}
 {{- dict
   "name" (include "kreduce.name" .)

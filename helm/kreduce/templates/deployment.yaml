@@ -50,7 +50,7 @@ spec:
         - name: operator
           image: {{ include "kreduce.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [python, -m, kreduce_operator.kube]
+          command: [python, -m, kreduce_operator.controller]
           env:
             - name: KREDUCE_CONFIG
               value: {{ include "kreduce.config" . | replace "$" "$$" | quote }}

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from kreduce.spec import Spec
+from kreduce.model.spec import Spec
 
 if TYPE_CHECKING:
-    from kreduce_operator.progress import Progress
+    from kreduce_operator.coordinator.progress import Progress
 
 
 class ListenError(Exception):

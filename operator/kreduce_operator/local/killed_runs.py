@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
-from kreduce.settings import JobSettings, is_remote
+from kreduce.model.settings import JobSettings, is_remote
 
 _PREFIX = ".kreduce-run-"
 

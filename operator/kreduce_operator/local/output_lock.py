@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.settings import JobSettings, is_remote
+from kreduce.model.settings import JobSettings, is_remote
 from kreduce.worker import limits
 from kreduce_operator.local.job import LocalJob
 from kreduce_operator.local.killed_runs import noted
@@ -17,7 +17,7 @@ from kreduce_operator.local.output_lock import hold_cache, hold_output
 from kreduce_operator.local.pool import Pool
 
 if TYPE_CHECKING:
-    from kreduce_operator.coordinator import Coordinator
+    from kreduce_operator.coordinator.coordinator import Coordinator
 
 
 _INPUT_A_WORKER = 16 << 20

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 
 import grpc
 
-from kreduce.reasons import Reason
-from kreduce.settings import JobSettings
-from kreduce_operator.coordinator import Coordinator
+from kreduce.model.reasons import Reason
+from kreduce.model.settings import JobSettings
+from kreduce_operator.coordinator.coordinator import Coordinator
+from kreduce_operator.coordinator.service import Caller, make_server
 from kreduce_operator.local.job import ListenError, LocalJob
 from kreduce_operator.local.pool import Pool
 from kreduce_operator.scheduler.time_limits import Situation
-from kreduce_operator.service import Caller, make_server
 
 LOOK_SECONDS = 0.1
 FAREWELL_SECONDS = 1.5  # a busy worker hears of the end with its next heartbeat
@@ -85,7 +85,7 @@ def _heed(interrupts: int, coordinator: Coordinator) -> None:
 
 
 def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
-    from kreduce_operator.certificates import make_certificate
+    from kreduce_operator.coordinator.certificates import make_certificate
 
     key, certificate = make_certificate()
     host, _, port = address.rpartition(":")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.page.document import still_page
 from kreduce_operator.page.state import Job, encode_state
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.coordinator.coordinator import Coordinator
+from kreduce_operator.coordinator.timeline import span_of
 from kreduce_operator.page.time_left import time_left
-from kreduce_operator.timeline import span_of
 
 LISTED_JOBS = 200
 # Those that need someone come first. All other phases are of running jobs, and stand at 1.

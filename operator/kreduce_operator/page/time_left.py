@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import mean
 from typing import Any
 
-from kreduce_operator.coordinator import Coordinator
+from kreduce_operator.coordinator.coordinator import Coordinator
 
 
 def time_left(coordinator: Coordinator, status: Mapping[str, Any]) -> dict[str, object] | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kreduce.stages import StageGraph
+from kreduce.model.stages import Node, StageGraph
 from kreduce_operator.scheduler.checkpoint import Counters
 
 
@@ -91,4 +91,4 @@ class Ending:
     attempt: Attempt
     at: float
     outcome: Outcome
-    step: str
+    node: Node

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from kreduce.stages import StageGraph
+from kreduce.model.stages import StageGraph
 
 Counters = dict[str, int | float]
-FORMAT = 2
+FORMAT = 3
 
 
 class SavedStage(Struct, omit_defaults=True):

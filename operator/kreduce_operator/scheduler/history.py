@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kreduce.stages import Loop, Need, Round, StageGraph
+from kreduce.model.stages import Loop, Need, Round, StageGraph
 from kreduce_operator.scheduler.checkpoint import (
     Checkpoint,
     Counters,

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from kreduce.cautions import MOST_WARNINGS
-from kreduce.reasons import FATAL, Reason
-from kreduce.spec import MAX_COUNTERS, MAX_TASKS, Spec
-from kreduce.stages import CLEAN, PLAN, Node
+from kreduce.model.reasons import FATAL, Reason
+from kreduce.model.spec import MAX_COUNTERS, MAX_TASKS, Spec
+from kreduce.model.stages import CLEAN, PLAN, Node
+from kreduce.model.warnings import MOST_WARNINGS
 from kreduce_operator.scheduler.attempt import (
     Attempt,
     AttemptId,
@@ -273,7 +273,7 @@ class Scheduler:
 
     def _end(self, attempt: Attempt, outcome: Outcome, now: float, delay: float = 0.0) -> None:
         self.stage.stop(attempt, not_before=now + delay)
-        self.endings.append(Ending(attempt, now, outcome, self.stage.node.step))
+        self.endings.append(Ending(attempt, now, outcome, self.stage.node))
         self.openings += not isinstance(outcome, Success)
         self.version += 1
 

@@ -4,9 +4,9 @@ import bisect
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
-from kreduce.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
-from kreduce.stages import FOUND_BY, Node, run_name
-from kreduce.totals import exact_totals
+from kreduce.model.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
+from kreduce.model.stages import FOUND_BY, Node, run_name
+from kreduce.model.totals import exact_totals
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Reuse, Success
 from kreduce_operator.scheduler.checkpoint import Counters, SavedStage, add_counters
 

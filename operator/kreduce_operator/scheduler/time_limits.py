@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from kreduce.reasons import Reason
-from kreduce.spec import Spec
+from kreduce.model.reasons import Reason
+from kreduce.model.spec import Spec
 
 
 class Situation(NamedTuple):

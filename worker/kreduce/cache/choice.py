@@ -10,15 +10,15 @@ from kreduce.cache.folder import Cache
 from kreduce.cache.intermediates import winning_results
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
-from kreduce.cautions import warn
+from kreduce.model.pulse import Pulse
+from kreduce.model.ranges import from_ranges
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.settings import JobSettings
+from kreduce.model.stages import split_run_name
+from kreduce.model.warnings import warn
 from kreduce.plan.file import PlanFile, open_plan
 from kreduce.protocol import EMPTY
 from kreduce.protocol.coordinator_pb2 import Task, Winners
-from kreduce.pulse import Pulse
-from kreduce.ranges import from_ranges
-from kreduce.reasons import FilesLostError
-from kreduce.settings import JobSettings
-from kreduce.stages import split_run_name
 
 
 def note_choices(cache: Cache, plan: PlanFile, task: Task) -> dict[str, list[KeptResult]]:

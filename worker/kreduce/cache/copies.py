@@ -6,7 +6,7 @@ from collections.abc import Callable
 from zlib_ng.zlib_ng import crc32
 
 from kreduce.cache.results import KeptFile
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 from kreduce.storage import Entry, storage_at
 
 

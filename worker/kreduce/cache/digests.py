@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
+from kreduce.model.stages import split_run_name
+from kreduce.model.work import Feed, JobCodeWork, Keep, Map, MergePieces, Reading, Reduce, Sample
 from kreduce.plan.file import InputState, PlanFile
-from kreduce.plan.work import Feed, JobCodeWork, Keep, Map, MergePieces, Reading, Reduce, Sample
+from kreduce.program.model import Records
 from kreduce.protocol import unpack_counters
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.stages import split_run_name
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.intermediates import Intermediates
 
@@ -111,7 +112,7 @@ class StageDigests:
         return digest(_names(self._edges(feeds).paths()))
 
     def _edges(self, feeds: list[Feed]) -> Edges:
-        return Edges(self._intermediates, self._task, feeds, has_tables=False)
+        return Edges(self._intermediates, self._task, feeds, Records.PAIRS)
 
     def _counters(self, stage: str) -> bytes:
         """Those of its own step count only from a loop's second round on."""

@@ -3,10 +3,10 @@
 import os
 import re
 
-from kreduce import graph
+from kreduce.model import PACKAGE_FOLDER
+from kreduce.model.settings import JobSettings
 from kreduce.observer import Access, Event
 from kreduce.program import packages
-from kreduce.settings import JobSettings
 
 _MACHINE = re.compile(
     r"/(proc|sys|dev(?!/shm/)|(var/)?run/(kreduce|systemd))(/|$)"
@@ -23,7 +23,7 @@ class IgnoredReads:
         """
         self._workspace = workspace
         self._import_path = import_path
-        own = os.path.dirname(graph.__file__), os.path.dirname(workspace), settings.scratch
+        own = PACKAGE_FOLDER[:-1], os.path.dirname(workspace), settings.scratch
         self._own = tuple(f"{folder}/" for folder in (*own, settings.cache))
 
     def includes(self, event: Event) -> bool:

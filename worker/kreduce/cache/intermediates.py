@@ -7,15 +7,15 @@ from typing import BinaryIO
 
 from kreduce.cache.folder import Cache
 from kreduce.cache.results import KeptResult
-from kreduce.plan.file import lost
+from kreduce.model.ranges import from_ranges
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.settings import JobSettings
+from kreduce.model.stages import FOUND_BY, run_name, split_run_name
+from kreduce.model.work import lost, outlet_file
 from kreduce.protocol import EMPTY, file_name
 from kreduce.protocol.coordinator_pb2 import Winners
-from kreduce.ranges import from_ranges
-from kreduce.reasons import FilesLostError
-from kreduce.settings import JobSettings
-from kreduce.stages import FOUND_BY, run_name, split_run_name
 from kreduce.storage import storage_at
-from kreduce.tasks.intermediates import Intermediates, outlet_file
+from kreduce.tasks.intermediates import Intermediates
 
 
 class CachedIntermediates(Intermediates):

@@ -14,13 +14,13 @@ from kreduce.cache.journal import Journal
 from kreduce.cache.lookup import look_up
 from kreduce.cache.notes import digest
 from kreduce.cache.observations import ALL_SOURCE, HOMES, OUTPUT_PATH, Observations
+from kreduce.model.pulse import Pulse
+from kreduce.model.settings import JobSettings
+from kreduce.model.work import Lookup, Map
 from kreduce.observer import Event
 from kreduce.plan.file import PlanFile
-from kreduce.plan.work import Lookup, Map
 from kreduce.program.loading import Loader
 from kreduce.protocol.coordinator_pb2 import Result, Task
-from kreduce.pulse import Pulse
-from kreduce.settings import JobSettings
 from kreduce.tasks.context import TaskContext
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ import sys
 from typing import NamedTuple
 
 from kreduce.cache.notes import digest
+from kreduce.model.spec import Spec
 from kreduce.plan.file import OWN_CODE
 from kreduce.program.loading import CodeVersion
 from kreduce.program.model import Code, Function, Program
 from kreduce.program.reach import Reach
-from kreduce.spec import Spec
 
 # Any other package might look at kreduce's counters or side data.
 _LIBRARIES_THAT_IGNORE_SIDE_DATA = {

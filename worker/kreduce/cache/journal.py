@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from kreduce.cache.copies import entry_at, keep_copy
 from kreduce.cache.facts import Fact
 from kreduce.cache.folder import Cache
-from kreduce.cache.notes import digest, write_note
+from kreduce.cache.notes import write_note
 from kreduce.cache.observations import Observations
 from kreduce.cache.results import KeptFile, KeptResult, Observed
-from kreduce.cautions import warn, warnings_so_far
-from kreduce.plan.work import Destination, lookup_name
-from kreduce.reasons import FilesLostError
-from kreduce.stages import split_run_name
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.stages import split_run_name
+from kreduce.model.warnings import warn, warnings_so_far
+from kreduce.model.work import Destination, lookup_name, outlet_file
+from kreduce.protocol import winners_of
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import winners_of
-from kreduce.tasks.intermediates import outlet_file
+from kreduce.tasks.kinds import kind_of
 
 _RESULTS_A_FILE = 128
 
@@ -51,7 +51,7 @@ class Journal:
         result = KeptResult(
             cache.own_name(context.file_name),
             b"" if observations.problem else _digest_of_task(context, cache),
-            context.has_written,
+            context.report.has_written,
             tuple(_keep_files(context)),
             counters,
             warnings_so_far(),
@@ -78,33 +78,17 @@ def _keep_files(context: TaskContext) -> Iterator[KeptFile]:
     kept, staged = (
         path(context.file_name) for path in (context.intermediate_path, context.staged_path)
     )
-    for path in context.intermediate_files:
+    for path in context.report.intermediate_files:
         yield KeptFile(path.removeprefix(kept), entry_at(path).size)
-    for path in context.staged_files:
+    for path in context.report.staged_files:
         suffix = path.removeprefix(staged)
         yield keep_copy(path, kept + suffix, suffix, context.pulse.advance)
 
 
 def _digest_of_columns(context: TaskContext) -> bytes:
-    """A task that maps one file of tables gets the columns of all the stage's files."""
-    if not (context.step.has_tables and context.intermediate_files):
-        return b""
-    import pyarrow as pa
-
-    from kreduce.shuffle.table_file import read_columns
-
-    return digest(
-        *(
-            (
-                number,
-                pa.schema(columns.kind).serialize().to_pybytes(),
-                sorted(columns.all_null),
-                columns.has_rows,
-            )
-            for number, outlet in enumerate(getattr(context.work, "outlets", ()))
-            if outlet.to is Destination.EDGE
-            for columns in read_columns(
-                context.intermediate_path(outlet_file(context.file_name, number)), 1
-            )
-        )
+    outlets = enumerate(getattr(context.work, "outlets", ()))
+    files = (
+        outlet_file(context.file_name, n) for n, each in outlets if each.to is Destination.EDGE
     )
+    paths = list(map(context.intermediate_path, files)) if context.report.intermediate_files else []
+    return kind_of(context.step.records).digest_of_columns(paths) if paths else b""

@@ -12,17 +12,17 @@ from kreduce.cache.facts import Fact, Kind, PresentState, describe
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import read_note, write_note
 from kreduce.cache.results import Found, KeptResult
-from kreduce.cautions import warn
+from kreduce.model.pulse import Pulse
+from kreduce.model.ranges import to_ranges
+from kreduce.model.stages import FOUND_BY, run_name, split_run_name
+from kreduce.model.totals import exact_totals
+from kreduce.model.warnings import warn
+from kreduce.model.work import Lookup
 from kreduce.plan.file import OWN_CODE, PlanFile
-from kreduce.plan.work import Lookup
 from kreduce.protocol import file_name, pack_counters
 from kreduce.protocol.coordinator_pb2 import Result, Reuse, Task
-from kreduce.pulse import Pulse
-from kreduce.ranges import to_ranges
-from kreduce.stages import FOUND_BY, run_name, split_run_name
 from kreduce.storage import side_by_side
 from kreduce.tasks.intermediates import Intermediates
-from kreduce.totals import exact_totals
 
 _NAMED = 3  # changes, in the reason why a stage runs again
 _LOST = Fact(Kind.SETTING, b"the cache's index", ())

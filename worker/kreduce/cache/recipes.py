@@ -8,11 +8,11 @@ import msgspec
 from kreduce.cache.job_text import JobText
 from kreduce.cache.notes import digest
 from kreduce.cache.surroundings import surroundings
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import allows_any
+from kreduce.model.work import Destination, Keep, Map, MergePieces, Outlet, Reading, Reduce, Sample
 from kreduce.plan.file import Header, Recipe
-from kreduce.plan.work import Destination, Keep, Map, MergePieces, Outlet, Reading, Reduce, Sample
 from kreduce.program.model import Code, Program, Step
-from kreduce.settings import JobSettings
-from kreduce.spec import allows_any
 
 _CodeWork = Sample | Map | Reduce | Keep
 _CachedWork = _CodeWork | MergePieces
@@ -104,5 +104,5 @@ def _readings(work: _CodeWork) -> list[Reading]:
 def _shape(step: Step) -> tuple[object, ...]:
     """All of a step but its functions and its sources."""
     roles = [role for role, given in step.code_by_role().items() if given and role != "until"]
-    options = step.total_order, bool(step.sort_values), step.has_tables, step.by, step.batch_rows
+    options = step.total_order, bool(step.sort_values), step.records.name, step.by, step.batch_rows
     return step.name, roles, *options, sorted(step.side), sorted(step.properties.items())

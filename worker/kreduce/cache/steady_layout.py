@@ -9,16 +9,16 @@ from kreduce.cache.folder import Cache
 from kreduce.cache.notes import digest, read_note, write_note
 from kreduce.cache.recipes import Recipes
 from kreduce.cache.steady_splits import Split, steady_splits
-from kreduce.cautions import warn
 from kreduce.formats.source import Piece
+from kreduce.inputs.splitting import MOST_SPLITS, default_reducers, too_many_splits
+from kreduce.inputs.survey import Survey
+from kreduce.model.quantity import parse_size
+from kreduce.model.settings import JobSettings, is_remote
+from kreduce.model.spec import MAX_TASKS
+from kreduce.model.warnings import warn
 from kreduce.output.folder import check_cache_is_apart
 from kreduce.plan.file import Header, InputState, StoredPiece, load_piece, store_piece
-from kreduce.plan.input_plan import Survey
-from kreduce.plan.splitting import MOST_SPLITS, default_reducers, too_many_splits
 from kreduce.program.model import Input, Program, Step
-from kreduce.quantity import parse_size
-from kreduce.settings import JobSettings, is_remote
-from kreduce.spec import MAX_TASKS
 
 _OUTGROWN = 2  # times: how far a fresh choice may be from the one that stays
 
@@ -69,7 +69,13 @@ class SteadyLayout:
     ) -> tuple[list[Split], InputState]:
         options = survey.reader.options
         how = options.encoding, options.split_size, options.delimiter, options.quoting
-        name = input.name, survey.reader.format, *how, options.skip_rows, options.header
+        name = (
+            input.name,
+            survey.reader.format.name or None,
+            *how,
+            options.skip_rows,
+            options.header,
+        )
         # A job may read one input in several ways, which differ in their files.
         key = next(
             key for n in range(MAX_TASKS) if (key := digest(name, n)) not in self._new.inputs

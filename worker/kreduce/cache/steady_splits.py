@@ -7,10 +7,10 @@ still next to each other, so the order of records is always that of the input.
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from kreduce.formats.reading import Reader
 from kreduce.formats.source import Piece
-from kreduce.plan.input_plan import Survey
-from kreduce.plan.splitting import Sizing, cut_splits, size_splits
+from kreduce.inputs.reader import Reader
+from kreduce.inputs.splitting import Sizing, cut_splits, size_splits
+from kreduce.inputs.survey import Survey
 
 Split = list[Piece]
 # So few files get a task each, and a change to one then redoes no other. A combiner is slower on

@@ -9,12 +9,10 @@ from hashlib import sha256
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from kreduce import graph
 from kreduce.cache.notes import digest
+from kreduce.model import PACKAGE_FOLDER
+from kreduce.model.settings import JobSettings
 from kreduce.program.packages import installed_versions, records_in
-from kreduce.settings import JobSettings
-
-_OURS = Path(graph.__file__).parent
 
 
 def surroundings(settings: JobSettings, variables: Mapping[str, str]) -> dict[str, bytes]:
@@ -43,7 +41,7 @@ def _own_files() -> list[str]:
     suffixes = (".py", *EXTENSION_SUFFIXES)
     return sorted(
         f"{folder}/{name}"
-        for folder, _, names in os.walk(_OURS)
+        for folder, _, names in os.walk(PACKAGE_FOLDER)
         for name in names
         if name.endswith(suffixes)
     )

@@ -70,8 +70,9 @@ from uuid import UUID
 
 from kreduce.core.errors import CellError, DamagedError, PairError, UnreadTagError
 from kreduce.core.foreign import builtin_scalar
+from kreduce.core.moved_classes import unpickle
 from kreduce.core.nanoseconds import split_nanoseconds
-from kreduce.graph import Tagged as tagged_class
+from kreduce.api.graph import Tagged as tagged_class
 
 import_datetime()
 cdef object Tagged = tagged_class

@@ -221,7 +221,10 @@ cdef object read_other(int kind, Span data, int depth):
     if kind == V_NAIVE or kind == V_UTC:
         return unpack_datetime(to_word(data), utc if kind == V_UTC else None)
     if kind == V_PICKLE:
-        return pickle_loads(to_bytes(data))
+        try:
+            return pickle_loads(to_bytes(data))
+        except ModuleNotFoundError:
+            return unpickle(to_bytes(data))
     damaged("a value has no known type")
 
 

@@ -4,7 +4,7 @@ import sys
 from typing import Any, BinaryIO, cast
 
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS
-from kreduce.spec import Compression
+from kreduce.model.spec import Compression
 
 EXTENSIONS: dict[Compression, str] = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _READABLE: dict[str, str] = {

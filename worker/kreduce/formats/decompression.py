@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, cast
 from kreduce.formats.compression import open_stream
 from kreduce.formats.signatures import check_signature
 from kreduce.formats.source import bad_input, head_of, too_large
-from kreduce.quantity import show_size
-from kreduce.reasons import TaskError
+from kreduce.model.quantity import show_size
+from kreduce.model.reasons import TaskError
 
 _CHUNK = 1 << 16
 _LARGEST_HADOOP_CHUNK = 64 << 20  # Hadoop's default is 256 KiB

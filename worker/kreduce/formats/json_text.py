@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from kreduce.arrow.frames import check_no_labels_are_lost
+from kreduce.arrow.pair_rows import advice_on_tables
 from kreduce.core.foreign import builtin_scalar, list_of
 from kreduce.core.nanoseconds import NanoTimedelta, split_nanoseconds, with_nanoseconds
-from kreduce.formats.frames import check_no_labels_are_lost
-from kreduce.formats.pair_rows import advice_on_tables
-from kreduce.reasons import Reason, TaskError
+from kreduce.model.reasons import Reason, TaskError
 
 
 class _NoFormError(TypeError):

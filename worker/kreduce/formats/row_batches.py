@@ -6,10 +6,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from kreduce.formats.columns.rows import RowCopier, arrays_of
-from kreduce.formats.columns.tables import by_halves
-from kreduce.formats.hive import add_to_rows
-from kreduce.formats.source import Batch, FolderColumn, MisfitValueError, Source, bad_input
+from kreduce.arrow.rows import RowCopier, arrays_of
+from kreduce.arrow.tables import by_halves
+from kreduce.formats.source import (
+    Batch,
+    FolderColumn,
+    MisfitValueError,
+    Source,
+    add_folder_columns,
+    bad_input,
+)
 
 _READ_AS_ROWS = "use the format rows, or allow such rows with maxBadRecords (--max-bad-records)"
 
@@ -20,7 +26,9 @@ def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterato
     With `may_differ`, also if a column's values have no one type.
     """
     # Rows may differ, and those that lack a column get the folder's, as they do as dicts.
-    add_to_rows([c for c in source.folder_columns if any(c.name in r for r in rows.values)], rows)
+    add_folder_columns(
+        [c for c in source.folder_columns if any(c.name in r for r in rows.values)], rows
+    )
     kept = list(_storable(source, rows))
 
     def convert(start: int, end: int) -> list[Any]:

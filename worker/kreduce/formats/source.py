@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
-from kreduce.reasons import Reason, TaskError
-from kreduce.spec import Input
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.spec import Input
 
 MAX_RECORD = 64 << 20  # characters in a line or a CSV row
 MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
@@ -92,3 +92,12 @@ class MisfitValueError(TaskError):
 
 def too_large(place: str, problem: str) -> TaskError:
     return TaskError(Reason.LIMIT_EXCEEDED, f"{place}: {problem}", place=place)
+
+
+def add_folder_columns(columns: Sequence[FolderColumn], batch: Batch) -> Batch:
+    """A row's own value stays. In the format `jsonl`, a value that is no object stays as it is."""
+    for name, value, _ in columns:
+        for row in batch.values:
+            if isinstance(row, dict):
+                row.setdefault(name, value)
+    return batch

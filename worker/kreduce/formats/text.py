@@ -1,4 +1,4 @@
-"""Bytes become text: the formats `lines`, `blocks`, `files` and `bytes`."""
+"""Bytes become text, in runs of whole lines. All formats of text read through this."""
 
 import codecs
 import io
@@ -9,19 +9,18 @@ from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 from kreduce.core import split_lines
-from kreduce.formats.compression import compression_of
 from kreduce.formats.signatures import NOT_TEXT, check_is_text
 from kreduce.formats.source import (
     MAX_RECORD,
-    MAX_WHOLE_FILE,
     Batch,
     Skip,
     Source,
     bad_input,
     too_large,
 )
-from kreduce.quantity import show_size
-from kreduce.reasons import TaskError
+from kreduce.model.place import Place
+from kreduce.model.quantity import show_size
+from kreduce.model.reasons import TaskError
 
 BATCH_SIZE = 128 << 10  # its lines stay in the CPU's cache
 BLOCK_SIZE = 1 << 20
@@ -96,8 +95,8 @@ class Text:
     def place(self, before: int, offset: int = 0) -> str:
         line = before + offset + 1
         if self._start > MAX_COUNTED:
-            return f"{self._source.name}, line {line} after byte {self._start}"
-        return f"{self._source.name}, line {self._lines_before + line}"
+            return Place(self._source.name, "line", line, f" after byte {self._start}")
+        return Place(self._source.name, "line", self._lines_before + line)
 
     def undecodable(self, line: str, number: int) -> tuple[TaskError, str]:
         """The error for a line with a MARK, and the line as it can be shown."""
@@ -203,38 +202,3 @@ def read_blocks(source: Source) -> Iterator[Batch]:
         for before, run in _decodable(text, source.skip, first, block):
             lines = run if run.endswith("\n") else run + "\n"
             yield Batch(source.name, [lines], partial(text.place, before))
-
-
-def read_bytes(source: Source) -> Iterator[Batch]:
-    yield Batch(source.name, [_content(source)], lambda _: source.name)
-
-
-def read_file(source: Source) -> Iterator[Batch]:
-    source.file = io.BytesIO(_content(source))
-    text = Text(source)
-    content = text.read()
-    source.file.close()
-    if (at := content.find(MARK)) < 0:
-        yield Batch(source.name, [content], lambda _: source.name)
-    else:
-        line = content[content.rfind("\n", 0, at) + 1 : at + 200].partition("\n")[0]
-        source.skip(*text.undecodable(line, content.count("\n", 0, at)))
-
-
-def check_whole_file(name: str, size: int) -> None:
-    if size > MAX_WHOLE_FILE:
-        raise too_large(
-            name,
-            f"a file that is one record may have {show_size(MAX_WHOLE_FILE)} bytes: "
-            "read it as lines or blocks (--input-format), or with a splitter",
-        )
-
-
-def _content(source: Source) -> bytes:
-    if not compression_of(source.name):
-        return source.file.read(source.piece.size)
-    content = io.BytesIO()
-    while data := source.file.read(BLOCK_SIZE):
-        content.write(data)
-        check_whole_file(source.name, content.tell())
-    return content.getvalue()

@@ -16,9 +16,9 @@ from contextlib import suppress
 
 import msgspec
 
+from kreduce.model.settings import is_remote
 from kreduce.output.folder import SUCCESS, list_results, named_outputs
 from kreduce.output.staging import Move, Record, Staging, staging_folders
-from kreduce.settings import is_remote
 from kreduce.storage import Entry, side_by_side, storage_at
 
 VERSION = 2  # of the commit's notes. Version 1 had no record, only notes in scratch

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import msgspec
 
+from kreduce.model.settings import JobSettings
 from kreduce.output.folder import SUCCESS, check_output, list_results
 from kreduce.output.staging import Staging
-from kreduce.settings import JobSettings
 from kreduce.storage import storage_at
 
 

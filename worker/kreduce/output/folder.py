@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.settings import JobSettings, is_remote
 from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
-from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings, is_remote
 from kreduce.storage import Entry, storage_at
 
 SUCCESS = "_SUCCESS"  # that of a job with named outputs lists them, one on each line

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 from kreduce.storage import storage_at
 
 STAGING_PREFIX = "_kreduce-"

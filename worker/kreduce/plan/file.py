@@ -12,21 +12,21 @@ from typing import TypeVar
 
 import msgspec
 
-from kreduce.formats.hive import FolderColumns
-from kreduce.formats.reading import Reader
 from kreduce.formats.source import Piece
-from kreduce.formats.table_options import TablePlan
+from kreduce.inputs.hive import FolderColumns
+from kreduce.inputs.reader import Reader, input_format
+from kreduce.model.settings import JobSettings, is_remote
+from kreduce.model.spec import Compression
+from kreduce.model.stages import COMMIT, PLAN, StageGraph
+from kreduce.model.table_options import TablePlan
+from kreduce.model.work import AnyWork, CommitWork, OutputPlan, lost
 from kreduce.output.folder import staging_folder
+from kreduce.output.staged_parts import CommitPlan
 from kreduce.plan import plan_v1, shipped_files
-from kreduce.plan.work import AnyWork
 from kreduce.program.loading import CodeVersion, Loader
 from kreduce.program.model import Program, invalid_job
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.reasons import FilesLostError
-from kreduce.settings import JobSettings, is_remote
-from kreduce.spec import Compression, InputFormat, OutputFormat
-from kreduce.stages import PLAN, StageGraph
 from kreduce.storage import storage_at
 
 _MAGIC = b"krplan\x00\x02"  # the last byte is the version
@@ -46,26 +46,13 @@ class InputState(msgspec.Struct):
 
 class InputPlan(msgspec.Struct):
     name: str
-    format: InputFormat | None  # None: the job's splitter
+    format: str | None  # None: the job's splitter
     splits: int
     first_split: int = 0  # among those of all inputs
     folder_columns: FolderColumns = FolderColumns()
     tables: TablePlan | None = None
     state: InputState | None = None  # with a cache
     is_cut: bool = False  # with `limit`: whether it has more files than were listed
-
-
-class OutputPlan(msgspec.Struct):
-    name: str
-    format: OutputFormat
-    compression: Compression | None
-    partition_by: list[str] = []
-    is_tag: bool = False
-
-    @property
-    def lists_parts(self) -> bool:
-        """Whether a task may have no part for it, or many."""
-        return self.is_tag or bool(self.partition_by)
 
 
 class Recipe(msgspec.Struct):
@@ -149,7 +136,7 @@ class PlanFile:
 
     def reader(self, input: InputPlan, memory: int) -> Reader:
         options, root = self.settings.spec.all_inputs[input.name], self.settings.root
-        return Reader(options, root, input.format, input.folder_columns, memory)
+        return Reader(options, root, input_format(input.format), input.folder_columns, memory)
 
     def staged_name(self, stage: str, file: str) -> str:
         return self.header.staged_name.format(stage=stage, file=file)
@@ -157,15 +144,16 @@ class PlanFile:
     def staged_path(self, stage: str, file: str) -> str:
         return f"{self.staging.path}/{self.staged_name(stage, file)}"
 
+    def commit_plan(self) -> CommitPlan:
+        header, work = self.header, self.header.work[COMMIT]
+        assert isinstance(work, CommitWork)
+        return CommitPlan(self.path, self.staging, header.outputs, work, self.staged_name)
+
     def check_folders(self) -> None:
         """For a task that failed with FileNotFoundError: only a new plan brings folders back."""
         for folder in (self.settings.scratch, self.staging.path):
             if not is_remote(folder) and storage_at(folder).stat(folder) is None:
                 raise lost(folder)
-
-
-def lost(what: str) -> FilesLostError:
-    return FilesLostError(PLAN, [0], f"{what} is missing or damaged")
 
 
 @lru_cache(maxsize=1)

@@ -6,8 +6,22 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from kreduce.plan.merge_grid import Grid
-from kreduce.plan.work import (
+from kreduce.model.merge_grid import Grid
+from kreduce.model.spec import MAX_TASKS
+from kreduce.model.stages import (
+    COMMIT,
+    PLAN,
+    Edge,
+    Loop,
+    Need,
+    Node,
+    Round,
+    StageGraph,
+    StageKind,
+    StepOutline,
+    slug,
+)
+from kreduce.model.work import (
     AnyWork,
     Chore,
     CommitWork,
@@ -25,19 +39,6 @@ from kreduce.plan.work import (
     lookup_name,
 )
 from kreduce.program.model import Input, Program, Source, Step
-from kreduce.spec import MAX_TASKS
-from kreduce.stages import (
-    COMMIT,
-    PLAN,
-    Edge,
-    Loop,
-    Need,
-    Node,
-    Round,
-    StageGraph,
-    StepOutline,
-    slug,
-)
 
 _EDGE = Outlet(Destination.EDGE)
 # Gets a step, and the numbers of tasks that write and read one of its shuffles.
@@ -47,6 +48,7 @@ ChooseChores = Callable[[int], dict[Chore, int]]  # gets the number of tasks tha
 
 @dataclass(eq=False)
 class _Stage:
+    kind: StageKind
     name: str
     work: AnyWork
     step: Step | None = None
@@ -131,7 +133,7 @@ class _Layout:
             self._close_loop(step, first, maps[0], count)
 
     def add_commit(self, choose_chores: ChooseChores) -> None:
-        commit = _Stage(COMMIT, work := CommitWork(parts=[], skipping=[]))
+        commit = _Stage(StageKind.COMMIT, COMMIT, work := CommitWork(parts=[], skipping=[]))
         for index, output in enumerate(self._program.outputs):
             writers = self._writers[output.source]
             work.parts.append(
@@ -144,7 +146,9 @@ class _Layout:
                 work.skipping.append(stage.name)
                 commit.reads.append((stage, Need.WINNERS, Round.FIRST))
         for chore, tasks in work.chores.items():
-            self.stages.append(_Stage(chore.value, work, tasks=tasks, reads=[*commit.reads]))
+            self.stages.append(
+                _Stage(StageKind.COMMIT, chore.value, work, tasks=tasks, reads=[*commit.reads])
+            )
             commit.reads.append((self.stages[-1], Need.WINNERS, Round.LATEST))
         self.stages.append(commit)
 
@@ -166,15 +170,16 @@ class _Layout:
                 moves_data=isinstance(stage.work, Map | MergePieces | Reduce | Keep),
                 commits=stage.name in (Chore.BEGIN, Chore.PLACE, COMMIT),
                 looks_up=isinstance(stage.work, Lookup),
+                kind=stage.kind,
             )
             nodes.append(node)
         return StageGraph(tuple(nodes), tuple(self._loops), tuple(_outlines(self._program)))
 
     # Stages
 
-    def _add(self, kind: str, step: Step, work: AnyWork, suffix: str = "") -> _Stage:
+    def _add(self, kind: StageKind, step: Step, work: AnyWork, suffix: str = "") -> _Stage:
         work.step = self._program.steps.index(step)
-        stage = _Stage(f"{kind}-{slug(step.name)}{suffix}", work, step)
+        stage = _Stage(kind, f"{kind}-{slug(step.name)}{suffix}", work, step)
         # Its code may read the counters of all that the step reads, so it is undone with those.
         for earlier in step.earlier_steps():
             writers = self._writers[Source(earlier)]
@@ -185,19 +190,21 @@ class _Layout:
         if self._has_cache and not isinstance(work, Until):
             # One list for both, since the lookup must know all that the stage reads.
             lookup = Lookup(step=work.step, stage=stage.name)
-            self.stages.append(_Stage(lookup_name(stage.name), lookup, step, reads=stage.reads))
+            self.stages.append(
+                _Stage(StageKind.LOOKUP, lookup_name(stage.name), lookup, step, reads=stage.reads)
+            )
         self.stages.append(stage)
         return stage
 
     def _add_sample(self, step: Step, count: int) -> _Stage:
-        stage = self._add("sample", step, work := Sample(readings=[], partitions=count))
+        stage = self._add(StageKind.SAMPLE, step, work := Sample(readings=[], partitions=count))
         in_loop = bool(step.rounds) and len(step.sources) == 1
         work.readings = [self._reading(stage, step, at, in_loop) for at in range(len(step.sources))]
         return stage
 
     def _add_map(self, step: Step, at: int, count: int, sample: _Stage | None) -> _Stage:
         work = Map(reading=Reading(at), tasks=(1, 1))
-        stage = self._add("map", step, work, _source_suffix(step, at))
+        stage = self._add(StageKind.MAP, step, work, _source_suffix(step, at))
         work.reading = self._reading(stage, step, at, in_loop=bool(step.rounds) and at == 0)
         source = step.sources[at]
         if isinstance(source.origin, Input):
@@ -230,7 +237,7 @@ class _Layout:
         if not (grid := self._grid(step, maps, count)):
             return files
         work = MergePieces(feeds=list(files), partitions=count, grid=grid)
-        stage = self._add("merge", step, work, _source_suffix(step, at))
+        stage = self._add(StageKind.MERGE, step, work, _source_suffix(step, at))
         stage.tasks = grid.groups * grid.bands(count)
         stage.reads += [(writer, Need.FILES, Round.LATEST) for writer in files.values()]
         return {Feed(stage.name, band=grid.band): stage}
@@ -238,7 +245,7 @@ class _Layout:
     def _add_reduce(self, step: Step, shuffles: dict[int, _Shuffle], count: int) -> _Stage:
         sources = [shuffles[at] for at in sorted(shuffles)]
         work = Reduce(sources=[list(files) for files in sources], partitions=count)
-        stage = self._add("reduce", step, work)
+        stage = self._add(StageKind.REDUCE, step, work)
         stage.tasks = count
         stage.reads += [(w, Need.FILES, Round.LATEST) for files in sources for w in files.values()]
         return stage
@@ -258,7 +265,9 @@ class _Layout:
         ]
         if step.until:
             before = self.stages[-1]
-            self._add("until", step, Until()).reads.append((before, Need.COUNTERS, Round.LATEST))
+            self._add(StageKind.UNTIL, step, Until()).reads.append(
+                (before, Need.COUNTERS, Round.LATEST)
+            )
         self._loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
         for number, (tag, keep) in enumerate(zip(tags, keeps, strict=True), 1):
             whole = (
@@ -271,7 +280,9 @@ class _Layout:
 
         A cache keeps every round's files, so there each holds only its own round's pairs.
         """
-        stage = self._add("keep", step, work := Keep(reading=Reading(0), tasks=tasks), suffix)
+        stage = self._add(
+            StageKind.KEEP, step, work := Keep(reading=Reading(0), tasks=tasks), suffix
+        )
         stage.tasks = tasks
         work.reading.feeds = self._connect(stage, source, _EDGE)
         # The maps that come before the loop sent theirs only once.
@@ -285,7 +296,7 @@ class _Layout:
     def _add_gathering(self, step: Step, keep: _Stage, suffix: str) -> _Stage:
         """With a cache: joins the files that the rounds kept, once the loop has ended."""
         reading = Reading(0, feeds=[Feed(keep.name, of_all_rounds=True)])
-        stage = self._add("keep", step, Keep(reading=reading, tasks=keep.tasks), suffix)
+        stage = self._add(StageKind.KEEP, step, Keep(reading=reading, tasks=keep.tasks), suffix)
         stage.tasks = keep.tasks
         stage.reads.append((keep, Need.FILES, Round.LATEST))
         return stage
@@ -321,7 +332,7 @@ class _Layout:
             and step.reduces
             and isinstance(source.origin, Step)
             and not source.origin.rounds
-            and source.origin.has_tables == step.has_tables
+            and source.records is step.records
             and self._readers[source] == 1
         )
 

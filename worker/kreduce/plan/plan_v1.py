@@ -6,11 +6,11 @@ work follows from the scheduler's graph.
 
 import msgspec
 
+from kreduce.model.formats import InputFormat, OutputFormat
+from kreduce.model.stages import StageGraph
+from kreduce.model.work import AnyWork
 from kreduce.plan.layout import lay_out
-from kreduce.plan.work import AnyWork
 from kreduce.program.model import Input, Output, Program, Source, Step
-from kreduce.spec import InputFormat, OutputFormat
-from kreduce.stages import StageGraph
 
 MAGIC = b"krplan\x00\x01"
 

@@ -7,8 +7,21 @@ from typing import Protocol
 
 import msgspec
 
-from kreduce.cautions import warn
+from kreduce.formats import format_named
 from kreduce.formats.source import Piece
+from kreduce.inputs.advice import advice_for
+from kreduce.inputs.splitting import MAX_PARTITION, cut_splits, default_reducers, size_splits
+from kreduce.inputs.survey import Survey, check_inputs_match, survey_input
+from kreduce.model.formats import TABLE_OUTPUT
+from kreduce.model.merge_grid import Grid, choose_grid
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.settings import JobSettings, is_remote
+from kreduce.model.spec import Spec
+from kreduce.model.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
+from kreduce.model.warnings import warn
+from kreduce.model.work import OutputPlan
+from kreduce.output.commit_chores import choose_chores
 from kreduce.output.folder import (
     check_holds_no_input,
     check_output,
@@ -16,22 +29,12 @@ from kreduce.output.folder import (
 )
 from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
-from kreduce.plan.advice import advice_for
-from kreduce.plan.commit_chores import choose_chores
-from kreduce.plan.file import Header, InputPlan, InputState, OutputPlan, plan_path, write_plan
-from kreduce.plan.input_plan import Survey, check_inputs_match, survey_input
+from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_plan
 from kreduce.plan.layout import lay_out
-from kreduce.plan.merge_grid import Grid, choose_grid
-from kreduce.plan.splitting import MAX_PARTITION, cut_splits, default_reducers, size_splits
 from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
-from kreduce.program.model import Input, Output, Program, Step, invalid_job
+from kreduce.program.model import Input, Output, Program, Records, Step, invalid_job
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.pulse import Pulse
-from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings, is_remote
-from kreduce.spec import OutputFormat, Spec
-from kreduce.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.storage import storage_at
 
 
@@ -80,7 +83,9 @@ def make_plan(
             )
 
         def partitions(step: Step) -> int:
-            largest = TableMemory(memory).partition if step.has_tables else MAX_PARTITION
+            largest = (
+                TableMemory(memory).partition if step.records is Records.TABLES else MAX_PARTITION
+            )
             choose = partial(steady.partitions, step) if steady else default_reducers
             asked = step.reducers or spec.reducers
             return asked or choose(_upstream_size(step, surveys), capacity, largest)
@@ -98,7 +103,7 @@ def make_plan(
             size=sum(survey.size for survey in surveys.values()),
             capacity=capacity,
             schemas_may_differ=any(
-                planned.format == "parquet" and output.schema is None
+                format_named(planned.format).has_one_schema and output.schema is None
                 for planned, output in zip(outputs, program.outputs, strict=True)
             ),
             parts_are_copied=is_remote(spec.output.path),
@@ -145,7 +150,9 @@ def _plan_inputs(
                 sizing = size_splits(reader, survey.files, survey.size, capacity, is_combined)
                 own = cut_splits(reader, survey.files, sizing, pulse.advance)
         found = reader.folder_columns, survey.tables, state, survey.is_cut
-        plans.append(InputPlan(input.name, reader.format, len(own), len(splits), *found))
+        plans.append(
+            InputPlan(input.name, reader.format.name or None, len(own), len(splits), *found)
+        )
         splits += own
     return plans, surveys, splits
 
@@ -171,14 +178,15 @@ def _check_size(graph: StageGraph) -> None:
 
 
 def _plan_output(spec: Spec, output: Output) -> OutputPlan:
-    default: OutputFormat = (
-        "parquet" if output.schema is not None or output.source.has_tables else "text"
-    )
+    default = output.source.records.default_format if output.schema is None else TABLE_OUTPUT
     format = spec.output.format or output.format or default
     compression = spec.output.compression or output.compression
-    if format == "parquet" and compression in ("bz2", "xz"):
+    inner = format_named(format).inner_compressions
+    if inner and compression and compression not in inner:
         field = "output.compression" if spec.output.compression else f"that of {output.described}"
-        raise invalid_job(f"Parquet has no {compression}: set {field} to zstd or gzip")
+        raise invalid_job(
+            f"{format.title()} has no {compression}: set {field} to {' or '.join(inner)}"
+        )
     return OutputPlan(
         output.name, format, compression, output.partition_by, output.source.tag is not None
     )

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import IO, BinaryIO
 
-from kreduce.locks import locked
-from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.settings import JobSettings
 from kreduce.storage import storage_at
+from kreduce.storage.locks import locked
 
 # A ConfigMap has no folders. A file with this ending is an archive, and stands for its content.
 PACKED_SUFFIX = ".kreduce-zip"

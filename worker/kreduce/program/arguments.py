@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from kreduce import graph
-from kreduce.formats.table_options import TableOptions
-from kreduce.program.model import Function, Input, Output, Source, Step, invalid_job
-from kreduce.spec import MAX_REDUCERS, NAME_PATTERN, Compression, InputFormat, OutputFormat
+from kreduce.api import graph
+from kreduce.model.formats import InputFormat, OutputFormat
+from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
+from kreduce.model.table_options import TableOptions
+from kreduce.program.model import Function, Input, Output, Records, Source, Step, invalid_job
 
 
 def check_defaults(names: Mapping[str, Any]) -> None:
@@ -133,7 +134,7 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
 
 def check_signatures(step: Step) -> None:
     count = len(step.sources)
-    if step.has_tables:
+    if step.records is Records.TABLES:
         expected = [("reducer", step.reducer, ["table"] * count)]
         expected += [("mapper", each, ["table"]) for each in step.mappers]
         expected += [("combiner", step.combiner, ["table"])]
@@ -182,7 +183,7 @@ def _read_rules(given: graph.Step, step: Step) -> None:
 
 
 def _read_table_rules(given: graph.TableStep, step: Step) -> None:
-    step.has_tables, described, count = True, step.described, len(step.sources)
+    step.records, described, count = Records.TABLES, step.described, len(step.sources)
     step.batch_rows = _whole_number(given.batch_rows, "batch_rows", described, 2**31 - 1)
     _require(step.reducer or not step.combiner, described, "a combiner needs a reducer")
     by: Any = given.by

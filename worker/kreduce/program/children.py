@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from kreduce import child_counts, task_state
+from kreduce.api import child_counts, task_state
 from kreduce.core import refuse_pairs
 
 _FOLDER = "KREDUCE_CHILDREN"  # the variable that leads a new interpreter to its job

@@ -7,13 +7,13 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from kreduce import graph
+from kreduce.api import graph
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.spec import MAX_STEPS
+from kreduce.model.stages import slug
 from kreduce.program import arguments
 from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
 from kreduce.program.near_misses import find_near_miss, is_never_used
-from kreduce.reasons import Reason, TaskError
-from kreduce.spec import MAX_STEPS
-from kreduce.stages import slug
 
 _STEP_NAMES = (
     *("mapper", "map_task", "reducer", "combiner", "partitioner"),
@@ -148,7 +148,7 @@ class _Builder:
         taken = {slug(step.name) for step in self._steps} | self._own_names
         while slug(name) in taken:
             name += "_"
-        self._steps.append(Step(name, [source], [None], has_tables=source.has_tables))
+        self._steps.append(Step(name, [source], [None], records=source.records))
         return Source(self._steps[-1])
 
     def _source(self, written: object, reader: str) -> Source:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from errno import EIO
 from typing import Protocol
 
-from kreduce import graph
 from kreduce.core import PairError, UnreadTagError
+from kreduce.model import PACKAGE_FOLDER
+from kreduce.model.reasons import MORE_MEMORY, Reason, TaskError
 from kreduce.program.children import leave_if_forked
-from kreduce.reasons import MORE_MEMORY, Reason, TaskError
 from kreduce.storage import is_away
 from kreduce.storage.errors import is_disk_full, storage_error
 
@@ -18,7 +18,6 @@ HOW_TO_SHIP = (
     "on your machine, pip install it; on a cluster, add a package with --requirements FILE"
     " or --image, and your own module with --file or filesFrom"
 )
-_PACKAGE = os.path.dirname(graph.__file__) + os.sep
 _MAX_MESSAGE = 500
 _PAIR_HINT = ": write `yield key, value`"  # the core's, which knows of no place to follow it
 _short = reprlib.Repr()
@@ -87,7 +86,9 @@ def job_error(error: BaseException, role: str, place: Callable[[], str]) -> Task
     elif is_disk_full(error):
         reason = Reason.DISK_FULL
     trace = _own_traceback(error)
-    return TaskError(reason, _one_line(message), place=printable(place()), traceback=trace)
+    failure = TaskError(reason, _one_line(message), place=printable(place()), traceback=trace)
+    failure.raised = None if isinstance(error, PairError) else error
+    return failure
 
 
 def shipping_hint(error: BaseException) -> str:
@@ -138,4 +139,4 @@ def _own_traceback(error: BaseException) -> str:
 
 def _is_ours(file: str) -> bool:
     # The core's frames name their source by a relative path.
-    return file.startswith(_PACKAGE) or "kreduce/core/" in file
+    return file.startswith(PACKAGE_FOLDER) or "kreduce/core/" in file

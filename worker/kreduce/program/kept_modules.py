@@ -18,9 +18,9 @@ from types import CodeType, ModuleType
 
 from msgspec import Struct
 
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.observer import Access, note, unobserved
 from kreduce.program.packages import is_installed
-from kreduce.reasons import Reason, TaskError
 from kreduce.storage import storage_at
 
 OURS = {"kreduce", "kreduce_job", "kreduce_operator", "kreduce_cli", "kreduce_client"}

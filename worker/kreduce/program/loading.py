@@ -10,17 +10,17 @@ from types import ModuleType
 
 import msgspec
 
-from kreduce import graph, task_state
+from kreduce.api import graph, task_state
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import Spec
 from kreduce.observer import observed
 from kreduce.program import children, requirements
 from kreduce.program.job_errors import HOW_TO_SHIP, shipping_hint
 from kreduce.program.kept_modules import Keeper, KeptModules
 from kreduce.program.model import Program, invalid_job
 from kreduce.program.packages import PackageCheck, Packages, installed_versions
-from kreduce.pulse import Pulse
-from kreduce.reasons import Reason, TaskError
-from kreduce.settings import JobSettings
-from kreduce.spec import Spec
 from kreduce.storage import is_away
 
 MODULE = "kreduce_job"  # what inline code is called, in every process, so that its classes pickle
@@ -48,7 +48,7 @@ class Loader:
         self, settings: JobSettings, workspace: str, pulse: Pulse, front_end: FrontEnd
     ) -> None:
         self._front_end = front_end
-        self.workspace = workspace
+        self.workspace = os.path.abspath(workspace)  # job code may change the working folder
         self._settings = settings
         self.pulse = pulse
         self._loaded: tuple[CodeVersion, Program] | None = None

@@ -4,15 +4,36 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from kreduce.formats.table_options import TableOptions
-from kreduce.reasons import Reason, TaskError
-from kreduce.spec import Compression, InputFormat, OutputFormat
+from kreduce.formats import format_named
+from kreduce.model.formats import (
+    DEFAULT_INPUT,
+    DEFAULT_OUTPUT,
+    TABLE_INPUT,
+    TABLE_OUTPUT,
+    InputFormat,
+    OutputFormat,
+)
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.spec import Compression
+from kreduce.model.table_options import TableOptions
 
 Function = Callable[..., Any]
 Code = Function | str  # a function, or a command
+
+
+class Records(Enum):
+    """What a step takes and gives. `tasks/kinds.py` has all that differs when it runs."""
+
+    PAIRS = DEFAULT_OUTPUT, 0
+    TABLES = TABLE_OUTPUT, 1
+
+    def __init__(self, default_format: str, extra_partitions: int) -> None:
+        self.default_format = default_format
+        self.extra_partitions = extra_partitions  # at the end of its files, as for their columns
 
 
 @dataclass(frozen=True)
@@ -37,9 +58,9 @@ class Input:
 
     @property
     def _parser(self) -> object:
-        default = "rows" if self.as_tables or self.options else "lines"
-        format = self.splitter or self.format or default
-        return "rows" if format in ("csv", "parquet", "batches") else format
+        default = TABLE_INPUT if self.as_tables or self.options else DEFAULT_INPUT
+        format = format_named(self.format or default)
+        return self.splitter or format.is_table or format.name
 
 
 class Source(NamedTuple):
@@ -47,8 +68,8 @@ class Source(NamedTuple):
     tag: str | None = None
 
     @property
-    def has_tables(self) -> bool:
-        return isinstance(self.origin, Step) and self.origin.has_tables
+    def records(self) -> Records:
+        return self.origin.records if isinstance(self.origin, Step) else Records.PAIRS
 
 
 @dataclass(eq=False)
@@ -68,7 +89,7 @@ class Step:
     until: Function | None = None
     written_as: list[object] = field(default_factory=list)  # the job's object, and its inner step
     described: str = ""  # for messages: its name and line. Empty for a job's only step
-    has_tables: bool = False  # whether it is a TableStep
+    records: Records = Records.PAIRS
     by: list[list[str]] | None = None  # its key columns in each source
     batch_rows: int = 0
     # For front ends, in place of reducer and combiner: they get all of a task's (key, values).

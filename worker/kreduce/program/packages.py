@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.observer import unobserved
-from kreduce.reasons import Reason, TaskError
 
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/kreduce-requirements/")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep

@@ -10,12 +10,12 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kreduce.locks import locked
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.spec import Spec
 from kreduce.program import requirements_site
 from kreduce.program.packages import installed_versions, package_name
-from kreduce.pulse import Pulse
-from kreduce.reasons import Reason, TaskError
-from kreduce.spec import Spec
+from kreduce.storage.locks import locked
 
 _SITE = "kreduce-site"
 # What kreduce itself runs on in a task process, which can hold only one version of each.

@@ -25,8 +25,8 @@ def as_dict(pairs: Iterable[tuple[Any, Any]], described: str) -> dict[Any, Any]:
 
 def as_table(batches: list[Any], described: str, kind: Any = None) -> Any:
     """One pyarrow.Table of batches whose columns may differ."""
-    from kreduce.formats.columns.misfit import MisfitError
-    from kreduce.formats.columns.tables import table_of
+    from kreduce.arrow.misfit import MisfitError
+    from kreduce.arrow.tables import table_of
 
     try:
         return table_of(batches, kind)

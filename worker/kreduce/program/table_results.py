@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from kreduce import task_state
+from kreduce.api import task_state
+from kreduce.api.graph import Tagged
+from kreduce.arrow.frames import check_no_index_is_lost, is_frame
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.tables import no_rows, plain_batches, table_layout, table_of
 from kreduce.core import PairError
-from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.tables import no_rows, plain_batches, table_layout, table_of
-from kreduce.formats.frames import check_no_index_is_lost, is_frame
-from kreduce.graph import Tagged
 from kreduce.program.model import Function
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kreduce import task_state
+from kreduce.api import task_state
 
 
 class _Watched(task_state.Counters):

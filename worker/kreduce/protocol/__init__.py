@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from kreduce.protocol.coordinator_pb2 import Counters, Winners
-from kreduce.ranges import ungroup_ranges
+from kreduce.model.ranges import ungroup_ranges
+from kreduce.model.stages import split_run_name
+from kreduce.protocol.coordinator_pb2 import Counters, Task, Winners
 
 SERVER_NAME = "kreduce"  # in the certificate, whatever the address
-PROFILE_PARTS = "reading", "job_code", "shuffle", "writing", "other"
 NO_BANDWIDTH_PINGS = ("grpc.http2.bdp_probe", 0)  # a ping with each small call doubles the packets
 EMPTY = "empty"
 
@@ -36,3 +36,8 @@ def winning_files(winners: Winners) -> dict[int, str]:
 def log_heading(task: str, attempt: str) -> bytes:
     """Stands above an attempt's lines in a pod's log, and in `kreduce logs`."""
     return f"==> {task}, attempt {attempt} <==\n".encode()
+
+
+def winners_of(task: Task, stage: str) -> Winners:
+    """No task reads two rounds of one stage, so the name is enough."""
+    return next(each for each in task.reads if split_run_name(each.stage)[0] == stage)

@@ -1,6 +1,6 @@
 """The error for an intermediate file that is missing or damaged."""
 
-from kreduce.reasons import Reason, TaskError
+from kreduce.model.reasons import Reason, TaskError
 
 
 class UnreadableError(TaskError):

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 from zlib_ng.zlib_ng import crc32  # the same as that of zlib, and ten times as fast
 
 from kreduce.core import Merge, Pairs
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 from kreduce.shuffle.errors import UnreadableError
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_errors

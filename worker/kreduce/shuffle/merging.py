@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kreduce.core import BlockSink, Merge
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segment, read_blocks
 from kreduce.shuffle.spills import Spills
 from kreduce.storage.threads import MOST_AHEAD

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from kreduce.formats.columns.tables import Columns
-from kreduce.settings import is_remote
+from kreduce.arrow.tables import Columns
+from kreduce.model.settings import is_remote
 from kreduce.shuffle.file import (
     TABLE_MAGIC,
     FileWriter,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from kreduce.formats.columns.tables import gathered, table_of
+from kreduce.arrow.tables import gathered, table_of
 from kreduce.shuffle.file import find_segment
 from kreduce.shuffle.spills import Spills
 from kreduce.shuffle.table_file import TableWriter, read_batches, read_columns

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kreduce.arrow.conform import conform
+from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.tables import Columns, common_type
 from kreduce.core import KeyColumns
-from kreduce.formats.columns.conform import conform
-from kreduce.formats.columns.misfit import InField, MisfitError
-from kreduce.formats.columns.tables import Columns, common_type
 
 
 def keys_of(batch: Any, by: Sequence[str]) -> KeyColumns:

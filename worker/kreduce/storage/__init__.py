@@ -5,7 +5,7 @@ Every failure is an OSError, and a missing file is a FileNotFoundError.
 
 from collections.abc import Callable
 
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 from kreduce.storage.disk import Disk
 from kreduce.storage.interface import ChangedError, Entry, Storage, is_away
 from kreduce.storage.threads import side_by_side

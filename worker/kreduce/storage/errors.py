@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kreduce.reasons import Reason, TaskError
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.storage.interface import is_away
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
-from kreduce.settings import is_remote
+from kreduce.model.settings import is_remote
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor

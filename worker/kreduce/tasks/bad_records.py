@@ -6,16 +6,16 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from kreduce.formats.source import MisfitValueError
-from kreduce.plan.work import Reading
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.work import Reading
+from kreduce.output.staged_parts import SKIPPED_SUFFIX
 from kreduce.program.job_errors import printable
-from kreduce.reasons import Reason, TaskError
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.context import TaskContext
 
 BAD = "kreduce.bad_records"
 ALL = "kreduce.records"
-SKIPPED_SUFFIX = ".skipped"  # of an attempt's list, which is JSON Lines
 _MAX_SHOWN = 2000  # characters of a skipped record
 _WAY_OUT = "mend the input or the job, or raise maxBadRecords (--max-bad-records)"
 
@@ -69,17 +69,17 @@ class BadRecords(ExitStack):
         self._context = context
         self._reading = reading
         self._file: BinaryIO | None = None
-        context.counters.update({BAD: 0, ALL: 0})
+        context.report.counters.update({BAD: 0, ALL: 0})
         if input and isinstance(context.settings.spec.max_bad_records, str):
             self.callback(self._count_for, input)
 
     def _count_for(self, input: str) -> None:
-        counters = self._context.counters
+        counters = self._context.report.counters
         counters.update({f"{name}.{input}": counters[name] for name in (BAD, ALL)})
 
     def count(self, records: int) -> None:
         if self._reading.accounts:
-            self._context.counters[ALL] += records
+            self._context.report.counters[ALL] += records
 
     def skip_unreadable(self, error: TaskError, record: str) -> None:
         reading, is_misfit = self._reading, isinstance(error, MisfitValueError)
@@ -89,9 +89,9 @@ class BadRecords(ExitStack):
 
     def skip(self, error: TaskError, record: str) -> None:
         context = self._context
-        context.counters[BAD] += 1
+        context.report.counters[BAD] += 1
         allowance = context.settings.spec.max_bad_records
-        if isinstance(allowance, int) and context.counters[BAD] > allowance:
+        if isinstance(allowance, int) and context.report.counters[BAD] > allowance:
             raise TaskError(
                 Reason.TOO_MANY_BAD_RECORDS,
                 f"more than {allowance:,} bad records (the last: {error.message}): {_WAY_OUT}",
@@ -108,6 +108,6 @@ class BadRecords(ExitStack):
         with storage_errors(path):
             if self._file is None:
                 self._file = self.enter_context(storage_at(path).create(path))
-                context.staged_files.append(path)
-                context.has_written = True
+                context.report.staged_files.append(path)
+                context.report.has_written = True
             self._file.write(f"{line}\n".encode())

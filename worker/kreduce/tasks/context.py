@@ -1,18 +1,18 @@
-"""What a running task knows: its job, its stage's work, and the memory that it may use."""
+"""What a running task is given, and what it reports."""
 
 from collections import Counter
 
 from kreduce.core import Caller
+from kreduce.model.pulse import Pulse
+from kreduce.model.settings import is_remote
+from kreduce.model.stages import split_run_name
+from kreduce.model.work import Destination, Feed, Map, Reading
 from kreduce.plan.file import PlanFile
 from kreduce.plan.table_memory import TableMemory
-from kreduce.plan.work import Destination, Feed, Map, Reading
 from kreduce.program.loading import Loader
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.pulse import Pulse
-from kreduce.settings import is_remote
 from kreduce.shuffle.spills import Spills
-from kreduce.stages import split_run_name
 from kreduce.storage.threads import MOST_AHEAD
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.intermediates import Intermediates
@@ -21,7 +21,30 @@ from kreduce.tasks.memory import buffer_memory
 _UPLOAD = 32 << 20  # what writing a remote file holds, and only after buffers are sized
 
 
+class TaskReport:
+    """What a task has done, for the coordinator and the cache."""
+
+    def __init__(self, pulse: Pulse) -> None:
+        self._size = pulse.size
+        self.input = ""  # what it reads, for people
+        self.heavy_keys = Counter[str]()  # bytes, by a key's text
+        self.counters: dict[str, int] = {}  # kreduce's own
+        self.has_written = False  # if not, later stages do not look for its files
+        self.intermediate_files: list[str] = []  # the paths of those that it has written
+        self.staged_files: list[str] = []
+
+    @property
+    def bytes_read(self) -> int:
+        return int(self._size[0])
+
+    @bytes_read.setter
+    def bytes_read(self, size: int) -> None:
+        self._size[0] = size  # so that it is known while the task runs, and if it dies
+
+
 class TaskContext:
+    """The job, the stage's work and the means to do it. Only `report` changes while it runs."""
+
     def __init__(
         self,
         plan: PlanFile,
@@ -47,21 +70,7 @@ class TaskContext:
         self.spills = Spills(f"{self.workspace}/spills", pulse.advance)
         self.file_name = file_name(task.id.index, task.id.attempt)
         self.intermediates = intermediates
-        self.intermediate_files: list[str] = []  # the paths of those that it has written
-        self.staged_files: list[str] = []
-        # What the task reports
-        self.input = ""  # what it reads, for people
-        self.heavy_keys = Counter[str]()  # bytes, by a key's text
-        self.counters: dict[str, int] = {}  # kreduce's own
-        self.has_written = False  # if not, later stages do not look for its files
-
-    @property
-    def bytes_read(self) -> int:
-        return int(self.pulse.size[0])
-
-    @bytes_read.setter
-    def bytes_read(self, size: int) -> None:
-        self.pulse.size[0] = size  # so that it is known while the task runs, and if it dies
+        self.report = TaskReport(pulse)
 
     def memory(self) -> int:
         """What the task's buffers may take, beside all that it holds now."""
@@ -76,9 +85,9 @@ class TaskContext:
         return buffer_memory(max(limit - uploads * _UPLOAD - downloads * MOST_AHEAD, limit // 2))
 
     def edges(self, feeds: list[Feed]) -> Edges:
-        makers = (self.stages[feed.stage] for feed in feeds)
-        has_tables = any(self.program.steps[maker.step].has_tables for maker in makers)
-        return Edges(self.intermediates, self.task, feeds, has_tables)
+        """The feeds are of one source, or of sources that hold the same kind of record."""
+        maker = self.program.steps[self.stages[feeds[0].stage].step] if feeds else self.step
+        return Edges(self.intermediates, self.task, feeds, maker.records)
 
     def source_of(self, reading: Reading) -> int | Edges:
         """In this round: the index of an input, or the files of earlier stages."""
@@ -87,7 +96,7 @@ class TaskContext:
         return self.edges(reading.feeds) if reading.input is None else reading.input
 
     @property
-    def speaks_for_no_rows(self) -> bool:
+    def emits_empty_schema(self) -> bool:
         """Whether a map task with no rows passes on its columns. One is enough, but a task from the
         cache may get another number.
         """

@@ -7,7 +7,7 @@ steps in question cannot count it at all.
 from collections.abc import Collection
 from functools import lru_cache
 
-from kreduce import task_state
+from kreduce.api import task_state
 from kreduce.program.loading import MODULE
 from kreduce.program.model import Program, Step, invalid_job
 from kreduce.protocol import unpack_counters

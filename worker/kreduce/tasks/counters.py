@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kreduce import task_state
-from kreduce.formats.pair_rows import without_shapes
-from kreduce.plan.work import Until
+from kreduce.api import task_state
+from kreduce.arrow.pair_rows import without_shapes
+from kreduce.model.stages import split_run_name
+from kreduce.model.work import Until
 from kreduce.program.model import Step
 from kreduce.protocol import unpack_counters
-from kreduce.stages import split_run_name
 from kreduce.tasks.context import TaskContext
 
 

@@ -4,26 +4,23 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from kreduce.plan.work import Feed
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.stages import PLAN
+from kreduce.model.work import Feed
+from kreduce.program.model import Records
+from kreduce.protocol import winners_of
 from kreduce.protocol.coordinator_pb2 import Task, Winners
-from kreduce.reasons import FilesLostError
 from kreduce.shuffle.errors import UnreadableError
-from kreduce.stages import PLAN, split_run_name
 from kreduce.tasks.intermediates import Intermediates
-
-
-def winners_of(task: Task, stage: str) -> Winners:
-    """No task reads two rounds of one stage, so the name is enough."""
-    return next(each for each in task.reads if split_run_name(each.stage)[0] == stage)
 
 
 class Edges:
     """The files of some feeds: those of the first in the order of its tasks, then the next's."""
 
     def __init__(
-        self, intermediates: Intermediates, task: Task, feeds: Iterable[Feed], has_tables: bool
+        self, intermediates: Intermediates, task: Task, feeds: Iterable[Feed], records: Records
     ) -> None:
-        self.has_tables = has_tables
+        self.records = records
         self._intermediates = intermediates
         self._feeds: list[tuple[Winners, dict[int, str]]] = []
         self._bands: list[int] = []

@@ -7,18 +7,23 @@ from functools import partial
 from itertools import takewhile
 from typing import Protocol
 
-from kreduce.cautions import warn
+from kreduce.formats import format_named
+from kreduce.formats.by_extension import Batches
 from kreduce.formats.source import Batch, Piece, Skip, refuse
-from kreduce.formats.table_options import TableOptions
-from kreduce.plan.advice import advice_for
-from kreduce.plan.work import Destination, Map, Reading
+from kreduce.inputs.advice import advice_for
+from kreduce.model.activity import Activity
+from kreduce.model.reasons import TaskError
+from kreduce.model.spec import allows_any
+from kreduce.model.table_options import TableOptions
+from kreduce.model.warnings import warn
+from kreduce.model.work import Destination, Map, Reading
 from kreduce.program.job_errors import JobCode
-from kreduce.reasons import TaskError
-from kreduce.spec import allows_any
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import BadRecords
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.limit import Limit
+
+ACTIVITY = Activity.READING
 
 
 class Skipper(Protocol):
@@ -35,12 +40,11 @@ class InputReader:
         self._context = context
         input = context.program.inputs[index]
         self._splitter = None if self.plan.format else input.splitter
-        self._as_tables = bool(self.plan.tables and input.as_tables)
-        most, format = context.settings.spec.limit, self.plan.format
-        has_tables = self._as_tables or format == "batches"
-        self._limit = Limit(most, has_tables, format == "blocks") if most else None
+        self.gives_tables = bool(self.plan.tables and input.as_tables)  # and not rows or records
+        most, format = context.settings.spec.limit, self.reader.format
+        self._limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
         if self.plan.tables:
-            from kreduce.formats.table_input import TableReader
+            from kreduce.inputs.table_reader import TableReader
 
             options, size = input.options or TableOptions(), size or context.table_memory.batch
             self.reader = replace(self.reader, tables=TableReader(options, self.plan.tables, size))
@@ -55,7 +59,7 @@ class InputReader:
     def own_pieces(self) -> Iterator[Piece]:
         """Those of the running task, each to be read before the next is asked for."""
         pieces = self.split(self._context.task.id.index)
-        self._context.input = _described(pieces)
+        self._context.report.input = _described(pieces)
         return self.up_to_limit(self.reader.reading_ahead(pieces))
 
     def up_to_limit(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -67,20 +71,20 @@ class InputReader:
 
     def read(self, piece: Piece, skipper: Skipper | None) -> Iterator[Batch]:
         self._context.pulse.place = _described([piece])
-        self._context.bytes_read += piece.end - piece.start
+        self._context.report.bytes_read += piece.end - piece.start
         skip = skipper.skip_unreadable if skipper else refuse
         read = partial(self._batches, piece)
         with storage_errors(piece.name), advice_for(self._context.settings.spec, self.plan.name):
             for batch in self._limit.first_of(read, skip) if self._limit else read(skip):
                 if skipper:
-                    records = batch.values[0] if self._as_tables else batch.values
+                    records = batch.values[0] if self.gives_tables else batch.values
                     skipper.count(len(records) + batch.left_out)
                 yield batch
 
     def _batches(self, piece: Piece, skip: Skip) -> Iterator[Batch]:
         batches = self.reader.read([piece], skip, self._splitter)
-        if self.plan.tables and not self._as_tables and self.plan.format != "batches":
-            from kreduce.formats.table_input import as_rows
+        if self.plan.tables and not self.gives_tables and not self.reader.format.gives_batches:
+            from kreduce.inputs.table_reader import as_rows
 
             batches = (rows for batch in batches for rows in as_rows(skip, batch))
         guard = JobCode("the splitter", lambda: piece.name) if self._splitter else nullcontext()
@@ -95,11 +99,11 @@ class InputReader:
 
     def _is_needless(self, batch: Batch) -> bool:
         """A mapper may not expect a batch with no rows. It gets one only to pass on its columns."""
-        if self.plan.format != "batches" or self._as_tables or any(map(len, batch.values)):
+        if not self.reader.format.gives_batches or self.gives_tables or any(map(len, batch.values)):
             return False
         context = self._context
         return not isinstance(context.work, Map) or not any(
-            context.plan.header.outputs[outlet.target].format == "parquet"
+            format_named(context.plan.header.outputs[outlet.target].format).has_one_schema
             and context.program.outputs[outlet.target].schema is None
             for outlet in context.work.outlets
             if outlet.to is Destination.OUTPUT

@@ -6,15 +6,11 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import BinaryIO
 
+from kreduce.model.settings import JobSettings
+from kreduce.model.work import outlet_file
 from kreduce.protocol import winning_files
 from kreduce.protocol.coordinator_pb2 import Winners
-from kreduce.settings import JobSettings
 from kreduce.storage import storage_at
-
-
-def outlet_file(file: str, outlet: int) -> str:
-    """A task writes a file for each outlet of its stage."""
-    return f"{file}.{outlet}" if outlet else file
 
 
 class Intermediates:

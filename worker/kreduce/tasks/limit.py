@@ -1,24 +1,23 @@
 """A trial's limit: only the first records of an input count, be they good or bad."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from kreduce.formats.interface import FileFormat
 from kreduce.formats.source import Batch, Skip
-from kreduce.reasons import TaskError
+from kreduce.model.place import number_of
+from kreduce.model.reasons import TaskError
 
 _MOST_HELD = 10_000  # so that a file with no good record is not read to its end
-_NUMBER = re.compile(r", (?:line|row) (\d+)[^,]*$")
 
 
 class Limit:
     """It is on rows or lines, also where a record is a table or a block of many."""
 
-    def __init__(self, records: int, has_tables: bool, has_blocks: bool) -> None:
+    def __init__(self, records: int, format: FileFormat) -> None:
         self.left = records
-        self._has_tables = has_tables
-        self._has_blocks = has_blocks
+        self._format = format
 
     def first_of(self, read: Callable[[Skip], Iterator[Batch]], skip: Skip) -> Iterator[Batch]:
         """A reader tells of a batch's bad records first, and those may lie past the limit."""
@@ -27,7 +26,7 @@ class Limit:
         def release(last: float) -> None:
             waiting, held[:] = held[:], []
             for error, record in waiting:
-                if _number_in(error.place) <= last:
+                if number_of(error.place) <= last:
                     skip(error, record)
                 else:
                     held.append((error, record))
@@ -41,21 +40,12 @@ class Limit:
         while (before := self.left) and (batch := next(batches, None)):
             batch = batch._replace(values=[self._start_of(v) for v in batch.values if self.left])
             if held and self.left < before:
-                release(_number_in(batch.place(before - self.left - 1)))
+                release(number_of(batch.place(before - self.left - 1)))
             yield batch
         if self.left:
             release(math.inf)
 
     def _start_of(self, record: Any) -> Any:
-        count = 1
-        if self._has_tables:
-            count = len(record := record.slice(0, self.left))
-        elif self._has_blocks:
-            *lines, rest = record.split("\n", self.left)
-            record, count = record[: len(record) - len(rest)], len(lines)
+        record, count = self._format.first_of(record, self.left)
         self.left -= count
         return record
-
-
-def _number_in(place: str) -> int:
-    return int(found[1]) if (found := _NUMBER.search(place)) else 0

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from kreduce.core import BlockSink
-from kreduce.plan.work import MergePieces
+from kreduce.model.activity import Activity
+from kreduce.model.work import MergePieces
 from kreduce.shuffle.errors import UnreadableError
 from kreduce.shuffle.excerpt import fetch_segments
-from kreduce.shuffle.file import MIN_CHUNK, FileWriter, Segment, find_segments_of, read_blocks
-from kreduce.shuffle.merging import merged
+from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segments_of
 from kreduce.storage.threads import REQUEST_SIZE, REQUESTS_AT_ONCE
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import Edges
+from kreduce.tasks.kinds import kind_of
 from kreduce.tasks.outlets import intermediate_file
 from kreduce.tasks.segments import look_into
+
+ACTIVITY = Activity.SHUFFLE
 
 # On the local disk at once. The plan aims at half of this, but mappers may write any amount.
 MOST_FETCHED = 512 << 20
@@ -22,12 +23,12 @@ _Pieces = tuple[Segment, ...]  # of one partition, in the order of the map tasks
 
 def run_merge(context: TaskContext, work: MergePieces) -> None:
     group, band = work.cell(context.task.id.index)
-    edges, has_tables = context.edges(work.feeds), context.step.has_tables
+    edges, extra = context.edges(work.feeds), context.step.records.extra_partitions
     copies = {path: context.spills.new_path() for _, path in edges.run_of(group, work.grid.groups)}
     context.pulse.place = f"partitions {band.start} to {band.stop - 1}"
-    paths, count = list(copies), work.partitions + has_tables  # one more for their columns
+    paths, count = list(copies), work.partitions + extra
     found = look_into(context, edges, paths, lambda path: find_segments_of(path, band, count))
-    context.bytes_read = sum(map(_size, found))
+    context.report.bytes_read = sum(map(_size, found))
 
     # The files are fetched side by side, and each answer is in memory twice for a moment.
     share = context.memory() // (2 * min(max(1, len(paths)), REQUESTS_AT_ONCE))
@@ -45,16 +46,14 @@ def run_merge(context: TaskContext, work: MergePieces) -> None:
 
     partitions = (pieces for run in _runs(zip(*found, strict=True)) for pieces in at_hand(run))
     try:
-        with intermediate_file(context, context.file_name, work.grid.band + has_tables) as file:
-            if has_tables:
-                _join_tables(context, edges, work.partitions, paths, partitions, file)
-            else:
-                _merge_pairs(context, partitions, file)
+        with intermediate_file(context, context.file_name, work.grid.band + extra) as file:
+            merge = kind_of(context.step.records).merge_files
+            merge(context, edges, paths, work.partitions, partitions, file)
     except UnreadableError as error:
         originals = [path for path, copy in copies.items() if error.path in (path, copy)]
         edges.report_lost([UnreadableError(path, error.problem) for path in originals])
         raise
-    context.has_written = file.exists
+    context.report.has_written = file.exists
 
 
 def _size(segments: Iterable[Segment]) -> int:
@@ -73,31 +72,3 @@ def _runs(partitions: Iterable[_Pieces]) -> Iterator[list[_Pieces]]:
         size += _size(pieces)
     if run:
         yield run
-
-
-def _merge_pairs(context: TaskContext, partitions: Iterable[_Pieces], file: FileWriter) -> None:
-    blocks, memory = BlockSink(file.add), context.memory()
-    for file.partition, pieces in enumerate(partitions):
-        with merged(list(pieces), memory, context.spills) as cursor:
-            blocks.copy(cursor)
-        blocks.flush()
-
-
-def _join_tables(
-    context: TaskContext,
-    edges: Edges,
-    count: int,
-    paths: list[str],
-    partitions: Iterable[_Pieces],
-    file: FileWriter,
-) -> None:
-    from kreduce.shuffle.table_file import TableWriter, read_columns
-
-    writer = TableWriter(file)
-    columns = look_into(context, edges, paths, lambda path: read_columns(path, count))
-    numbers = [list(map(writer.note_columns, own)) for own in columns]
-    for file.partition, pieces in enumerate(partitions):
-        for segment, own in zip(pieces, numbers, strict=True):
-            for block in read_blocks(segment):
-                writer.copy(block, own)
-    writer.finish()

@@ -1,19 +1,15 @@
-"""Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
+"""Opens the files and parts of a stage's outlets, whatever kind of record goes into them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import BinaryIO, TypeVar
 
-from kreduce.cautions import warn
-from kreduce.core import BlockSink, Router, Sink
-from kreduce.plan.work import Destination, Outlet
-from kreduce.program.model import Step
+from kreduce.core import Sink
+from kreduce.model.work import Destination, Outlet, outlet_file
 from kreduce.shuffle.file import FileWriter
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.intermediates import outlet_file
-from kreduce.tasks.parts import output_sink
-from kreduce.tasks.shuffling import shuffle_sink
+from kreduce.tasks.parts import PartSink, output_sink
 
 _Sink = TypeVar("_Sink")
 
@@ -30,39 +26,15 @@ def count_sorts(context: TaskContext, outlets: Sequence[Outlet]) -> int:
 
 
 @contextmanager
-def open_outlets(
-    context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
-) -> Iterator[Sink]:
-    """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
-    sorts = max(1, count_sorts(context, outlets))
-
-    def memory() -> int:
-        return context.memory() // sorts
-
-    def to_file(outlet: Outlet, file: FileWriter) -> AbstractContextManager[Sink]:
-        if outlet.to is Destination.EDGE:
-            return _in_order(file)
-        reader = context.program.steps[outlet.target]
-        return shuffle_sink(
-            context, reader, file, bounds if reader is context.step else None, memory
-        )
-
-    def to_output(sink: Sink) -> AbstractContextManager[Sink]:
-        return nullcontext(sink)
-
-    with open_sinks(context, outlets, memory, to_file, to_output) as sinks:
-        yield _routed(context.step, sinks)
-
-
-@contextmanager
 def open_sinks(
     context: TaskContext,
     outlets: Sequence[Outlet],
     memory: Callable[[], int],
     to_file: Callable[[Outlet, FileWriter], AbstractContextManager[_Sink]],
-    to_output: Callable[[Sink], AbstractContextManager[_Sink]],
+    to_part: PartSink,
+    to_output: Callable[[Sink], _Sink],
 ) -> Iterator[dict[str | None, list[_Sink]]]:
-    """By tag. The two functions make the sinks, for pairs or for tables."""
+    """By tag. The functions make the sinks, for pairs or for tables."""
     sinks: dict[str | None, list[_Sink]] = {}
     files: list[FileWriter] = []
     with ExitStack() as closing:
@@ -70,19 +42,19 @@ def open_sinks(
             for number, outlet in enumerate(outlets):
                 name = outlet_file(context.file_name, number)
                 if outlet.to is Destination.OUTPUT:
-                    parts = output_sink(context, outlet, context.staged_path(name), memory)
-                    opening = to_output(flushing.enter_context(parts))
-                    context.has_written = True
+                    parts = output_sink(context, outlet, context.staged_path(name), memory, to_part)
+                    sink = to_output(flushing.enter_context(parts))
+                    context.report.has_written = True
                 else:
-                    partitions = outlet.partitions + context.step.has_tables  # for their columns
+                    partitions = outlet.partitions + context.step.records.extra_partitions
                     file = closing.enter_context(intermediate_file(context, name, partitions))
                     files.append(file)
-                    opening = to_file(outlet, file)
-                sinks.setdefault(outlet.tag, []).append(flushing.enter_context(opening))
+                    sink = flushing.enter_context(to_file(outlet, file))
+                sinks.setdefault(outlet.tag, []).append(sink)
             yield sinks
         # A task reports only whether it wrote at all, so it makes all of its files or none.
-        context.has_written |= any(file.exists for file in files)
-        for file in files if context.has_written else ():
+        context.report.has_written |= any(file.exists for file in files)
+        for file in files if context.report.has_written else ():
             file.open()
 
 
@@ -91,24 +63,6 @@ def intermediate_file(context: TaskContext, name: str, partitions: int = 1) -> F
     return FileWriter(context.intermediate_path(name), partitions, create, context.pulse.advance)
 
 
-@contextmanager
-def _in_order(file: FileWriter) -> Iterator[Sink]:
-    sink = BlockSink(file.add)
-    yield sink
-    sink.flush()
-
-
-def _routed(step: Step, sinks: dict[str | None, list[Sink]]) -> Sink:
-    plain, tagged = sinks.get(None, []), {tag: sinks[tag] for tag in sinks if tag is not None}
-    if len(plain) == 1 and not tagged:
-        return plain[0]
-    message = (
-        f"{step.described} yields pairs with no tag, and they are dropped, since only its tags are"
-        " read: make the step itself a source too, or do not yield them"
-    )
-    return Router(plain, tagged, partial(warn, f"plain pairs of {step.name}", message))
-
-
 def _create(context: TaskContext, path: str) -> AbstractContextManager[BinaryIO]:
-    context.intermediate_files.append(path)
+    context.report.intermediate_files.append(path)
     return context.intermediates.create(path)

@@ -8,15 +8,19 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from kreduce.core import BlockSink, CallSink, Groups, Sink, Sorted, TextSink
-from kreduce.formats.pair_rows import PairRows
-from kreduce.formats.partitioning import Partitioner, without_columns
-from kreduce.formats.writing import BatchPart, Part, as_text, write_part
-from kreduce.plan.work import Outlet
+from kreduce.arrow.pair_rows import PairRows
+from kreduce.core import BlockSink, CallSink, Groups, Sink, Sorted
+from kreduce.formats import format_named
+from kreduce.formats.interface import Part, PartOptions, Write
+from kreduce.model.activity import Activity
+from kreduce.model.work import Outlet
+from kreduce.output.partitioning import Partitioner, without_columns
+from kreduce.output.parts import write_part
+from kreduce.output.staged_parts import LIST_SUFFIX, ListedPart, listed_file
 from kreduce.program.job_errors import JobCode
 from kreduce.shuffle.file import find_segment
 from kreduce.shuffle.merging import merged
@@ -25,24 +29,17 @@ from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_error, storage_errors
 from kreduce.tasks.context import TaskContext
 
-LIST_SUFFIX = ".list"
+ACTIVITY = Activity.WRITING
 
-
-class ListedPart(NamedTuple):
-    folder: str  # below the output's own: "" or such as "year=1995/"
-    has_pairs: bool
-
-
-def listed_file(file: str, number: int) -> str:
-    return f"{file}_{number}"
+PartSink = Callable[[Part, Callable[[Write], Write]], Sink]  # Part's pair_sink or table_sink
 
 
 @contextmanager
 def output_sink(
-    context: TaskContext, outlet: Outlet, path: str, memory: Callable[[], int]
+    context: TaskContext, outlet: Outlet, path: str, memory: Callable[[], int], sink_of: PartSink
 ) -> Iterator[Sink]:
     output = context.plan.header.outputs[outlet.target]
-    writer = _PartWriter(context, outlet.target)
+    writer = _PartWriter(context, outlet.target, sink_of)
     listed: list[ListedPart] = []
     with storage_errors(context.plan.staging.output):
         if output.partition_by:
@@ -55,50 +52,44 @@ def output_sink(
             listed.append(ListedPart("", writer.has_pairs))
         if output.lists_parts:
             storage_at(path).write(path + LIST_SUFFIX, msgspec.json.encode(listed))
-            context.staged_files.append(path + LIST_SUFFIX)
+            context.report.staged_files.append(path + LIST_SUFFIX)
 
 
 class _PartWriter:
-    def __init__(self, context: TaskContext, output: int) -> None:
+    def __init__(self, context: TaskContext, output: int, sink_of: PartSink) -> None:
         self.output = context.plan.header.outputs[output]
         self.described = context.program.outputs[output].described
         self.has_pairs = False
         self._context = context
-        self._pair_rows = PairRows(f"the output {self.output.name}".strip(), context.counters)
-        self._separator = context.settings.spec.output.separator
-        self._schema = without_columns(
-            context.program.outputs[output].schema, self.output.partition_by
+        self.format = format_named(self.output.format)
+        self._sink_of = sink_of
+        self._progress = context.pulse.progress
+        self._options = PartOptions(
+            self.output.compression,
+            context.settings.spec.output.separator,
+            without_columns(context.program.outputs[output].schema, self.output.partition_by),
+            context.workspace,
+            PairRows(f"the output {self.output.name}".strip(), context.report.counters),
         )
 
     @contextmanager
     def sink(self, path: str) -> Iterator[Sink]:
-        format, compression = self.output.format, self.output.compression
-        workspace = self._context.workspace
-        self._context.staged_files.append(path)
-        with write_part(
-            path, format, compression, self._separator, self._schema, workspace, self._pair_rows
-        ) as part:
-            sink: TextSink | CallSink
-            if format == "text" and not self._context.step.has_tables:
-                sink = TextSink(partial(self._write_lines, part), as_text(self._separator), as_text)
-            elif self._context.step.has_tables and isinstance(part, BatchPart):
-                # A TableStep's sink holds nothing back, so its batches need no copy.
-                sink = CallSink(lambda _, batch: batch, partial(self._write, part.write_batch))
-            else:
-                sink = CallSink(part.prepare, partial(self._write, part.write))
+        self._context.report.staged_files.append(path)
+        with write_part(path, self.format, self._options) as part:
+            sink = self._sink_of(part, self._guarded)
             yield sink
             sink.flush()
 
-    def _write(self, write: Callable[[Any], None], prepared: Any) -> None:
-        self.has_pairs = True
-        try:  # far cheaper than `with storage_errors`, for each pair
-            write(prepared)
-        except OSError as error:
-            raise storage_error(error, self._context.plan.staging.output) from error
+    def _guarded(self, write: Write) -> Write:
+        def guarded(prepared: Any) -> None:
+            self.has_pairs = True
+            try:  # far cheaper than `with storage_errors`, for each pair
+                write(prepared)
+            except OSError as error:
+                raise storage_error(error, self._context.plan.staging.output) from error
+            self._progress[0] += 1
 
-    def _write_lines(self, part: Part, lines: bytes) -> None:
-        self._write(part.write, lines)
-        self._context.pulse.advance()
+        return guarded
 
 
 @contextmanager
@@ -111,7 +102,7 @@ def _by_folder(
 ) -> Iterator[Sink]:
     """Sorts the rows by folder on the local disk, so that only one part is open at a time."""
     output, spills = writer.output, context.spills
-    partitioner = Partitioner(output.partition_by, output.format, writer.described)
+    partitioner = Partitioner(output.partition_by, writer.format, writer.described)
     sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), _copy)
     grouper = Gathering(memory, sorter.spill).sink
 

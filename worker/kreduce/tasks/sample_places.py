@@ -1,16 +1,12 @@
-"""A little of an input, or of the pairs of an earlier step, from places spread all over it."""
+"""A little of an input, from places spread all over it."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from kreduce.formats.compression import compression_of
+from kreduce.formats.interface import Cut
 from kreduce.formats.source import Batch, Piece
-from kreduce.formats.text import can_cut
-from kreduce.settings import is_remote
-from kreduce.shuffle.file import MIN_CHUNK, find_landmarks, find_segment, read_blocks
-from kreduce.tasks.context import TaskContext
-from kreduce.tasks.edges import Edges
+from kreduce.model.settings import is_remote
 from kreduce.tasks.input_reading import InputReader, Skipper
 from kreduce.tasks.sampling import MAX_PLACES, spread
 
@@ -18,7 +14,7 @@ _WINDOW = 16 << 10  # bytes read at each place, where a file can be entered anyw
 _RECORDS = 50_000  # read in all from the heads of files that cannot
 
 
-def _places(partitions: int, remote: bool) -> int:
+def count_places(partitions: int, remote: bool) -> int:
     """Many for each partition, in case the input is sorted already. Fewer where reads are slow."""
     return min(max(128, 16 * partitions) // (8 if remote else 1), MAX_PLACES)
 
@@ -28,9 +24,9 @@ def input_heads(input: InputReader, partitions: int, skipper: Skipper | None) ->
         for piece in input.up_to_limit(input.split(0)):
             yield from input.read(piece, skipper)
         return
-    options = input.reader.options
-    places = _places(partitions, any(map(is_remote, options.paths)))
-    cuttable = input.plan.format in ("lines", "blocks", "jsonl") and can_cut(options.encoding)
+    options, format = input.reader.options, input.reader.format
+    places = count_places(partitions, any(map(is_remote, options.paths)))
+    cuttable = format.is_text and format.cut(options.encoding) is Cut.ANYWHERE
     splits = spread(range(input.plan.splits), places)
     for index in splits:
         pieces = spread(input.split(index), places // len(splits))
@@ -66,11 +62,3 @@ def _weight(record: Any) -> int:
     if isinstance(record, str | bytes):
         return 1 + len(record) // 256
     return int(getattr(record, "num_rows", 1))
-
-
-def some_blocks(context: TaskContext, edges: Edges, partitions: int) -> Iterator[bytes]:
-    places = _places(partitions, is_remote(context.settings.intermediate_root))
-    paths = spread(edges.paths(), places)
-    for path in paths:
-        for rest in spread(find_landmarks(find_segment(path)), places // len(paths)):
-            yield from islice(read_blocks(rest, 2 * MIN_CHUNK), 1)

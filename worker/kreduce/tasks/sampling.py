@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from kreduce.core import BlockSink, Merge, Pairs
-from kreduce.plan.work import Feed
-from kreduce.reasons import TaskError
+from kreduce.model.reasons import TaskError
+from kreduce.model.spec import allows_any
+from kreduce.model.work import Feed
 from kreduce.shuffle.file import find_segment, read_blocks
-from kreduce.spec import allows_any
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.input_reading import Skipper
 from kreduce.tasks.outlets import intermediate_file
@@ -50,7 +50,7 @@ class KeySample:
                     (None, keys[len(keys) * i // partitions]) for i in range(1, partitions)
                 )
             blocks.flush()
-        context.has_written = file.exists
+        context.report.has_written = file.exists
 
 
 def read_bounds(context: TaskContext, stage: str) -> list[bytes]:

@@ -1,14 +1,16 @@
 """Looks into each of the files that a task reads, and reports all that are lost at once."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
+from kreduce.model.activity import Activity
 from kreduce.shuffle.errors import UnreadableError
 from kreduce.shuffle.file import Segment, find_segment, read_alone
 from kreduce.storage import side_by_side
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 
+ACTIVITY = Activity.SHUFFLE
 _LOOKUPS = 256  # at once, in remote storage
 _Found = TypeVar("_Found")
 
@@ -45,7 +47,7 @@ def find_segments(
 
     def find(path: str) -> Segment:
         number, count = pieces[path]
-        return find_segment(path, number, count + edges.has_tables)  # one more for their columns
+        return find_segment(path, number, count + edges.records.extra_partitions)
 
     found = look_into(context, edges, list(pieces), find)
     return [segment for segment in found if segment.size]
@@ -61,12 +63,3 @@ def check_all(context: TaskContext, edges: Edges, segments: list[Segment]) -> No
         except UnreadableError as error:
             errors.append(UnreadableError(segment.path, error.problem))
     edges.report_lost(errors)
-
-
-def read_in_order(context: TaskContext, files: Iterable[tuple[str, str]]) -> Iterator[bytes]:
-    """The blocks of files of pairs with one partition, each given with the task that made it."""
-    for maker, path in files:
-        context.pulse.place = f"the pairs of {maker}"
-        segment = find_segment(path)
-        context.bytes_read += segment.size
-        yield from read_alone(segment)

@@ -1,4 +1,8 @@
-"""Runs a job in this process, on records in memory: for unit tests and debuggers."""
+"""Runs a job in this process, on records in memory: for unit tests and debuggers.
+
+The tasks are the real ones, with several splits and partitions, so a job that counts on having all
+records in one call fails its test.
+"""
 
 import importlib
 import os
@@ -8,17 +12,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from kreduce import task_state
+from kreduce.api import task_state
 from kreduce.program.from_module import program_of
 from kreduce.program.loading import load_module
-from kreduce.testing.pairs import WHOLE_TABLE, Pair
-from kreduce.testing.steps import Run
+from kreduce.program.model import Records
+from kreduce.testing.execution import execute, table_from
+from kreduce.testing.memory_formats import KEY, Pair
 
 __all__ = ["Output", "Outputs", "run"]
 
 
 class Output(list[Pair]):
-    """An output's pairs, in the order of a job with one reducer. A row is `(None, dict)`."""
+    """An output's pairs, a Step's in the order that one reducer gives. A row is `(None, dict)`."""
 
     counters: dict[str, float]
     """The totals of all steps."""
@@ -28,8 +33,6 @@ class Output(list[Pair]):
     @property
     def table(self) -> Any:
         """The same as a pyarrow.Table."""
-        from kreduce.testing.tables import table_from
-
         return table_from(self if self._stored is None else self._stored)
 
 
@@ -57,26 +60,33 @@ def run(
     program = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job)))
     by_name = isinstance(records, Mapping) and not program.is_chain
     named: Any = records if by_name else {"": records}
-    job_run = Run(program, {name: _as_pairs(each) for name, each in named.items()})
+    stored, counters = execute(program, {name: _as_input(each) for name, each in named.items()})
     outputs = Outputs()
-    outputs.counters = dict(job_run.totals)
+    outputs.counters = counters
     for each in program.outputs:
-        output = outputs[each.name] = Output(job_run.as_pairs(each.source))
-        output.counters = outputs.counters
-        if each.source.has_tables:
-            output._stored = job_run.stored[each.source]
+        pairs, is_table = stored[each.name], each.source.records is Records.TABLES
+        output = outputs[each.name] = Output(_as_rows(pairs) if is_table else pairs)
+        output.counters, output._stored = counters, pairs if is_table else None
     return outputs.get("", outputs)
 
 
-def _as_pairs(records: Iterable[Any]) -> list[Pair]:
+def _as_input(records: Iterable[Any]) -> Any:
     if isinstance(records, str | bytes | os.PathLike):
         raise TypeError(
             "records is a list of records, not a path or a text: "
             "for a file, pass Path(name).read_text().splitlines()"
         )
     if hasattr(records, "__arrow_c_stream__"):
-        return [(WHOLE_TABLE, records)]
-    return [record if isinstance(record, tuple) else ("input", record) for record in records]
+        from kreduce.program.table_results import batches_of
+
+        return table_from(batches_of(records, 1 << 30))
+    return [record if isinstance(record, tuple) else (KEY, record) for record in records]
+
+
+def _as_rows(tables: list[Pair]) -> list[Pair]:
+    from kreduce.arrow.to_python import rows_of
+
+    return [(None, row) for _, batch in tables for row in rows_of(batch)]
 
 
 def _load(job: str) -> ModuleType:

@@ -90,7 +90,7 @@ def answer(channel: Channel, request: Message) -> Done:
             job_files.finish_commit(job_files.absolute(request.folder))
         case messages.GetLogs():
             scratch = job_files.absolute(request.scratch)
-            for log in job_files.read_logs(scratch, request.uid, request.task, request.steps):
+            for log in job_files.read_logs(scratch, request.uid, request.task, request.order):
                 channel.send(log)
         case messages.InspectTask():
             from kreduce.transfer.inspection import task_lines

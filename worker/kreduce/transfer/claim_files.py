@@ -4,8 +4,8 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 
-from kreduce.plan.globs import expand_braces, matcher
-from kreduce.plan.listing import what_is_near
+from kreduce.inputs.globs import expand_braces, matcher
+from kreduce.inputs.listing import what_is_near
 from kreduce.storage import storage_at
 from kreduce.transfer.messages import Listed, Remove, TransferError
 from kreduce.transfer.receiving import check_within

@@ -8,16 +8,16 @@ from posixpath import basename, dirname
 import msgspec
 
 from kreduce.core import DamagedError
-from kreduce.front_ends import read_program
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import TaskError
+from kreduce.model.settings import JobSettings
+from kreduce.model.stages import PLAN
 from kreduce.plan.file import PlanFile
 from kreduce.program.loading import Loader
-from kreduce.pulse import Pulse
-from kreduce.reasons import TaskError
-from kreduce.settings import JobSettings
 from kreduce.shuffle.file import TABLE_MAGIC, read_head, read_pairs
-from kreduce.stages import PLAN
 from kreduce.transfer.job_files import absolute, job_folder, task_files
 from kreduce.transfer.messages import InspectTask, TransferError
+from kreduce.worker.front_ends import read_program
 
 
 def file_lines(
@@ -72,7 +72,7 @@ def task_lines(request: InspectTask) -> Iterator[bytes]:
 
 def _table_lines(path: str, label: Mapping[str, str]) -> Iterator[bytes]:
     """Each row as a plain Step would read it."""
-    from kreduce.formats.writing import table_rows
+    from kreduce.arrow.pair_rows import table_rows
     from kreduce.shuffle.table_file import read_all
 
     for partition, batch in read_all(path):

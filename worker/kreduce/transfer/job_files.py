@@ -2,21 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from kreduce.model.settings import LOGS_SUFFIX, is_remote
+from kreduce.model.stages import split_run_name
 from kreduce.output.commit import StagingLostError, finish_by_hand
 from kreduce.output.folder import SUCCESS, list_results
 from kreduce.output.receipt import RECEIPT, Receipt, read_receipt
-from kreduce.plan.work import Chore, lookup_name
-from kreduce.settings import LOGS_SUFFIX, is_remote
-from kreduce.stages import CLEAN, COMMIT, PLAN, split_run_name
 from kreduce.storage import Entry, storage_at
 from kreduce.transfer.messages import File, Folder, Log, Source, TransferError
 from kreduce.transfer.sending import Tree, tree_of
-
-# The order of a step's stages within a round, and that of the stages after all steps.
-_KINDS = ["sample", "map", "merge", "reduce", "keep", "until"]
-_LAST = [*Chore, COMMIT, CLEAN]
 
 
 def absolute(path: str) -> str:
@@ -74,10 +69,8 @@ def job_folder(scratch: str, name: str) -> str | None:
     return next(filter(storage.stat, folders), None)
 
 
-def task_files(
-    folder: str, task: str, steps: Sequence[str] = ()
-) -> list[tuple[str, int, str, str]]:
-    """(stage, index, attempt, path) for a stage, a STAGE/INDEX or all, in the order of the job.
+def task_files(folder: str, task: str) -> list[tuple[str, int, str, str]]:
+    """(stage, index, attempt, path) for a stage, a STAGE/INDEX or all.
 
     A task that writes to several places has further files, which end in .1, .2 and so on.
     """
@@ -89,28 +82,24 @@ def task_files(
             match = re.fullmatch(r"(\d+)-([-\d]+)(\.log|\.\d+)?", name)
             if match and (not wanted_index or int(wanted_index) == int(match[1])):
                 found.append((stage, int(match[1]), match[2], f"{folder}/{stage}/{name}"))
-    return sorted(found, key=lambda e: (_stage_order(e[0], steps), e[1], _numbers(e[2]), e[3]))
+    return sorted(found, key=lambda e: (e[1], _numbers(e[2]), e[3]))
 
 
-def read_logs(scratch: str, uid: str, task: str, steps: list[str]) -> Iterator[Log]:
-    """`steps` are the job's in their order, as they stand in its stages' names."""
+def read_logs(
+    scratch: str, uid: str, task: str, order: dict[str, tuple[int, int]]
+) -> Iterator[Log]:
+    """In the order of the run. `order` is the `run_order` of the job's graph."""
+
+    def when(run: str) -> tuple[int, int, int]:
+        stage, round = split_run_name(run)
+        start, index = order.get(stage, (len(order), 0))
+        return start, round, index
+
     folder = job_folder(scratch, uid + LOGS_SUFFIX)
-    for stage, index, attempt, path in task_files(folder, task, steps) if folder else ():
+    files = task_files(folder, task) if folder else []
+    for stage, index, attempt, path in sorted(files, key=lambda each: (when(each[0]), each[0])):
         yield Log(f"{stage}/{index}", attempt, storage_at(path).read(path))
 
 
 def _numbers(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", text)]
-
-
-def _stage_order(run: str, steps: Sequence[str]) -> tuple[list[int], str]:
-    """A key that sorts stages as they ran. A lookup comes just before the stage that it is for."""
-    name, round = split_run_name(run)
-    if name == PLAN or name in _LAST:
-        return [2, _LAST.index(name)] if name in _LAST else [0], name
-    stage = name.removeprefix(lookup_name(""))
-    kind, _, rest = stage.partition("-")
-    step, _, source = rest.partition("@")
-    place = [steps.index(step) if step in steps else 0, int(step) if step.isdecimal() else 0]
-    rank = _KINDS.index(kind) if kind in _KINDS else len(_KINDS)
-    return [1, *place, round, rank, *_numbers(source or "0"), stage == name], name

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kreduce.spec import Spec
+from kreduce.model.spec import Spec
 
 VERSION = 2  # rises with each change, since the command and the image must agree
 
@@ -72,7 +72,7 @@ class GetLogs(Message):
     scratch: str  # above the namespace's folder, whose name few users may look up
     uid: str
     task: str  # a stage, STAGE/INDEX, or "" for all
-    steps: list[str]
+    order: dict[str, tuple[int, int]]
 
 
 class InspectTask(Message):

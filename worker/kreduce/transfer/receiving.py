@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from kreduce.model.settings import is_remote
 from kreduce.output.folder import SUCCESS
-from kreduce.settings import is_remote
 from kreduce.storage import storage_at
 from kreduce.transfer.channel import Channel, checked
 from kreduce.transfer.messages import (

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kreduce import observer
-from kreduce.front_ends import read_program
+from kreduce.model.pulse import Pulse
+from kreduce.model.ranges import group_ranges, ungroup_ranges
+from kreduce.model.reasons import FilesLostError, TaskError
 from kreduce.program.children import watch_forks
-from kreduce.program.loading import load_in_child
+from kreduce.program.loading import Loader, load_in_child
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.pulse import Pulse
-from kreduce.ranges import group_ranges, ungroup_ranges
-from kreduce.reasons import FilesLostError, TaskError
-from kreduce.runner import TaskRunner
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
+from kreduce.worker.front_ends import read_program
+from kreduce.worker.runner import TaskRunner
 from kreduce.worker.setup import Setup
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     limits.limit_threads(setup.cpus)
     limits.keep_freed_memory(setup.memory)
     DuckDBShare(setup.memory, setup.workspace).install()
-    runner = TaskRunner(setup.settings, pulse, setup.memory, setup.workspace, read_program, cache)
+    loader = Loader(setup.settings, setup.workspace, pulse, read_program)
+    runner = TaskRunner(setup.settings, pulse, setup.memory, loader, cache)
     watch_forks()
     printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:

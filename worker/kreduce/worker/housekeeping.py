@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import grpc
 
+from kreduce.model.settings import LOGS_SUFFIX, JobSettings
 from kreduce.output.staging import clean
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol import file_name
-from kreduce.settings import LOGS_SUFFIX, JobSettings
 from kreduce.storage import is_away, storage_at
 
 

@@ -10,7 +10,8 @@ import tempfile
 from collections.abc import Callable
 from typing import ClassVar
 
-from kreduce import observer, pulse
+from kreduce import observer
+from kreduce.model import pulse
 from kreduce.worker import frames
 
 

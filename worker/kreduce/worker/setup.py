@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from kreduce.settings import JobSettings
+from kreduce.model.settings import JobSettings
 
 
 class Setup(Struct):

@@ -8,9 +8,9 @@ import time
 
 import msgspec
 
+from kreduce.model.quantity import show_size
+from kreduce.model.reasons import MORE_MEMORY, Reason
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.quantity import show_size
-from kreduce.reasons import MORE_MEMORY, Reason
 from kreduce.worker import limits
 from kreduce.worker.process import TaskProcess
 from kreduce.worker.setup import Setup

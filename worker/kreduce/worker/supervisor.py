@@ -9,9 +9,9 @@ import traceback
 import grpc
 import msgspec
 
+from kreduce.model.settings import JobSettings
+from kreduce.model.stages import PLAN
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.settings import JobSettings
-from kreduce.stages import PLAN
 from kreduce.worker import housekeeping, limits
 from kreduce.worker.assignment import Assignment
 from kreduce.worker.connection import Connection

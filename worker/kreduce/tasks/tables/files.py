@@ -1,25 +1,34 @@
 """The tables that earlier stages wrote, all with the same columns."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.tables import Columns, as_kind, common_columns
-from kreduce.formats.source import Batch, refuse
-from kreduce.formats.table_input import as_rows
-from kreduce.reasons import Reason, TaskError
+import pyarrow as pa
+
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.tables import Columns, as_kind, common_columns
+from kreduce.formats.source import Batch
+from kreduce.model.activity import Activity
+from kreduce.model.place import Place
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.program.model import Step
+from kreduce.program.side_values import as_table
 from kreduce.shuffle.errors import UnreadableError
-from kreduce.shuffle.file import Segment, find_landmarks, find_segment
-from kreduce.shuffle.table_file import read_batches, read_columns
+from kreduce.shuffle.file import FileWriter, Segment, find_landmarks, find_segment, read_blocks
+from kreduce.shuffle.table_file import TableWriter, read_batches, read_columns
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
+from kreduce.tasks.memory import while_they_fit
 from kreduce.tasks.sampling import SAMPLED_ROWS, spread, table_places
 from kreduce.tasks.segments import check_all, look_into
+from kreduce.tasks.streams import Stream, Tables
 
+ACTIVITY = Activity.SHUFFLE
 _AHEAD = 8  # files whose reading has begun, in remote storage, if they are small
 _KEPT_STAGES = 8
 
@@ -66,7 +75,7 @@ class TableFiles:
             self._context.pulse.place = f"the rows of {maker}"
             with self._edges.blaming_makers():
                 segment, before = find_segment(path, 0, 2), 0
-            self._context.bytes_read += segment.size
+            self._context.report.bytes_read += segment.size
             for batch in self.read([segment]):
                 yield Batch(maker, [batch], partial(row_place, maker, before))
                 before += len(batch)
@@ -83,13 +92,51 @@ class TableFiles:
                     yield Batch(path, [batch.slice(0, SAMPLED_ROWS)], lambda _: "a sample")
 
 
-def as_pairs(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """For a plain Step, which reads each row as `None, dict`."""
-    return (rows._replace(key=None) for batch in batches for rows in as_rows(refuse, batch))
+def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
+    tables = TableFiles(context, edges)
+    return Tables(tables.in_order(files), tables.columns.kind)
+
+
+def sample_files(context: TaskContext, edges: Edges, partitions: int) -> Stream:
+    return Tables(TableFiles(context, edges).heads(partitions))
+
+
+def merge_files(
+    context: TaskContext,
+    edges: Edges,
+    paths: list[str],
+    count: int,
+    partitions: Iterable[Sequence[Segment]],
+    file: FileWriter,
+) -> None:
+    writer = TableWriter(file)
+    columns = look_into(context, edges, paths, lambda path: read_columns(path, count))
+    numbers = [list(map(writer.note_columns, own)) for own in columns]
+    for file.partition, pieces in enumerate(partitions):
+        for segment, own in zip(pieces, numbers, strict=True):
+            for block in read_blocks(segment):
+                writer.copy(block, own)
+    writer.finish()
+
+
+def side_data(context: TaskContext, origin: Step, stream: Stream, described: str) -> Any:
+    assert isinstance(stream, Tables)
+    batches = while_they_fit(context.memory(), described, stream.batches)
+    return as_table([batch.values[0] for batch in batches], described, stream.columns)
+
+
+def digest_of_columns(paths: list[str]) -> bytes:
+    """A task that maps one file of tables gets the columns of all the stage's files."""
+    facts = [
+        (number, pa.schema(c.kind).serialize().to_pybytes(), sorted(c.all_null), c.has_rows)
+        for number, path in enumerate(paths)
+        for c in read_columns(path, 1)
+    ]
+    return sha256(repr(facts).encode()).digest()[:16]
 
 
 def row_place(maker: str, before: int, row: int) -> str:
-    return f"{maker}, row {before + row + 1}"
+    return Place(maker, "row", before + row + 1)
 
 
 @contextmanager

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from kreduce.cautions import warn
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.tables import Gatherer, copy_of, table_of
 from kreduce.core import Sink, UnreadTagError
-from kreduce.formats.columns.misfit import MisfitError
-from kreduce.formats.columns.tables import Gatherer, copy_of, table_of
-from kreduce.plan.work import Destination, Outlet, Reduce
+from kreduce.formats.interface import Part, Write
+from kreduce.model.activity import Activity
+from kreduce.model.warnings import warn
+from kreduce.model.work import Destination, Outlet, Reduce
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
 from kreduce.program.table_results import batches_of
@@ -18,12 +20,13 @@ from kreduce.shuffle.table_keys import check_has_keys
 from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
+from kreduce.tasks.tables.mapping import Put
 
-_Write = Callable[[Any], None]
+ACTIVITY = Activity.PASSING_ON
 
 
-class TableSink:
-    def __init__(self, step: Step, puts: dict[str | None, list[_Write]]) -> None:
+class _Router:
+    def __init__(self, step: Step, puts: dict[str | None, list[Write]]) -> None:
         self._step = step
         self._puts = puts
 
@@ -42,33 +45,35 @@ class TableSink:
 
 
 @contextmanager
-def open_table_outlets(
+def open_outlets(
     context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
-) -> Iterator[TableSink]:
+) -> Iterator[Put]:
     """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
     buffers = context.table_memory.buffers(reduces=isinstance(context.work, Reduce))
     memory = buffers // max(1, count_sorts(context, outlets))
 
     @contextmanager
-    def to_file(outlet: Outlet, file: FileWriter) -> Iterator[_Write]:
+    def to_file(outlet: Outlet, file: FileWriter) -> Iterator[Write]:
         writer = TableWriter(file, context.table_memory.partition)
         with ExitStack() as stack:
-            put: _Write = writer.put
+            put: Write = writer.put
             if outlet.to is Destination.SHUFFLE:
                 put = stack.enter_context(_shuffle(context, outlet, writer, bounds, memory))
             yield stack.enter_context(_gathering(put, context.table_memory.batch // 4))
         writer.finish()
 
-    @contextmanager
-    def to_output(sink: Sink) -> Iterator[_Write]:
-        yield lambda batch: sink.extend([(None, batch)])
+    def to_part(part: Part, guarded: Callable[[Write], Write]) -> Sink:
+        return part.table_sink(guarded)
 
-    with open_sinks(context, outlets, lambda: memory, to_file, to_output) as puts:
-        yield TableSink(context.step, puts)
+    def to_output(sink: Sink) -> Write:
+        return lambda batch: sink.extend([(None, batch)])
+
+    with open_sinks(context, outlets, lambda: memory, to_file, to_part, to_output) as puts:
+        yield _Router(context.step, puts).put
 
 
 @contextmanager
-def _gathering(put: _Write, size: int) -> Iterator[_Write]:
+def _gathering(put: Write, size: int) -> Iterator[Write]:
     gatherer = Gatherer(put, size)
     yield gatherer.put
     gatherer.flush()
@@ -81,7 +86,7 @@ def _shuffle(
     writer: TableWriter,
     bounds: list[bytes] | None,
     memory: int,
-) -> Iterator[_Write]:
+) -> Iterator[Write]:
     reader = context.program.steps[outlet.target]
     assert reader.by is not None
     by, is_own = reader.by[outlet.source], reader is context.step
@@ -109,7 +114,7 @@ def _shuffle(
 
 
 class _Combining:
-    def __init__(self, context: TaskContext, step: Step, emit: _Write, memory: int) -> None:
+    def __init__(self, context: TaskContext, step: Step, emit: Write, memory: int) -> None:
         self._context = context
         self._step = step
         self._emit = emit

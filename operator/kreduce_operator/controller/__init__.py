@@ -1,0 +1,1 @@
+"""Reconciles MapReduceJobs: their status, their pods, and why those do not start."""

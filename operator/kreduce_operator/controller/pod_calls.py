@@ -1,0 +1,116 @@
+"""Makes and deletes one job's pods, many at once, and beside the loop that writes its status."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any
+
+from kreduce_operator.controller import diagnosis, pods
+from kreduce_operator.controller.cluster import Cluster
+from kreduce_operator.controller.config import Config
+from kreduce_operator.controller.diagnosis import Cause
+from kreduce_operator.controller.image import JobImage
+from kreduce_operator.coordinator.coordinator import Coordinator
+from kreduce_operator.k8s.api import ApiError, path
+from kreduce_operator.k8s.names import Manifest
+
+CALLS_AT_ONCE = 16
+PODS_A_ROUND = 64  # then the crew looks again at what is needed
+
+
+async def all_at_once(calls: Iterable[Awaitable[None]]) -> None:
+    """Raises the first error, once every call has ended."""
+    for outcome in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+
+
+async def delete_pods(cluster: Cluster, doomed: list[tuple[Manifest, bool]]) -> None:
+    """Each pod, with whether to use force."""
+    for start in range(0, len(doomed), CALLS_AT_ONCE):
+        some = doomed[start : start + CALLS_AT_ONCE]
+        await all_at_once(cluster.delete_pod(pod, force=force) for pod, force in some)
+
+
+def refusal(what: str, error: ApiError) -> Cause:
+    if error.status in (0, 409, 429):  # these say nothing of the job
+        raise error
+    return diagnosis.refusal(what, str(error))
+
+
+class PodCalls:
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        job: Manifest,
+        coordinator: Coordinator,
+        claim: str | None,
+        image: JobImage,
+        wake: Callable[[], None],
+    ) -> None:
+        """`config` is the chart's, as it applies to the job's namespace."""
+        self.claim_name = claim
+        self.most_pods = sys.maxsize  # that the claim admits
+        self._cluster = cluster
+        self._config = config
+        self._job = job
+        self._namespace = job["metadata"]["namespace"]
+        self._coordinator = coordinator
+        self._image = image
+        self._wake = wake
+        self._round: asyncio.Task[None] | None = None
+
+    def is_free(self) -> bool:
+        """Whether the last round of calls has ended. Raises its error, once."""
+        if self._round and self._round.done():
+            ended, self._round = self._round, None
+            ended.result()
+        return not self._round
+
+    def begin(self, calls: Coroutine[Any, Any, None]) -> None:
+        self._round = asyncio.create_task(calls)
+        self._round.add_done_callback(lambda _: self._wake())
+
+    def close(self) -> None:
+        if self._round:
+            self._round.cancel()
+
+    async def claim(self) -> Manifest | None:
+        if not self.claim_name:
+            return None
+        wanted = pods.new_claim(self._coordinator.settings.spec, self._config)
+        return await self._cluster.api.ensure("persistentvolumeclaims", self._namespace, wanted)
+
+    async def make(self, count: int, live: int, note: Callable[[Manifest], None]) -> Cause | None:
+        """Returns the refusal, if any. It begins with one pod, since a full quota refuses all."""
+        what, batch = "claim", 1
+        try:
+            claim = await self.claim()
+            if claim and claim["spec"]["accessModes"] == ["ReadWriteOncePod"]:
+                self.most_pods = 1
+            what, count = "worker pod", min(count, self.most_pods - live, PODS_A_ROUND)
+            while count > 0:
+                await all_at_once(self._make_one(claim, note) for _ in range(min(batch, count)))
+                count, batch = count - batch, min(2 * batch, CALLS_AT_ONCE)
+        except ApiError as error:
+            return refusal(what, error)
+        return None
+
+    async def _make_one(self, claim: Manifest | None, note: Callable[[Manifest], None]) -> None:
+        cluster = self._cluster
+        pod = pods.worker_pod(
+            self._job,
+            self._coordinator.settings.spec,
+            self._config,
+            suffix=secrets.token_hex(4),
+            certificate=cluster.certificate,
+            claim=claim,
+            image=self._image.reference,
+            planned=self._coordinator.is_planned,
+            avoid=cluster.suspects(),
+        )
+        url = path("pods", self._namespace)
+        note(made := await cluster.api.call("POST", url, pod, fieldValidation="Strict"))
+        cluster.pods.put(made)

@@ -1,0 +1,1 @@
+"""Talks to a cluster, for the operator and for the client."""

@@ -1,0 +1,1 @@
+"""All that job code imports. `kreduce` itself only re-exports it."""

@@ -1,0 +1,205 @@
+"""What a job's graph is written with. These only hold their arguments: the plan checks them."""
+
+from __future__ import annotations
+
+import sys
+
+from kreduce.api import task_state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+    from typing import Any, TypeAlias
+
+    Source: TypeAlias = "Input | Producer | Tag"
+    Pairs: TypeAlias = "Iterable[tuple[Any, Any] | Tagged] | None"
+    Mapper: TypeAlias = "Callable[[Any, Any], Pairs]"
+
+made: list[Written] = []
+"""All that the job which is being loaded has made, so that what it leaves unused can be named."""
+
+
+class Written:
+    """Knows where in the job it stands."""
+
+    file: str
+    line: int
+
+    def __new__(cls, *_arguments: Any, **_options: Any) -> Any:
+        self, caller = super().__new__(cls), sys._getframe(1)
+        self.file, self.line = caller.f_code.co_filename, caller.f_lineno
+        made.append(self)
+        return self
+
+
+class Input(Written):
+    """The files of `spec.inputs.NAME` or, without a name, of `spec.input`.
+
+    For tables: only `columns` are read, and only the rows for which `where` holds, which is a
+    pyarrow.compute.Expression. `schema` gives the types of some or all columns.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        format: str | None = None,
+        columns: Sequence[str] | None = None,
+        where: Any = None,
+        schema: Any = None,
+    ) -> None:
+        self.name = name
+        self.format = format
+        self.columns = columns
+        self.where = where
+        self.schema = schema
+
+
+class Producer(Written):
+    """A step of any kind. Other steps and outputs read it, or one of its tags."""
+
+    def __init__(self, source: Source | Sequence[Source] | None, name: str | None) -> None:
+        self.source = source
+        self.name = name
+        self.repeated_by: Repeat | None = None
+
+    def __getitem__(self, tag: str) -> Tag:
+        """What the step yields as `to(tag, ...)`."""
+        if not isinstance(tag, str):
+            raise TypeError(f"a tag is a str, not {tag!r}")
+        return Tag(self, tag)
+
+    @property
+    def counters(self) -> Mapping[str, float]:
+        """In a later step's code: this step's totals. Of a Repeat, those of all rounds."""
+        return task_state.counters_of(self, self.line)
+
+
+class Tag:
+    def __init__(self, step: Producer, tag: str) -> None:
+        self.step = step
+        self.tag = tag
+
+
+class Step(Producer):
+    """One map and reduce. The first seven arguments mean what they do in a job's module.
+
+    With several sources, the reducer gets the values of each as an argument of its own, and
+    `mapper` may be a list. `side` names small sources that each task gets whole, in `kreduce.side`.
+    """
+
+    def __init__(
+        self,
+        mapper: Mapper | Sequence[Mapper | None] | None = None,
+        reducer: Callable[..., Pairs] | None = None,
+        *,
+        map_task: Callable[[Iterator[tuple[Any, Any]]], Pairs] | None = None,
+        combiner: Callable[[Any, Any], Pairs] | None = None,
+        partitioner: Callable[[Any, int], int] | None = None,
+        total_order: bool = False,
+        sort_values: bool | Callable[[Any], Any] = False,
+        source: Source | Sequence[Source] | None = None,
+        side: Mapping[str, Source] | None = None,
+        reducers: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(source, name)
+        self.mapper = mapper
+        self.reducer = reducer
+        self.map_task = map_task
+        self.combiner = combiner
+        self.partitioner = partitioner
+        self.total_order = total_order
+        self.sort_values = sort_values
+        self.side = side
+        self.reducers = reducers
+
+
+class TableStep(Producer):
+    """A step whose functions take and give whole tables.
+
+    `mapper` gets consecutive rows, at most `batch_rows` of them. `reducer` gets a table for each
+    source, which together hold all rows of some of the keys in the columns `by`.
+    """
+
+    def __init__(
+        self,
+        mapper: Callable[[Any], Any] | Sequence[Callable[[Any], Any] | None] | None = None,
+        reducer: Callable[..., Any] | None = None,
+        *,
+        by: str | Sequence[str] | Sequence[Sequence[str]] | None = None,
+        combiner: Callable[[Any], Any] | None = None,
+        total_order: bool = False,
+        batch_rows: int | None = None,
+        source: Source | Sequence[Source] | None = None,
+        side: Mapping[str, Source] | None = None,
+        reducers: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(source, name)
+        self.mapper = mapper
+        self.reducer = reducer
+        self.by = by
+        self.combiner = combiner
+        self.total_order = total_order
+        self.batch_rows = batch_rows
+        self.side = side
+        self.reducers = reducers
+
+
+class Repeat(Producer):
+    """Runs a step on its own output, `at_most` times or until `until(counters)` holds.
+
+    If `until` is given and never holds, the job fails. The first round reads `source`. If the
+    step has sources of its own, its reducer gets their values after those of the round before.
+    """
+
+    def __init__(
+        self,
+        step: Step | TableStep,
+        until: Callable[[Mapping[str, float]], object] | None = None,
+        at_most: int = 100,
+        *,
+        source: Source | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(source, name)
+        self.step = step
+        self.until = until
+        self.at_most = at_most
+        if isinstance(step, Producer):
+            step.repeated_by = self
+
+
+class Output(Written):
+    """The folder `name` in the job's output folder or, for a job's only output, that folder."""
+
+    def __init__(
+        self,
+        source: Source,
+        name: str | None = None,
+        *,
+        format: str | None = None,
+        compression: str | None = None,
+        schema: Any = None,
+        partition_by: Sequence[str] | None = None,
+    ) -> None:
+        self.source = source
+        self.name = name
+        self.format = format
+        self.compression = compression
+        self.schema = schema
+        self.partition_by = partition_by
+
+
+class Tagged:
+    __slots__ = ("content", "tag")
+
+    def __init__(self, tag: str, content: tuple[Any, ...]) -> None:
+        self.tag = tag
+        self.content = content
+
+
+def to(tag: str, *content: Any) -> Tagged:
+    """Yield `to(tag, key, value)` to send the pair to `step[tag]`, or `to(tag, table)`."""
+    return Tagged(tag, content)

@@ -1,0 +1,114 @@
+"""Arrow's columns as Python's values.
+
+They equal those of `to_pylist`, but nanoseconds are kept and maps are marked. Dates, timestamps
+and decimals also take a way that is several times as fast.
+"""
+
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cache, lru_cache
+from itertools import islice, repeat
+from typing import Any
+
+import pyarrow as pa
+
+from kreduce.arrow.map_items import MapItems
+from kreduce.arrow.nesting import children_of, is_list, lengths_of
+from kreduce.core.nanoseconds import with_nanoseconds
+
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_DAY = _EPOCH.toordinal()
+_MICROSECONDS = {"s": 1_000_000, "ms": 1000, "us": 1}
+_DAY = 86_400 * 10**9
+
+
+def rows_of(batch: Any) -> list[dict[str, Any]]:
+    """Raises ValueError or OverflowError if Python has no form for a value."""
+    return _dicts(batch.schema.names, batch.columns, len(batch))
+
+
+def values_of(array: Any) -> list[Any]:
+    kind = array.type
+    if isinstance(array, pa.ChunkedArray):
+        return [value for chunk in array.chunks for value in values_of(chunk)]
+    if isinstance(kind, pa.StructType):
+        return _with_nulls(_dicts(kind.names, array.flatten(), len(array)), array)
+    if is_list(kind):
+        return _lists(array)
+    if isinstance(kind, pa.DictionaryType) and not pa.types.is_string_view(kind.value_type):
+        return values_of(array.dictionary_decode())
+    if pa.types.is_decimal(kind):
+        return [None if text is None else Decimal(text) for text in _as(array, pa.string())]
+    if pa.types.is_date32(kind):
+        return list(map(_date, _as(array, pa.int32())))
+    if isinstance(kind, pa.TimestampType | pa.DurationType | pa.Time64Type):
+        convert = time_reader(kind)
+        return [None if count is None else convert(count) for count in _as(array, pa.int64())]
+    return list(array.to_pylist())
+
+
+def time_reader(kind: Any) -> Callable[[int], Any]:
+    """Makes a timestamp, duration or time from a count of its unit."""
+    zone = pa.lib.string_to_tzinfo(kind.tz) if getattr(kind, "tz", None) else None
+    zero = timedelta() if isinstance(kind, pa.DurationType) else _EPOCH.replace(tzinfo=zone)
+    is_time, unit = isinstance(kind, pa.Time64Type), _MICROSECONDS.get(kind.unit, 1)
+
+    def coarse(count: int) -> Any:
+        value: Any = zero + timedelta(0, 0, count * unit)
+        return zone.fromutc(value) if zone else value.time() if is_time else value
+
+    def fine(count: int) -> Any:
+        return with_nanoseconds(coarse(count // 1000), count % 1000)
+
+    def with_pandas(count: int) -> Any:
+        if abs(count) >= 2**63 - (_DAY if zone else 0):  # pandas' limit, also on the local time
+            return fine(count)
+        return pandas.Timestamp(count, tz=zone) if zero else pandas.Timedelta(count)
+
+    if kind.unit != "ns":
+        return coarse
+    pandas: Any = None if is_time else _pandas()
+    return with_pandas if pandas else fine
+
+
+@lru_cache(maxsize=8192)  # a table's dates repeat
+def _date(days: int | None) -> date | None:
+    return None if days is None else date.fromordinal(days + _EPOCH_DAY)
+
+
+@cache
+def _pandas() -> Any:
+    try:
+        import pandas
+    except ImportError:
+        return None
+    return pandas
+
+
+def _as(array: Any, kind: Any) -> list[Any]:
+    return list(array.cast(kind).to_pylist())
+
+
+def _dicts(names: list[str], columns: list[Any], length: int) -> list[dict[str, Any]]:
+    if len(set(names)) < len(names):
+        raise ValueError("two fields have one name")
+    rows = zip(*map(values_of, columns), strict=True) if columns else repeat((), length)
+    return list(map(dict, map(zip, repeat(names), rows)))
+
+
+def _lists(array: Any) -> list[Any]:
+    children = map(values_of, children_of(array))
+    is_map = isinstance(array.type, pa.MapType)
+    items = zip(*children, strict=True) if is_map else iter(next(children))
+    make = MapItems if is_map else list
+    lengths = lengths_of(array).to_pylist()
+    return [None if length is None else make(islice(items, length)) for length in lengths]
+
+
+def _with_nulls(values: list[Any], array: Any) -> list[Any]:
+    if not array.null_count:
+        return values
+    return [
+        v if valid else None for v, valid in zip(values, array.is_valid().to_pylist(), strict=True)
+    ]

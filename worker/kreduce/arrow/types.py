@@ -1,0 +1,257 @@
+"""Which type holds the values of several: of the rows of a part, and of the parts of an output.
+
+`unify` gives the same result however its inputs are grouped, so no type depends on the split.
+
+Some choices can be made only when all values are known. Until then the type is a *draft*, which
+has opaque Arrow types in those places, and `settle` makes it a real type:
+
+| in a draft | holds | settles as |
+| --- | --- | --- |
+| tuple | each position's type | a list if those unify, or else a struct `_1`, `_2`, ... |
+| exact tuple | the same, with a number that a float might round | never a list of floats |
+| decimal | the digits that Python's decimals need | precision 38, or 76 |
+| whole microseconds | timestamps in nanoseconds that would fit a coarser unit | nanoseconds |
+| unknown | the key of maps that are all empty | a string |
+
+Real types always unify to a real type.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+
+from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.nesting import children_of, fields_of, is_list, map_fields, with_fields
+
+INTEGER_DIGITS = 20  # of any 64-bit integer
+_UNITS = ["s", "ms", "us", "ns"]
+_TUPLE, _EXACT_TUPLE, _DECIMAL, _WHOLE = "tuple", "exact tuple", "decimal", "whole microseconds"
+_STRINGS = {pa.string().id, pa.large_string().id, pa.string_view().id}
+_BINARIES = {pa.binary().id, pa.large_binary().id, pa.binary_view().id, pa.binary(1).id}
+_NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+_SMALL = {pa.string().id, pa.binary().id, pa.binary(1).id}
+
+
+def _drafted(name: str, kind: Any) -> Any:
+    return pa.opaque(kind, name, "kreduce")
+
+
+def _draft_name(kind: Any) -> str:
+    is_draft = isinstance(kind, pa.OpaqueType) and kind.vendor_name == "kreduce"
+    return kind.type_name if is_draft else ""
+
+
+_UNKNOWN = _drafted("unknown", pa.string())
+
+
+def tuple_draft(positions: Iterable[Any], exact: bool) -> Any:
+    fields = [(f"_{number}", kind) for number, kind in enumerate(positions, 1)]
+    return _drafted(_EXACT_TUPLE if exact else _TUPLE, pa.struct(fields))
+
+
+def map_draft(key: Any, value: Any) -> Any:
+    return pa.map_(_UNKNOWN if pa.types.is_null(key) else key, value)
+
+
+def decimal_draft(digits: int, scale: int) -> Any:
+    """`digits` are before the point, and `scale` after it."""
+    return _drafted(_DECIMAL, _decimal(digits, scale))
+
+
+def draft_of(array: Any) -> Any:
+    """An array's type, noting where its timestamps could join dates too far for nanoseconds."""
+    kind = array.type
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        with suppress(pa.ArrowInvalid):
+            array.cast(pa.timestamp("us", kind.tz))
+            return _drafted(_WHOLE, kind)
+    elif kind.num_fields and "timestamp[ns" in str(kind) and (fields := fields_of(kind)):
+        drafts = map(draft_of, children_of(array))
+        return with_fields(kind, list(map(pa.Field.with_type, fields, drafts)))
+    return kind
+
+
+def settle(draft: Any) -> Any:
+    name = _draft_name(draft)
+    if not name:
+        return map_fields(draft, settle)
+    kind = draft.storage_type
+    if name == _DECIMAL:
+        return _decimal((38 if kind.precision <= 38 else 76) - kind.scale, kind.scale)
+    if name in (_TUPLE, _EXACT_TUPLE):
+        with suppress(MisfitError):
+            kind_of_list = _tuple_as_list(draft)
+            if name == _TUPLE or not pa.types.is_floating(kind_of_list.value_type):
+                return settle(kind_of_list)
+    return settle(kind)
+
+
+def is_positional(kind: Any) -> bool:
+    """Whether this is the struct that tuples settle as."""
+    return isinstance(kind, pa.StructType) and all(
+        field.name == f"_{number}" for number, field in enumerate(kind, 1)
+    )
+
+
+def is_text(kind: Any) -> bool:
+    return kind.id in _STRINGS
+
+
+def is_bytes(kind: Any) -> bool:
+    return kind.id in _BINARIES
+
+
+def is_number(kind: Any) -> bool:
+    return any(check(kind) for check in _NUMBERS)
+
+
+def plain_layout(kind: Any) -> Any:
+    """The type without dictionaries, runs and views, which much of pyarrow cannot work on."""
+    if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
+        return plain_layout(kind.value_type)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    return map_fields(kind, plain_layout)
+
+
+def unify(one: Any, other: Any) -> Any:
+    """The type for the values of both. Raises MisfitError if there is none.
+
+    Some values may still not fit it, such as 2**60 + 1 among floats: `conform` tells.
+    """
+    if one == other or pa.types.is_null(other):
+        return one
+    if pa.types.is_null(one) or one == _UNKNOWN:
+        return other
+    if other == _UNKNOWN:
+        return one
+    for first, second in (one, other), (other, one):
+        if isinstance(first, pa.DictionaryType | pa.RunEndEncodedType):
+            return unify(first.value_type, second) if first is one else unify(one, first.value_type)
+    for rule in _structs, _lists, _numbers, _strings, _times:
+        if (kind := rule(one, other)) is not None:
+            return kind
+    raise MisfitError(f"it holds both {_describe(one)} and {_describe(other)}")
+
+
+def _describe(kind: Any) -> str:
+    return _draft_name(kind).removeprefix("exact ").replace(_WHOLE, "") or f"{settle(kind)!s:.60}"
+
+
+def _field(one: Any, other: Any) -> Any:
+    return pa.field(one.name, unify(one.type, other.type), one.nullable or other.nullable)
+
+
+def _structs(one: Any, other: Any) -> Any:
+    names = {_draft_name(one), _draft_name(other)}
+    if names <= {_TUPLE, _EXACT_TUPLE}:
+        return tuple_draft(
+            (field.type for field in _structs(one.storage_type, other.storage_type)),
+            exact=_EXACT_TUPLE in names,
+        )
+    if not (isinstance(one, pa.StructType) and isinstance(other, pa.StructType)):
+        return None
+    fields, rest = [], {field.name: field for field in other}
+    for field in one:
+        twin = rest.pop(field.name, None)
+        with InField(field.name):
+            fields.append(field.with_nullable(True) if twin is None else _field(field, twin))
+    return pa.struct(fields + [field.with_nullable(True) for field in rest.values()])
+
+
+def _tuple_as_list(kind: Any) -> Any:
+    if _draft_name(kind) not in (_TUPLE, _EXACT_TUPLE):
+        return kind
+    return pa.list_(reduce(unify, (field.type for field in kind.storage_type), pa.null()))
+
+
+def _lists(one: Any, other: Any) -> Any:
+    for a_map, rest in (one, other), (other, one):
+        if isinstance(a_map, pa.MapType) and rest in (pa.struct([]), pa.list_(pa.null())):
+            return a_map  # `{}` and `[]` are both empty maps
+    if not (is_list(one) or is_list(other)):
+        return None
+    one, other = _tuple_as_list(one), _tuple_as_list(other)
+    if not (is_list(one) and is_list(other)):
+        return None
+    if isinstance(one, pa.MapType) and isinstance(other, pa.MapType):
+        return pa.map_(*map(_field, fields_of(one), fields_of(other)))
+    item = _field(_item_field(one), _item_field(other))
+    if isinstance(one, pa.FixedSizeListType) and one.list_size == getattr(other, "list_size", -1):
+        return pa.list_(item, one.list_size)
+    small = {type(one), type(other)} <= {pa.ListType, pa.FixedSizeListType, pa.MapType}
+    return pa.list_(item) if small else pa.large_list(item)
+
+
+def _item_field(kind: Any) -> Any:
+    """A map beside lists is a list of pairs, as job code saw it."""
+    if not isinstance(kind, pa.MapType):
+        return kind.value_field
+    if kind.key_type == _UNKNOWN:
+        return pa.field("item", pa.null())
+    return pa.field("item", tuple_draft([kind.key_type, kind.item_type], exact=True))
+
+
+def _numbers(one: Any, other: Any) -> Any:
+    kinds = [k.storage_type if _draft_name(k) == _DECIMAL else k for k in (one, other)]
+    if not all(map(is_number, kinds)):
+        return None
+    scale = max(getattr(kind, "scale", 0) for kind in kinds)
+    if all(map(pa.types.is_floating, kinds)):
+        return max(kinds, key=lambda kind: kind.bit_width)
+    if any(map(pa.types.is_floating, kinds)):
+        return pa.float64() if scale <= 0 else None
+    if all(map(pa.types.is_integer, kinds)):
+        if all(map(pa.types.is_unsigned_integer, kinds)):
+            return max(kinds, key=lambda kind: kind.bit_width)
+        bits = max(kind.bit_width * (1 + pa.types.is_unsigned_integer(kind)) for kind in kinds)
+        if bits <= 64:
+            return pa.type_for_alias(f"int{bits}")
+    digits = max(k.precision - k.scale if pa.types.is_decimal(k) else INTEGER_DIGITS for k in kinds)
+    return (_decimal if kinds == [one, other] else decimal_draft)(digits, scale)
+
+
+def _decimal(digits: int, scale: int) -> Any:
+    scale = max(scale, 0)
+    if scale > 76:
+        raise MisfitError("a decimal has more than 76 digits")
+    precision = min(max(digits + scale, scale, 1), 76)
+    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+
+
+def _strings(one: Any, other: Any) -> Any:
+    ids = {(k.storage_type if isinstance(k, pa.JsonType) else k).id for k in (one, other)}
+    if ids <= _STRINGS:
+        return pa.string() if ids <= _SMALL else pa.large_string()
+    if ids <= _BINARIES:
+        return pa.binary() if ids <= _SMALL else pa.large_binary()
+    return None
+
+
+def _times(one: Any, other: Any) -> Any:
+    whole = [_draft_name(kind) == _WHOLE for kind in (one, other)]
+    kinds = [
+        pa.timestamp("us", k.storage_type.tz) if _draft_name(k) == _WHOLE else k
+        for k in (one, other)
+    ]
+    if all(map(pa.types.is_date, kinds)):
+        return pa.date64()
+    if not all(hasattr(kind, "unit") for kind in kinds):
+        return None
+    finest = max(kinds, key=lambda kind: _UNITS.index(kind.unit))
+    if all(map(pa.types.is_time, kinds)) or all(map(pa.types.is_duration, kinds)):
+        return finest
+    if not all(map(pa.types.is_timestamp, kinds)):
+        return None
+    zones = {kind.tz for kind in kinds}
+    if len(zones) > 1 and None in zones:
+        raise MisfitError("some datetimes have a time zone, and some have none")
+    zone = zones.pop() if len(zones) == 1 else "UTC"
+    if all(whole):
+        return _drafted(_WHOLE, pa.timestamp("ns", zone))
+    return pa.timestamp(finest.unit, zone)

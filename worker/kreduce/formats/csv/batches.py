@@ -1,0 +1,73 @@
+"""CSV as batches of strings. pyarrow parses each block in which no row needs a closer look."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from kreduce.formats.csv.rows import Table
+from kreduce.formats.row_batches import as_batches
+from kreduce.formats.source import Batch, Source
+from kreduce.formats.text import BLOCK_SIZE, MARK
+
+# Each column of a batch has a fixed cost, so a wide table needs larger blocks to spread it over.
+_BLOCK_FOR_A_COLUMN = 512
+_LARGEST_BLOCK = 8 * BLOCK_SIZE
+
+
+def read_batches(source: Source) -> Iterator[Batch]:
+    table = Table(source)
+    size = min(max(BLOCK_SIZE, len(table.names) * _BLOCK_FOR_A_COLUMN), _LARGEST_BLOCK)
+    for before, block in table.blocks(size):
+        if (batch := _plain_csv(block, table)) is not None:
+            yield Batch(source.name, [batch], _Places(table, before, block))
+        elif (rows := table.parse(before, block)).values:
+            yield from as_batches(source, rows)
+
+
+class _Places:
+    """A row may have several lines, so the block is parsed again if a place is asked for."""
+
+    def __init__(self, table: Table, before: int, block: str) -> None:
+        self._parse = cache(partial(table.parse, before, block))
+
+    def __call__(self, row: int) -> str:
+        return self._parse().place(row)
+
+
+def _plain_csv(block: str, file: Table) -> Any:
+    """A block as one batch of strings, or None if some row needs a closer look."""
+    names, dialect = file.names, file.dialect
+    delimiter, quote = dialect.delimiter, dialect.quoting != "none" and '"'
+    if MARK in block or block.startswith("\ufeff") or dialect.spaced or not delimiter.isascii():
+        return None
+    block = dialect.with_doubled_quotes(block)
+    if quote and quote in block and not dialect.has_sound_quotes(block):
+        return None  # pyarrow would take a stray quote in silence
+    data = block.encode()
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if not len(table) or _has_blank_row(table):
+        return None
+    return table.combine_chunks().to_batches()[0]
+
+
+def _has_blank_row(table: Any) -> bool:
+    blank = None
+    for column in table.itercolumns():
+        is_empty = pc.invert(pc.binary_length(column).cast(pa.bool_()))
+        cells = pc.or_(is_empty, pc.utf8_is_space(column))
+        blank = cells if blank is None else pc.and_(blank, cells)
+        if not pc.any(blank).as_py():
+            return False
+    return True

@@ -1,0 +1,156 @@
+"""What a file format is. docs/contributing.md shows how to add one.
+
+A format's module is loaded by the plan of any job with tables, so it imports libraries only in its
+methods.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+from kreduce.arrow.pair_rows import PairRows
+from kreduce.core import CallSink, Sink
+from kreduce.formats.source import Batch, Piece, Source, add_folder_columns
+from kreduce.model.spec import Compression, Input
+
+if TYPE_CHECKING:
+    from kreduce.arrow.tables import Columns
+
+OpenFile = Callable[[Piece], AbstractContextManager[Source]]
+Read = Callable[[Source], Iterator[Batch]]
+Write = Callable[[Any], None]
+
+
+class Cut(Enum):
+    """How a file that is not compressed can be shared among tasks."""
+
+    NEVER = auto()
+    ANYWHERE = auto()  # a reader gives the records that start between `piece.start` and `piece.end`
+    AT_BORDERS = auto()  # only at the offsets that `borders` finds, by reading the file
+
+
+class TableRequest(NamedTuple):
+    """What a job wants of a table. A format may use it to read less, and need not."""
+
+    columns: list[str] | None
+    schema: Any  # a pyarrow.Schema of the declared columns, or None
+    size: int  # of a batch, in bytes
+    where: Any = None  # a pyarrow.compute.Expression
+    where_fields: Sequence[Any] = ()
+
+
+class FileColumns(NamedTuple):
+    columns: "dict[Columns, str]"  # each set of them, with the place where it first shows
+    rows: int = 0  # in the file, if it tells
+    names: Sequence[str] = ()  # of further columns, which were not requested
+
+
+class PartOptions(NamedTuple):
+    compression: Compression | None
+    separator: str
+    schema: Any  # the declared pyarrow.Schema, or None
+    workspace: str  # a local folder
+    pair_rows: PairRows  # makes a row of a pair
+
+
+class Part:
+    """One file of an output, while it is written."""
+
+    def prepare(self, key: Any, value: Any) -> Any:
+        """Checks a pair, and makes a copy of it for `write`. A table comes as `None, table`."""
+        raise NotImplementedError
+
+    def write(self, prepared: Any) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Writes what is held back."""
+
+    def pair_sink(self, guarded: Callable[[Write], Write]) -> Sink:
+        """A format may have a faster sink than this. It must pass each write through `guarded`."""
+        return CallSink(self.prepare, guarded(self.write))
+
+    def table_sink(self, guarded: Callable[[Write], Write]) -> Sink:
+        """The same for a TableStep, all of whose pairs are `None, batch`."""
+        return CallSink(self.prepare, guarded(self.write))
+
+
+class FileFormat:
+    """A table needs only `extensions` and `read_rows`. Other records need only `read`."""
+
+    extensions: tuple[str, ...] = ()  # of a table: by these, `rows` and `batches` know its files
+    is_text = False  # whether input.encoding applies
+    takes_csv_options = False
+    gives_batches = False  # whether each of its records is a pyarrow.RecordBatch
+
+    part_extension = ""
+    inner_compressions: tuple[Compression, ...] = ()  # if it compresses inside a part, with these
+    writes_rows = True  # whether a pair becomes a row, and not a line
+    has_one_schema = False  # whether the commit must give all parts the same columns
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.extensions)
+
+    # Planning
+
+    def for_file(self, name: str) -> "FileFormat":
+        """The format that one file of the input has."""
+        return self
+
+    def check_files(self, files: list[Piece], options: Input, open_file: OpenFile) -> None:
+        """May refuse an input's files before any work."""
+
+    def cut(self, encoding: str) -> Cut:
+        return Cut.NEVER
+
+    def borders(self, source: Source, size: int, advance: Callable[[], None]) -> list[int]:
+        """For Cut.AT_BORDERS: offsets about `size` apart, with the file's start and end."""
+        raise NotImplementedError
+
+    def columns(self, source: Source, request: TableRequest) -> FileColumns:
+        """A table's columns, as far as the first `request.size` bytes tell."""
+        from kreduce.arrow.tables import Columns
+
+        first = next(self.read_batches(source), None)
+        return FileColumns({Columns.of(first.values[0]): source.name} if first else {})
+
+    # Reading
+
+    def content(
+        self, name: str, file: BinaryIO, decompress: Callable[[], BinaryIO], stack: ExitStack
+    ) -> BinaryIO:
+        """The file that readers get. `decompress` gives it by its extension's codec, if any."""
+        return decompress()
+
+    def read(self, source: Source) -> Iterator[Batch]:
+        """The records that a mapper gets."""
+        return (add_folder_columns(source.folder_columns, b) for b in self.read_rows(source))
+
+    def read_rows(self, source: Source) -> Iterator[Batch]:
+        """A table's rows, as dicts."""
+        raise NotImplementedError
+
+    def read_batches(self, source: Source) -> Iterator[Batch]:
+        """The same rows. Each Batch holds one pyarrow.RecordBatch."""
+        from kreduce.formats.row_batches import as_batches
+
+        return (each for rows in self.read_rows(source) for each in as_batches(source, rows))
+
+    def table_reader(self, request: TableRequest) -> Read:
+        """One task's `read_batches`, for a TableStep or an Input with options."""
+        return self.read_batches
+
+    def first_of(self, record: Any, most: int) -> tuple[Any, int]:
+        """For a trial: a record cut to so many rows or lines, and how many it then has."""
+        return record, 1
+
+    # Writing
+
+    def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
+        """`file` compresses by itself, unless the format has `inner_compressions`."""
+        raise NotImplementedError

@@ -1,0 +1,60 @@
+"""The format `jsonl`: one JSON value on each line. As a table, a file may also be one array."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, BinaryIO
+
+from kreduce.arrow.pair_rows import PairRows, is_many_rows, table_rows
+from kreduce.formats.interface import FileColumns, Part, PartOptions, Read, TableRequest
+from kreduce.formats.json_text import as_json
+from kreduce.formats.jsonl import lines
+from kreduce.formats.lines import Lines, LinesPart
+from kreduce.formats.source import Batch, Source, add_folder_columns
+from kreduce.formats.text import BLOCK_SIZE
+
+
+class JsonLines(Lines):
+    extensions = (".jsonl", ".ndjson", ".json")
+    part_extension = ".jsonl"
+
+    def columns(self, source: Source, request: TableRequest) -> FileColumns:
+        from kreduce.arrow.tables import Columns
+        from kreduce.formats.jsonl.batches import JsonReader
+
+        if not (rows := next(lines.read_rows(source, request.size), None)):
+            return FileColumns({})
+        found = FileColumns({}, names=[*dict.fromkeys(name for row in rows.values for name in row)])
+        for batch in JsonReader(request.columns, request.schema).convert(source, rows):
+            found.columns.setdefault(Columns.of(batch.values[0]), batch.place(0))
+        return found
+
+    def read(self, source: Source) -> Iterator[Batch]:
+        return (add_folder_columns(source.folder_columns, b) for b in lines.read_values(source))
+
+    def read_rows(self, source: Source) -> Iterator[Batch]:
+        return lines.read_rows(source)
+
+    def read_batches(self, source: Source) -> Iterator[Batch]:
+        from kreduce.formats.row_batches import as_batches
+
+        blocks = lines.read_rows(source, BLOCK_SIZE)
+        return (batch for rows in blocks for batch in as_batches(source, rows))
+
+    def table_reader(self, request: TableRequest) -> Read:
+        from kreduce.formats.jsonl.batches import JsonReader
+
+        return JsonReader(request.columns, request.schema).read
+
+    def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
+        return nullcontext(_JsonPart(file, options.pair_rows))
+
+
+class _JsonPart(LinesPart):
+    def __init__(self, file: BinaryIO, pair_rows: PairRows) -> None:
+        super().__init__(file)
+        self._pair_rows = pair_rows
+
+    def prepare(self, key: Any, value: Any) -> bytes:
+        if is_many_rows(key, value):
+            return b"".join([as_json(row) + b"\n" for row in table_rows(value)])
+        return as_json(self._pair_rows.row_of(key, value)) + b"\n"

@@ -1,0 +1,79 @@
+"""The format `parquet`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from typing import BinaryIO
+
+from kreduce.formats.compression import last_extension
+from kreduce.formats.interface import (
+    Cut,
+    FileColumns,
+    FileFormat,
+    Part,
+    PartOptions,
+    Read,
+    TableRequest,
+)
+from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
+from kreduce.formats.source import Batch, Source, head_of
+
+
+class Parquet(FileFormat):
+    extensions = (".parquet", ".pq")
+    part_extension = ".parquet"
+    inner_compressions = ("zstd", "gzip")
+    has_one_schema = True
+
+    def cut(self, encoding: str) -> Cut:
+        return Cut.ANYWHERE
+
+    def columns(self, source: Source, request: TableRequest) -> FileColumns:
+        from kreduce.arrow.tables import Columns, table_layout
+        from kreduce.formats.parquet.reading import opened
+
+        with opened(source) as file:
+            rows = sum(file.group_sizes)
+            own = Columns(table_layout(file.schema), file.all_null_columns(), rows > 0)
+        return FileColumns({own: source.name}, rows)
+
+    def content(
+        self, name: str, file: BinaryIO, decompress: Callable[[], BinaryIO], stack: ExitStack
+    ) -> BinaryIO:
+        if last_extension(name) in UNREADABLE_EXTENSIONS:
+            check_signature(name, head_of(file), expected="parquet")
+        if (content := decompress()) is file:
+            return file
+        import shutil
+        import tempfile
+
+        # Parquet is read out of order, and in a stream each step back would decompress it anew.
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(content, copy)
+        copy.seek(0)
+        return copy
+
+    def read_rows(self, source: Source) -> Iterator[Batch]:
+        from kreduce.formats.parquet.reading import read_rows
+
+        return read_rows(source)
+
+    def read_batches(self, source: Source) -> Iterator[Batch]:
+        from kreduce.formats.parquet.reading import read_batches
+
+        return read_batches(source)
+
+    def table_reader(self, request: TableRequest) -> Read:
+        from kreduce.formats.parquet.reading import read_batches, row_groups_for
+
+        def read(source: Source) -> Iterator[Batch]:
+            groups = None
+            if request.where_fields and source.piece.size:
+                groups = row_groups_for(request.where, request.where_fields, source.file)
+            return read_batches(source, request.columns, request.size, groups, any_layout=True)
+
+        return read
+
+    def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
+        from kreduce.formats.parquet.part import ParquetPart
+
+        return ParquetPart(file, options)

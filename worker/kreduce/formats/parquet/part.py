@@ -1,0 +1,313 @@
+"""Pairs become a Parquet file, and the commit gives all parts of an output one schema.
+
+A file has one schema, but a column's type may show only in its last row. So whenever a type widens,
+the row groups so far are set aside as a local file, and at the end all are rewritten as one. An
+upload cannot be taken back, so a part in S3 begins as a local file, unless its schema is declared.
+"""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, BinaryIO, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kreduce.arrow.conform import conform
+from kreduce.arrow.from_python import check_names
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.nesting import count_fields
+from kreduce.arrow.pair_rows import advice_on_tables, is_many_rows
+from kreduce.arrow.rows import RowCopier, arrays_of
+from kreduce.arrow.types import draft_of, plain_layout, unify
+from kreduce.core import CallSink, Sink
+from kreduce.formats.interface import Part, PartOptions, Write
+from kreduce.formats.parquet.batches import BatchReader
+from kreduce.formats.parquet.schema import TOO_DEEP, PartSchema, TooDeepError, unify_parts
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.spec import Compression
+
+_ROWS = 4 << 20  # about the memory of the rows that become columns at once
+_COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
+_ROW_GROUP = 16 << 20
+_SAMPLE = 4096  # rows, by which to judge whether the values of a column repeat
+_FLAT_TYPES = pa.DataType, pa.Decimal128Type, pa.TimestampType
+_ARRAY = 512  # what an array takes beside its values
+_FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
+
+
+class ParquetPart(Part):
+    def __init__(self, file: BinaryIO, options: PartOptions) -> None:
+        self._file = file
+        self._compression, _, schema, self._workspace, self._pair_rows = options
+        self._declared_schema = schema
+        self._declared = None if schema is None else pa.struct(schema)
+        self._copier = RowCopier()
+        self._rows: list[dict[Any, Any]] = []
+        self._group = _RowGroup()
+        self._draft: Any = None  # of all rows so far
+        self._draft_if_empty = pa.struct([])
+        self._writer: _Writer | None = None
+        self._local_folder = ""
+        self._local_files: list[str] = []
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._cleanup, suppress(OSError, ValueError):  # after an error, which comes first
+            if self._writer:
+                self._writer.close()
+
+    def prepare(self, key: Any, value: Any) -> Any:
+        """A copy of the pair's row, or a list of arrays with a copy of its table."""
+        if is_many_rows(key, value):
+            with _explained():
+                return list(map(_copy, self._arrays_of(value)))
+        try:
+            return self._copier.copy(self._pair_rows.row_of(key, value))
+        except UnicodeEncodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end]
+            problem = f"the string {near!a:.80} has half a surrogate pair, and is no UTF-8"
+            way_out = (
+                'mend it with .encode(errors="replace").decode(), write jsonl, or in a job of one '
+                "mapper allow such records with maxBadRecords (--max-bad-records)"
+            )
+        except RecursionError:
+            problem, way_out = TOO_DEEP, _FLATTEN
+        except (TypeError, ValueError, OverflowError) as error:
+            problem = " ".join(str(error).split())
+            way_out = advice_on_tables(value) or "yield strings, numbers, lists and dicts"
+        raise TaskError(Reason.JOB_ERROR, f"cannot write Parquet ({problem}): {way_out}")
+
+    def write(self, prepared: Any) -> None:
+        if type(prepared) is dict:
+            self._rows.append(prepared)
+            size = self._copier.size
+            if size > _ROWS and size > min(_COLUMN * len(prepared), 8 * _ROWS):
+                self._convert_rows()
+            return
+        self._convert_rows()
+        with _explained():
+            for array in prepared:
+                self._keep(array, self._draft_of(array))
+
+    def table_sink(self, guarded: Callable[[Write], Write]) -> Sink:
+        # A TableStep's sink holds nothing back, so its batches need no copy.
+        return CallSink(lambda _, batch: batch, guarded(self._write_batch))
+
+    def _write_batch(self, batch: Any) -> None:
+        """A large batch is written at once."""
+        with _explained():
+            for array in self._arrays_of(batch):
+                is_large = array.nbytes > _ROW_GROUP // 2
+                self._keep(array if is_large else _copy(array), self._draft_of(array), is_large)
+
+    def finish(self) -> None:
+        self._convert_rows()
+        with _explained():
+            schema = self._schema()
+            self._write_group(is_last=True).close(schema.footer())
+            if len(self._local_files) == 1:
+                with open(self._local_files[0], "rb") as local:
+                    shutil.copyfileobj(local, self._file, 1 << 20)
+            elif self._local_files:
+                _rewrite(_opened(self._local_files), self._file, schema, self._compression)
+
+    def _draft_of(self, array: Any) -> Any:
+        return draft_of(array) if self._declared is None else self._declared
+
+    def _arrays_of(self, table: Any) -> list[Any]:
+        if len(set(table.schema.names)) < table.num_columns:
+            raise MisfitError("two columns have one name")
+        kind = self._declared
+        if kind is None:
+            kind = pa.struct([(field.name, plain_layout(field.type)) for field in table.schema])
+        else:
+            check_names(table.schema.names, kind)
+        batches = table.to_batches() if isinstance(table, pa.Table) else [table]
+        arrays = [conform(batch.to_struct_array(), kind) for batch in batches if len(batch)]
+        return arrays or [pa.nulls(0, kind)]
+
+    def _convert_rows(self) -> None:
+        rows, self._rows, self._copier.size = self._rows, [], 0
+        if rows:
+            with _explained():
+                for array, draft in arrays_of(rows, self._declared):
+                    self._keep(array, draft)
+
+    def _keep(self, array: Any, draft: Any, ends_group: bool = False) -> None:
+        if not len(array):
+            self._draft_if_empty = self._draft_if_empty or draft
+            return
+        self._draft = draft if self._draft is None else unify(self._draft, draft)
+        if self._group.add(array) or ends_group:
+            self._write_group(is_last=False)
+
+    def _schema(self) -> PartSchema:
+        if self._declared is not None:
+            return PartSchema(self._declared, self._declared)
+        return PartSchema.for_draft(self._draft_if_empty if self._draft is None else self._draft)
+
+    def _write_group(self, is_last: bool) -> "_Writer":
+        kind = self._schema().stored
+        if self._writer is None or self._writer.kind != kind:
+            is_sure = self._declared is not None or is_last
+            is_in_place = self._writer is None and (is_sure or self._file.seekable())
+            if self._writer:
+                self._writer.close()
+                self._set_aside()
+            target = self._file if is_in_place else self._new_local_file()
+            self._writer = _Writer(
+                target, self._declared_schema or pa.schema(list(kind)), self._compression
+            )
+        self._writer.write(self._group)
+        return self._writer
+
+    def _set_aside(self) -> None:
+        if not self._local_files:  # so the rows are in the part itself
+            self._file.seek(0)
+            with open(self._new_local_file(), "wb") as local:
+                shutil.copyfileobj(self._file, local, 1 << 20)
+            self._file.seek(0)
+            self._file.truncate()
+
+    def _new_local_file(self) -> str:
+        if not self._local_folder:
+            os.makedirs(self._workspace, exist_ok=True)
+            folder = tempfile.TemporaryDirectory(dir=self._workspace)
+            self._local_folder = self._cleanup.enter_context(folder)
+        self._local_files.append(f"{self._local_folder}/{len(self._local_files)}")
+        return self._local_files[-1]
+
+
+class _RowGroup:
+    def __init__(self) -> None:
+        self._arrays: list[Any] = []
+        self._size = 0
+
+    def add(self, array: Any) -> bool:
+        """Returns whether the group is full."""
+        self._arrays.append(array)
+        columns = count_fields(array.type)
+        self._size += array.nbytes + _ARRAY * columns
+        # The footer, which stays in memory, takes some KiB for each column of each group.
+        return bool(self._size > min(max(_ROW_GROUP, columns << 14), 2 * _ROW_GROUP))
+
+    def take(self) -> list[Any]:
+        arrays, self._arrays, self._size = self._arrays, [], 0
+        return arrays
+
+
+class _Writer:
+    def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
+        self.kind = pa.struct(schema)
+        options = {"compression": compression or "snappy", "store_decimal_as_integer": True}
+        self._open = partial(pq.ParquetWriter, target, schema, **options)
+        self._writer: Any = None
+
+    def write(self, group: _RowGroup) -> None:
+        arrays = [conform(array, self.kind) for array in group.take()]
+        if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
+            table = pa.Table.from_batches(batches)
+            self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table))
+            self._writer.write_table(table)
+
+    def close(self, footer: dict[bytes, bytes] | None = None) -> None:
+        self._writer = self._writer or self._open()
+        if footer:
+            self._writer.add_key_value_metadata(footer)
+        self._writer.close()
+
+
+def _copy(array: Any) -> Any:
+    """Job code may go on to change the NumPy array that a column was made from."""
+    return pa.concat_arrays([array])
+
+
+def _repeating_columns(table: Any) -> list[str] | bool:
+    """For the others a dictionary is slow to fill, and saves nothing. True stands for all."""
+    is_flat = all(type(kind) in _FLAT_TYPES for kind in table.schema.types)
+    if len(table) < _SAMPLE or not is_flat:
+        return True
+    sample = zip(table.schema.names, table.slice(0, _SAMPLE).columns, strict=True)
+    return [name for name, column in sample if len(column.unique()) < 0.98 * _SAMPLE]
+
+
+def schema_of(file: BinaryIO) -> PartSchema | None:
+    """None if the file is damaged."""
+    try:
+        return PartSchema.of_file(pq.ParquetFile(file))
+    except (pa.ArrowInvalid, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        return None
+
+
+def common_schema(schemas: Iterable[Any]) -> PartSchema:
+    """Takes that of every part, in their order, also those that are equal."""
+    with _explained():
+        return unify_parts(schemas)
+
+
+def rewrite(
+    old: BinaryIO,
+    new: BinaryIO,
+    schema: PartSchema,
+    compression: Compression | None,
+    advance: Callable[[], None],
+) -> None:
+    with _explained():
+        _rewrite([old], new, schema, compression, advance)
+
+
+def _rewrite(
+    files: Iterable[BinaryIO],
+    new: BinaryIO,
+    schema: PartSchema,
+    compression: Compression | None,
+    advance: Callable[[], None] = lambda: None,
+) -> None:
+    writer, group = _Writer(new, pa.schema(list(schema.stored)), compression), _RowGroup()
+    try:
+        for file in files:
+            for batch in BatchReader(file):
+                advance()
+                if group.add(batch.to_struct_array()):
+                    writer.write(group)
+        writer.write(group)
+    finally:
+        writer.close(schema.footer())
+
+
+def _opened(paths: list[str]) -> Iterator[BinaryIO]:
+    for path in paths:
+        with open(path, "rb") as file:
+            yield file
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (MisfitError, pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        misfit = error if isinstance(error, MisfitError) else MisfitError(str(error))
+        way_out = (
+            "give each column values of one type, round or convert them in the job, "
+            "or declare types that hold them in output_schema"
+        )
+        problem = str(misfit).partition("\n")[0]
+        if "pandas" in sys.modules and re.search(r"\b(double|nan)\b", problem):
+            way_out += "; if pandas gave NaN for a missing value, yield None in its place"
+        raise TaskError(
+            Reason.JOB_ERROR,
+            f"cannot write Parquet ({problem}): "
+            f"{_FLATTEN if isinstance(error, TooDeepError) else way_out}",
+            place=misfit.column,  # not the current record, which only filled the row group
+        ) from None

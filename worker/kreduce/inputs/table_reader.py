@@ -1,0 +1,147 @@
+"""Reads an input as batches with the columns and types of its plan, and applies its `where`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kreduce.arrow.conform import conform
+from kreduce.arrow.declared import as_declared
+from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.tables import by_halves, common_type, table_layout
+from kreduce.arrow.to_python import rows_of
+from kreduce.formats.interface import FileFormat, Read, TableRequest
+from kreduce.formats.row_batches import with_folder_columns
+from kreduce.formats.source import Batch, MisfitValueError, Skip, Source, from_row
+from kreduce.inputs.hive import as_text
+from kreduce.inputs.where import matches
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.table_options import TableOptions, TablePlan
+
+_CELLS = 32_768  # that are Python's objects at once
+
+
+class TableReader:
+    """One task's. Each batch holds one record batch, of about `size` bytes or less."""
+
+    def __init__(self, options: TableOptions, plan: TablePlan, size: int) -> None:
+        self._options = options
+        self._size = size
+        self._fields = {f.name: f for f in pa.ipc.read_schema(pa.py_buffer(plan.schema))}
+        self._where_columns = plan.where_columns
+        self._declared = set(() if options.schema is None else options.schema.names)
+        self._wanted = None if options.columns is None else list(self._fields)
+        self._readers: dict[FileFormat, Read] = {}
+        self.kind = pa.struct([self._fields[name] for name in options.columns or self._fields])
+
+    def narrow(self, names: list[str]) -> None:
+        """Reads only these columns, if the plan has seen them all."""
+        if set(names) <= self._fields.keys():
+            self._options = replace(self._options, columns=names)
+            self._wanted = list(dict.fromkeys([*names, *self._where_columns]))
+            self._fields = {name: self._fields[name] for name in self._wanted}
+
+    def read(self, source: Source, format: FileFormat) -> Iterator[Batch]:
+        folders = [as_text(c) if c.name in self._declared else c for c in source.folder_columns]
+        source = replace(source, folder_columns=folders)
+        for batch in self._as_stored(source, format):
+            rows = with_folder_columns(batch.values[0], source.folder_columns)
+            reject = partial(_reject, source, batch.place, rows)
+            for start, typed in by_halves(partial(self._typed, rows), 0, len(rows), reject):
+                yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
+
+    def _as_stored(self, source: Source, format: FileFormat) -> Iterator[Batch]:
+        if format not in self._readers:
+            fields, options = [self._fields[name] for name in self._where_columns], self._options
+            request = TableRequest(self._wanted, options.schema, self._size, options.where, fields)
+            self._readers[format] = format.table_reader(request)
+        return self._readers[format](source)
+
+    def _typed(self, rows: Any, start: int, end: int) -> Any:
+        """JSON may have columns, and wider types, that the plan did not see."""
+        rows, fields = rows.slice(start, end - start), self._fields
+        own = dict(zip(rows.schema.names, rows.columns, strict=True))
+        if self._wanted is None and not own.keys() <= fields.keys():
+            fields = fields | {
+                name: pa.field(name, pa.null()) for name in own if name not in fields
+            }
+        arrays, schema, layout = [], [], table_layout(rows.schema)
+        for name, field in fields.items():
+            array = own[name] if name in own else pa.nulls(len(rows))
+            with InField(name):
+                if name in self._declared:
+                    array = as_declared(array, field.type)
+                    if array.null_count and not field.nullable:
+                        raise MisfitError("a value is missing, and its type allows no null")
+                elif array.type != field.type:
+                    is_all_null = array.null_count == len(array)
+                    kind = field.type if is_all_null else common_type(field.type, layout[name].type)
+                    array = conform(array, kind)
+            arrays.append(array)
+            schema.append(pa.field(name, array.type, field.nullable or array.null_count > 0))
+        if not arrays:
+            return rows
+        return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema))
+
+    def _filtered(self, batch: Batch) -> Batch:
+        rows, where = batch.values[0], self._options.where
+        if where is None:
+            return batch
+        names = self._options.columns or rows.schema.names
+        try:
+            mask = matches(where, rows)
+        except pa.ArrowException as error:
+            message = f"`where` cannot be applied: {error}".partition("\n")[0]
+            raise TaskError(Reason.JOB_ERROR, message, place=batch.place(0)) from None
+        chosen, left_out = rows.select(names), len(rows) - mask.true_count
+        if not left_out:
+            return batch._replace(values=[chosen])
+
+        def place(row: int) -> str:
+            return batch.place(pc.indices_nonzero(mask)[row].as_py())
+
+        return Batch(batch.key, [_keep(chosen, mask)], place, left_out)
+
+
+def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
+    """For a plain Step: the batch's rows as dicts."""
+    rows, left_out = batch.values[0], batch.left_out
+    step = max(16, min(_CELLS // max(1, rows.num_columns), 1024))
+
+    def reject(row: int, error: Exception) -> None:
+        way_out = "read it in a TableStep, or skip such rows with maxBadRecords (--max-bad-records)"
+        problem = f"a value has no form in Python ({error}): {way_out}"
+        skip(MisfitValueError(batch.place(row), problem), "")
+
+    def convert(start: int, end: int) -> list[dict[str, Any]]:
+        return rows_of(rows.slice(start, end - start))
+
+    for first in range(0, max(1, len(rows)), step):
+        for start, dicts in by_halves(convert, first, min(first + step, len(rows)), reject):
+            yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
+            left_out = 0
+
+
+def _keep(rows: Any, mask: Any) -> Any:
+    """A batch's filter copies row by row. A column's copies whole runs, which is faster if long."""
+    if mask.true_count < 0.75 * len(rows) or not rows.num_columns:
+        return rows.filter(mask)
+    columns = [each.filter(mask) for each in rows.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=rows.schema)
+
+
+def _reject(
+    source: Source, place: Callable[[int], str], rows: Any, row: int, error: Exception
+) -> None:
+    way_out = (
+        "give the Input a `schema` with a type that holds it, such as a string that a mapper"
+        " parses, or skip such rows with maxBadRecords (--max-bad-records)"
+    )
+    record = ""
+    with suppress(ValueError, OverflowError):
+        record = ascii(rows_of(rows.slice(row, 1))[0])
+    source.skip(MisfitValueError(place(row), f"{error}: {way_out}"), record)

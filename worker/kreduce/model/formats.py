@@ -1,0 +1,27 @@
+"""The registry of file formats. It holds only names, so that the spec needs none of their code."""
+
+from typing import TYPE_CHECKING, Literal
+
+# By name: the FileFormat's module below kreduce.formats with its class, and whether it reads,
+# writes or both. After a change, run `make generate`.
+FORMATS = {
+    "lines": ("lines.Lines", "r"),
+    "blocks": ("lines.Blocks", "r"),
+    "files": ("lines.Files", "r"),
+    "bytes": ("lines.Bytes", "r"),
+    "text": ("lines.Text", "w"),
+    "jsonl": ("jsonl.JsonLines", "rw"),
+    "csv": ("csv.Csv", "r"),
+    "parquet": ("parquet.Parquet", "rw"),
+    "rows": ("by_extension.Rows", "r"),
+    "batches": ("by_extension.Batches", "r"),
+}
+DEFAULT_INPUT, DEFAULT_OUTPUT = "lines", "text"
+TABLE_INPUT, TABLE_OUTPUT = "rows", "parquet"  # the defaults for tables
+
+if TYPE_CHECKING:
+    InputFormat = str
+    OutputFormat = str
+else:
+    InputFormat = Literal[tuple(name for name, (_, use) in FORMATS.items() if "r" in use)]
+    OutputFormat = Literal[tuple(name for name, (_, use) in FORMATS.items() if "w" in use)]

@@ -1,0 +1,104 @@
+"""Finds the staged files of the winning attempts, and the name in the output that each will get."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from kreduce.formats import format_named
+from kreduce.model.reasons import FilesLostError
+from kreduce.model.work import CommitWork, Feed, OutputPlan, outlet_file
+from kreduce.output.partitioning import MAX_FOLDERS, too_many_folders
+from kreduce.output.parts import part_name
+from kreduce.output.staging import Staging
+from kreduce.protocol import winners_of, winning_files
+from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.storage import Entry, side_by_side, storage_at
+
+SKIPPED_SUFFIX = ".skipped"  # of an attempt's list of bad records, which is JSON Lines
+LIST_SUFFIX = ".list"
+
+
+class ListedPart(NamedTuple):
+    folder: str  # below the output's own: "" or such as "year=1995/"
+    has_pairs: bool
+
+
+def listed_file(file: str, number: int) -> str:
+    return f"{file}_{number}"
+
+
+class CommitPlan(NamedTuple):
+    """What the commit needs of the job's plan."""
+
+    path: str  # of the plan file, beside which the commit leaves a note
+    staging: Staging
+    outputs: list[OutputPlan]
+    work: CommitWork
+    staged_name: Callable[[str, str], str]  # of a task's file, by its stage and its own name
+
+
+class StagedPart(NamedTuple):
+    file: str  # in the staging folder
+    name: str  # in the output's folder
+    stage: str  # of the task that wrote it
+    task: int
+
+
+def entry_of(path: str) -> Entry:
+    if entry := storage_at(path).stat(path):
+        return entry
+    raise FileNotFoundError(path)
+
+
+def part_of_each_task(
+    plan: CommitPlan, task: Task, output: OutputPlan, feeds: list[Feed]
+) -> Iterator[StagedPart]:
+    """Parts are numbered by task, through all the stages that write to the output."""
+    first = 0
+    for feed in feeds:
+        winners = winners_of(task, feed.stage)
+        for index, file in winning_files(winners).items():
+            staged = plan.staged_name(winners.stage, outlet_file(file, feed.outlet))
+            name = part_name(first + index, format_named(output.format), output.compression)
+            yield StagedPart(staged, name, winners.stage, index)
+        first += winners.total
+
+
+def find_parts(
+    plan: CommitPlan, task: Task, output: OutputPlan, feeds: list[Feed], staged: Mapping[str, Entry]
+) -> list[StagedPart]:
+    parts = list(part_of_each_task(plan, task, output, feeds))
+    if output.lists_parts:
+        _require(plan, [part._replace(file=part.file + LIST_SUFFIX) for part in parts], staged)
+        parts = _listed(plan, output, parts)
+    _require(plan, parts, staged)
+    return parts
+
+
+def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> list[StagedPart]:
+    def read_list(part: StagedPart) -> list[ListedPart]:
+        path = f"{plan.staging.path}/{part.file}{LIST_SUFFIX}"
+        try:
+            return msgspec.json.decode(storage_at(path).read(path), type=list[ListedPart])
+        except msgspec.DecodeError:
+            raise FilesLostError(part.stage, [part.task], f"{path} is damaged") from None
+
+    full: list[StagedPart] = []
+    empty: list[StagedPart] = []
+    folders = set()
+    for part, listed in zip(tasks, side_by_side(plan.staging.path, read_list, tasks), strict=True):
+        for number, (folder, has_pairs) in enumerate(listed):
+            found = part._replace(file=listed_file(part.file, number), name=folder + part.name)
+            (full if has_pairs else empty).append(found)
+            folders.add(folder)
+    if len(folders) > MAX_FOLDERS:
+        raise too_many_folders(f"the output {output.name}".strip())
+    return full or empty[:1]  # readers would take a folder with no file for a wrong path
+
+
+def _require(plan: CommitPlan, parts: list[StagedPart], staged: Mapping[str, Entry]) -> None:
+    if missing := [part for part in parts if part.file not in staged]:
+        stage = missing[0].stage
+        message = f"{missing[0].name} is missing from {plan.staging.path}"
+        raise FilesLostError(stage, sorted({p.task for p in missing if p.stage == stage}), message)

@@ -1,0 +1,36 @@
+"""The three forms in which records reach a mapper. Each kind of step takes all three."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from kreduce.formats.source import Batch
+from kreduce.tasks.input_reading import InputReader, Skipper
+
+
+class InputRecords(NamedTuple):
+    """An input's records, as its format gives them."""
+
+    batches: Iterable[Batch]
+    skipper: Skipper | None  # takes those that the mapper fails on, if the job allows any
+
+
+class StoredPairs(NamedTuple):
+    """What an earlier Step wrote: the blocks of each file, with the task that made it."""
+
+    files: Iterable[tuple[str, Iterator[bytes]]]
+
+
+class Tables(NamedTuple):
+    """Each Batch holds one record batch."""
+
+    batches: Iterable[Batch]
+    columns: Any = None  # their struct type, if a task with no rows is to pass that on
+
+
+Stream = InputRecords | StoredPairs | Tables
+
+
+def input_stream(input: InputReader, batches: Iterable[Batch], skipper: Skipper | None) -> Stream:
+    if input.gives_tables and input.reader.tables:
+        return Tables(batches, input.reader.tables.kind)
+    return InputRecords(batches, skipper)

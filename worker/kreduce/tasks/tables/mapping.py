@@ -1,0 +1,124 @@
+"""Calls a TableStep's mapper or reducer, and passes on what it gives."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import pyarrow as pa
+
+from kreduce.arrow.pair_rows import PairRows
+from kreduce.arrow.pair_tables import batches_of_pairs
+from kreduce.arrow.tables import table_of
+from kreduce.core import Merge, Pairs
+from kreduce.formats.source import Batch, from_row
+from kreduce.model.place import stretch
+from kreduce.program.job_errors import JobCode
+from kreduce.program.model import Function
+from kreduce.program.table_results import batches_of, call_on_no_rows
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.streams import StoredPairs, Stream, Tables
+from kreduce.tasks.tables.files import row_place
+
+Put = Callable[[str | None, Any], None]
+_Place = Callable[[], str]
+
+
+def call(
+    context: TaskContext,
+    role: str,
+    function: Function | None,
+    tables: list[Any],
+    place: _Place,
+    put: Put,
+    order: Callable[[Any], Any] | None = None,
+) -> None:
+    """With no function, the one table is passed on."""
+    with JobCode(role, place):
+        result = function(*tables) if function else tables[0]
+        tables.clear()  # so that they can be freed while the result is written
+        for tag, batch in batches_of(result, context.table_memory.batch, order):
+            put(tag, batch)
+            context.pulse.advance()
+    context.pulse.advance()
+
+
+def find_columns(
+    function: Function | None, kinds: list[Any], put: Put, is_total: bool = False
+) -> None:
+    """For a function that no rows reach: passes on the columns that it gives."""
+    with JobCode("the reducer" if is_total else "the step", lambda: "no rows"):
+        tables = [table_of([], kind) for kind in kinds]
+        for tag, batch in call_on_no_rows(function, tables, is_total):
+            put(tag, batch)
+
+
+def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: Put) -> None:
+    step, has_rows = context.step, False
+    mapper = None if source is None else step.mappers[source]
+    most, size = (step.batch_rows, context.table_memory.batch) if mapper else (0, 0)
+    rows = PairRows(f"source {(source or 0) + 1} of step {step.name}", context.report.counters)
+    for table, place in _consecutive(_tables(stream, rows), size, most):
+        has_rows = True
+        call(context, "the mapper", mapper, [table], place, sink)
+    if (
+        isinstance(stream, Tables)
+        and stream.columns
+        and context.emits_empty_schema
+        and not has_rows
+    ):
+        find_columns(mapper, [stream.columns], sink)
+
+
+def _tables(stream: Stream, rows: PairRows) -> Iterator[Batch]:
+    """Pairs, and the records of an input that is no table, become the rows of Parquet output."""
+    if isinstance(stream, Tables):
+        yield from stream.batches
+        return
+    runs: Iterable[tuple[Any, Iterable[tuple[Any, Any]], Callable[[int], str]]]
+    if isinstance(stream, StoredPairs):
+        runs = ((n, Pairs(Merge([blocks])), partial(row_place, n, 0)) for n, blocks in stream.files)
+    else:
+        runs = ((b.key, zip(repeat(b.key), b.values), b.place) for b in stream.batches)
+    for key, pairs, place in runs:
+        done = 0
+        for batch in batches_of_pairs(pairs, rows):
+            yield Batch(key, [batch], from_row(done, place))
+            done += len(batch)
+
+
+def _consecutive(batches: Iterable[Batch], size: int, most: int) -> Iterator[tuple[Any, _Place]]:
+    """Tables of one file each, of at most `most` rows (unless 0) and about `size` bytes."""
+    held: list[Any] = []
+    key, rows, used = None, 0, 0
+    first: _Place = str
+    last: _Place = str
+
+    def take() -> tuple[Any, _Place]:
+        nonlocal rows, used
+        table, rows, used = pa.Table.from_batches(held), 0, 0
+        held.clear()
+        return table, partial(_stretch, first, last)
+
+    for batch in batches:
+        whole, start = batch.values[0], 0
+        if held and len(whole) and (batch.key != key or whole.schema != held[0].schema):
+            yield take()
+        row_size = whole.nbytes / max(1, len(whole))
+        while start < len(whole):
+            part = whole.slice(start, most - rows if most else None)
+            if not held:
+                key, first = batch.key, partial(batch.place, start)
+            held.append(part)
+            start += len(part)
+            rows += len(part)
+            used += int(row_size * len(part))
+            last = partial(batch.place, start - 1)
+            if rows == most or used >= size // 2 or len(held) == 256:
+                yield take()
+    if held:
+        yield take()
+
+
+def _stretch(first: _Place, last: _Place) -> str:
+    return stretch(first(), last())

@@ -1,0 +1,92 @@
+"""The reduce task of a TableStep: calls the reducer on as many keys at once as fit in memory."""
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.pair_rows import table_rows
+from kreduce.model.activity import Activity
+from kreduce.model.quantity import show_size
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.work import Reduce
+from kreduce.program.model import Step, invalid_job
+from kreduce.shuffle.table_groups import Grouping, KeyTooLargeError, Rows
+from kreduce.shuffle.table_keys import in_key_order, with_common_keys
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.segments import find_segments
+from kreduce.tasks.tables.files import TableFiles
+from kreduce.tasks.tables.heavy_keys import HeavyKeys
+from kreduce.tasks.tables.mapping import call, find_columns
+from kreduce.tasks.tables.outlets import open_outlets
+
+ACTIVITY = Activity.SHUFFLE
+
+
+def reduce(context: TaskContext, work: Reduce) -> None:
+    step, memory, index = context.step, context.table_memory, context.task.id.index
+    context.pulse.place = place = f"partition {index}"
+    sources, has_rows = _sources(context, work)
+    grouping = Grouping(memory.call, memory.one_key if step.reducer else None, context.spills)
+    if step.reducer or step.total_order:
+        groups = grouping.tables(sources, is_one_key=not sources[0].by)
+    else:
+        groups = grouping.as_they_come(sources)
+    # A group_by or a join gives its rows in any order.
+    order = partial(in_key_order, by=sources[0].by) if step.total_order and step.reducer else None
+    heavy = HeavyKeys()
+    with open_outlets(context, work.outlets) as put:
+        try:
+            for tables in groups:
+                for at, source in enumerate(sources if work.partitions > 1 else ()):
+                    heavy.add(tables[at], source.by)
+                for at, source in enumerate(sources if step.total_order else ()):
+                    tables[at] = in_key_order(tables[at], source.by)
+                call(
+                    context,
+                    "the reducer",
+                    step.reducer,
+                    tables,
+                    partial(str, place),
+                    put,
+                    order,
+                )
+        except KeyTooLargeError as error:
+            raise _too_large(step, error.key, memory.one_key) from None
+        if index == 0 and not has_rows:
+            kinds = [source.kind for source in sources]
+            find_columns(step.reducer, kinds, put, is_total=not sources[0].by)
+    context.report.heavy_keys = heavy.shares_of(context.report.bytes_read)
+
+
+def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
+    """The task's rows of each source, and whether any task has rows."""
+    step = context.step
+    assert step.by is not None
+    # With no reducer to keep them apart, the sources are one.
+    feeds = work.sources if step.reducer else [list(chain(*work.sources))]
+    all_edges, by = [context.edges(each) for each in feeds], step.by[: len(feeds)]
+    all_files = [TableFiles(context, edges, work.partitions) for edges in all_edges]
+    try:
+        kinds = with_common_keys([files.columns for files in all_files], by)
+    except MisfitError as error:
+        way_out = ": such keys never match, so cast them to one type in a mapper or with `schema`"
+        problem = f"{error}{way_out}" if error.path else error.problem
+        raise invalid_job(f"{step.described or 'the step'}: {problem}") from None
+    sources = []
+    for edges, files, kind, names in zip(all_edges, all_files, kinds, by, strict=True):
+        segments = find_segments(context, edges, work.partitions, context.task.id.index)
+        context.report.bytes_read += sum(segment.size for segment in segments)
+        sources.append(Rows(partial(files.read, segments, kind), kind, names))
+    return sources, any(files.columns.has_rows for files in all_files)
+
+
+def _too_large(step: Step, key: Any, most: int) -> TaskError:
+    named = ", ".join(f"{name}={value!r:.60}" for name, value in table_rows(key)[0].items())
+    return TaskError(
+        Reason.LIMIT_EXCEEDED,
+        f"{step.described or 'the step'}: the rows {f'with {named}' if named else 'of its one key'}"
+        f" take more than the {show_size(most)} that one call of its reducer may get. For a join"
+        " with a small table, give that as `side` and join in the mapper; else add a combiner, use"
+        " a plain Step, whose values stream, or raise the memory limit (--memory)",
+    )

@@ -1,0 +1,215 @@
+"""Runs tasks of every kind, one after another, in a task process."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from kreduce.api import task_state
+from kreduce.arrow.pair_rows import check_one_shape
+from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import MORE_MEMORY, Reason, TaskError
+from kreduce.model.settings import JobSettings
+from kreduce.model.stages import CLEAN, COMMIT, PLAN, split_run_name
+from kreduce.model.warnings import take_warnings
+from kreduce.model.work import (
+    Chore,
+    Destination,
+    JobCodeWork,
+    Keep,
+    Lookup,
+    Map,
+    MergePieces,
+    Reduce,
+    Sample,
+    Until,
+)
+from kreduce.observer import observed, unobserved
+from kreduce.output.commit_task import commit
+from kreduce.output.staging import clean
+from kreduce.plan.file import PlanFile, open_plan
+from kreduce.plan.planner import make_plan
+from kreduce.program.job_errors import JobCode, printable, summary
+from kreduce.program.loading import Loader
+from kreduce.program.until import ask
+from kreduce.protocol import pack_counters
+from kreduce.protocol.coordinator_pb2 import Profile, Result, Task
+from kreduce.storage import storage_at
+from kreduce.storage.errors import storage_errors
+from kreduce.tasks.bad_records import check_totals
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.counter_names import check_counter_names
+from kreduce.tasks.counters import provide_counters
+from kreduce.tasks.intermediates import Intermediates
+from kreduce.tasks.kinds import kind_of
+from kreduce.tasks.map_task import run_keep, run_map, run_sample
+from kreduce.tasks.merge_task import run_merge
+from kreduce.tasks.side import SideLoader
+from kreduce.tasks.skew import report_heavy_keys
+from kreduce.tasks.working_folder import WorkingFolder
+
+if TYPE_CHECKING:
+    from kreduce.cache.job_cache import JobCache
+
+_TASKS: dict[type, Callable[[TaskContext, Any], None]] = {
+    Sample: run_sample,
+    Map: run_map,
+    MergePieces: run_merge,
+    Reduce: lambda context, work: kind_of(context.step.records).reduce(context, work),
+    Keep: run_keep,
+}
+
+
+class TaskRunner:
+    """`memory` is what the whole process may hold."""
+
+    def __init__(
+        self,
+        settings: JobSettings,
+        pulse: Pulse,
+        memory: int,
+        loader: Loader,
+        cache: "JobCache | None" = None,
+    ) -> None:
+        self._settings = settings
+        self._pulse = pulse
+        self._memory = memory
+        self._loader = loader
+        self._side = SideLoader()
+        self._folder = WorkingFolder()
+        self._cache = cache
+        self._intermediates = cache.intermediates if cache else Intermediates(settings)
+
+    @unobserved()
+    def run(self, task: Task) -> Result:
+        """Raises TaskError, and nothing else."""
+        self._pulse.place, self._pulse.size[0] = "", 0
+        take_warnings()  # those of a failed attempt
+        try:
+            with storage_errors():
+                result = self.attempt(task)
+            result.warnings.update(take_warnings())
+            return result
+        except TaskError as error:
+            failure = error
+        except MemoryError:
+            failure = TaskError(
+                Reason.OUT_OF_MEMORY, f"out of memory: {MORE_MEMORY}", place=self._pulse.place
+            )
+        except Exception as error:
+            import traceback
+
+            message = f"kreduce itself failed: {summary(error)}"
+            failure = TaskError(
+                Reason.TASK_CRASHED,
+                message,
+                place=self._pulse.place,
+                traceback=traceback.format_exc(),
+            )
+        for field in ("message", "place", "traceback"):
+            setattr(failure, field, printable(getattr(failure, field)))
+        # Its frames hold the attempt's buffers, which the next attempt needs room for.
+        failure.__traceback__ = failure.__cause__ = failure.__context__ = failure.raised = None
+        gc.collect()
+        raise failure
+
+    def attempt(self, task: Task) -> Result:
+        """As `run`, but errors are raised as they are, with their causes and frames."""
+        settings, spec = self._settings, self._settings.spec
+        if task.id.stage == CLEAN:
+            clean(settings.scratch, spec.storage.keep)
+            return Result()
+        check_totals(
+            spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task).staging.path
+        )
+        check_one_shape(task.totals.ints)
+        for stage in () if spec.storage.keep else task.delete:
+            with suppress(OSError):  # the clean-up will try again
+                storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
+        if task.id.stage == PLAN:
+            steady = self._cache.planner() if self._cache else None
+            graph = make_plan(settings, task, self._pulse, self._loader, self._memory, steady)
+            return Result(graph=msgspec.json.encode(graph))
+        if task.id.stage in (COMMIT, *Chore):
+            commit(settings, open_plan(settings, task).commit_plan(), task, self._pulse)
+            if self._cache and task.id.stage == COMMIT:
+                self._cache.tidy(task)
+            return Result()
+        plan = open_plan(settings, task)
+        if isinstance(work := plan.header.work.get(split_run_name(task.id.stage)[0]), Lookup):
+            assert self._cache
+            with _folders_checked(plan):
+                return self._cache.look_up(plan, task, work, self._loader)
+        try:
+            return self._run_job_code(plan, task)
+        finally:
+            self._loader.check_packages()
+
+    def _run_job_code(self, plan: PlanFile, task: Task) -> Result:
+        context = TaskContext(
+            plan, task, self._pulse, self._memory, self._loader, self._intermediates
+        )
+        provide_counters(context)
+        self._folder.watch(context, self._loader)
+        if context.program.begin_task:
+            context.program.begin_task(context)
+        if isinstance(context.work, Until):
+            task_state.side.clear()
+            with JobCode("until", str), observed():
+                holds, read = ask(context.step.until)
+            check_counter_names(context, read)
+            return Result(ends_loop=holds, empty=True)
+        with (
+            _folders_checked(plan),
+            closing(context.spills),
+            _profiled(context) as profile,
+            observed(),
+        ):
+            if isinstance(context.work, JobCodeWork):
+                self._side.provide(context, context.work.side)
+            _TASKS[type(context.work)](context, context.work)
+        task_state.collect_counts()
+        check_counter_names(context)
+        self._folder.check_nothing_was_written()
+        # The map tasks will meet the sample's records again, and count then.
+        counters = (
+            {} if isinstance(context.work, Sample) else task_state.counts | context.report.counters
+        )
+        if self._cache:
+            self._loader.check_packages()  # before the result is offered to later jobs
+            with _folders_checked(plan):
+                self._cache.keep(context, counters, self._loader)
+        return Result(
+            counters=pack_counters(counters),
+            empty=not context.report.has_written,
+            bytes_read=context.report.bytes_read,
+            input=printable(context.report.input),
+            heavy_keys=report_heavy_keys(context),
+            profile=profile(),
+        )
+
+
+@contextmanager
+def _profiled(context: TaskContext) -> Iterator[Callable[[], Profile | None]]:
+    if not context.settings.spec.profile:
+        yield lambda: None
+        return
+    from kreduce.tasks.profiling import Profiler
+
+    outlets = getattr(context.work, "outlets", ())
+    profiler = Profiler(context.settings, all(each.to is Destination.OUTPUT for each in outlets))
+    with profiler.sampling():
+        yield profiler.result
+
+
+@contextmanager
+def _folders_checked(plan: PlanFile) -> Iterator[None]:
+    try:
+        with storage_errors():
+            yield
+    except TaskError as error:
+        if error.reason == Reason.STORAGE_ERROR:
+            plan.check_folders()
+        raise
