@@ -86,7 +86,7 @@ def test_output_is_refused_once_its_files_are_not_those_of_the_receipt(call, fak
     uid = fake.job(status=STATUS)["metadata"]["uid"]
     make_files(fake.volume / "out", OUTPUT)
     parts = {p: e for p, e in list_results(f"{fake.volume}/out").items() if e.name != "_SUCCESS"}
-    write_receipt(f"{fake.volume}/.kreduce/space/{uid}.logs/{RECEIPT}", parts)
+    write_receipt(f"{fake.volume}/.kreduce/space/{uid}.logs/{RECEIPT}", parts, parents=True)
     call("output", "job")
     os.utime(fake.volume / "out/rejected/part-00000", ns=(0, 0))
     for name in ([], ["rejected"]):

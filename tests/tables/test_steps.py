@@ -48,7 +48,7 @@ def test_a_mapper_gets_consecutive_rows_and_at_most_batch_rows(tmp_path):
     code = """
 def ends(t): return pa.table({"first": [t["n"][0]], "rows": [len(t)]})
 outputs = [Output(TableStep(ends, source=Input("a"), batch_rows=40))]"""
-    found = [tuple(row.values()) for row in run_both_ways(tmp_path, code)]
+    found = [tuple(row.values()) for row in run(tmp_path, code, NUMBERS).to_pylist()]
     assert found == [(0, 40), (40, 40), (80, 20)]
 
 

@@ -5,7 +5,6 @@ A child keeps its totals in a file, which is always current, since a pool kills 
 
 from __future__ import annotations
 
-import fcntl
 import marshal
 import os
 
@@ -43,6 +42,8 @@ def take() -> Iterator[tuple[str, float]]:
     """What children have counted since the last call."""
     if isinstance(_flag, bytes) or not are_waiting():
         return
+    import fcntl
+
     _flag[0], folder = 0, os.environ[_PARENT].partition(":")[2]
     for name in sorted(set(os.listdir(folder)) - {"flag"}):
         with open(f"{folder}/{name}", "rb") as file:
@@ -62,6 +63,8 @@ class Sender:
         self._counts: dict[str, float] = {}
 
     def add(self, name: str, n: float) -> None:
+        import fcntl
+
         if self._file:
             fcntl.flock(self._file, fcntl.LOCK_EX)
         if not (self._file and os.fstat(self._file.fileno()).st_nlink):  # or it was taken

@@ -39,6 +39,7 @@ class InputReader:
         self.reader = context.plan.reader(self.plan, context.process_memory)
         self._context = context
         input = context.program.inputs[index]
+        self.is_side = input.is_side
         self._splitter = None if self.plan.format else input.splitter
         self.gives_tables = bool(self.plan.tables and input.as_tables)  # and not rows or records
         most, format = context.settings.spec.limit, self.reader.format
