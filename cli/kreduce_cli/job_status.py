@@ -130,7 +130,7 @@ def _failures(progress: Progress) -> Iterator[str]:
 
 
 def age_of(job: Manifest) -> int:
-    """In seconds, up to its end."""
+    """A job's age in seconds, up to its end."""
     end = job.get("status", {}).get("completionTime")
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)
     since = datetime.fromisoformat(job["metadata"]["creationTimestamp"])

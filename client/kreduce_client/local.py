@@ -118,7 +118,7 @@ class LocalRun(Job):
 
 
 def run_here(request: JobRequest, listen: str | None) -> LocalRun:
-    """In this thread, which takes the signals that stop it."""
+    """Runs a job in this thread, which takes the signals that stop it."""
     run = LocalRun(request, listen)
     with contextlib.ExitStack() as display:
         watch = display.enter_context(bars.following())
@@ -129,7 +129,7 @@ def run_here(request: JobRequest, listen: str | None) -> LocalRun:
 
 
 def run_beside(request: JobRequest) -> LocalRun:
-    """In another thread, since this one may have an event loop running, as a notebook's does."""
+    """Runs a job in another thread, since this one may have an event loop, as a notebook's has."""
     from concurrent.futures import ThreadPoolExecutor, wait
 
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # we say what went wrong ourselves

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from kreduce.model.spec import Input, Model, Option, Output, Spec
+from kreduce.model.spec import InputSpec, Model, Option, OutputSpec, Spec
 from kreduce_client.errors import UsageError
 
 Path = str | os.PathLike[str]
@@ -30,7 +30,7 @@ def _fields(model: type[Model], group: str = "") -> Iterator[tuple[str, Field]]:
             yield option.name or name, field
 
 
-FIELDS = dict([*_fields(Output, "output."), *_fields(Input, "input."), *_fields(Spec)])
+FIELDS = dict([*_fields(OutputSpec, "output."), *_fields(InputSpec, "input."), *_fields(Spec)])
 # docs/python.md explains those that are more than one field's value.
 JOB_OPTIONS = {*FIELDS, "memory", "requirements", "params", "env", "files", "args", "set"}
 CLUSTER_OPTIONS = {"namespace", "context", "kubeconfig"}

@@ -1,4 +1,4 @@
-"""Grouping, sorting and merging, against a dict and `sorted`."""
+"""KeyGroups, sorting and merging, against a dict and `sorted`."""
 
 import bisect
 import gc

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from kreduce.formats.csv import dialect as csv_dialect
 from kreduce.formats.csv.dialect import Dialect, OpenQuoteError
 from kreduce.model.reasons import Reason
-from kreduce.model.spec import Input
+from kreduce.model.spec import InputSpec
 from tests.command import kreduce, write_job
 from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping, write_files
 from tests.jobs.tasks import Job, fails
@@ -140,7 +140,7 @@ def test_a_header_with_one_name_twice_is_refused(tmp_path):
 
 
 def test_options_that_are_not_set_stay_out_of_what_workers_get():
-    assert msgspec.to_builtins(Input(paths=["in"])) == {"paths": ["in"]}
+    assert msgspec.to_builtins(InputSpec(paths=["in"])) == {"paths": ["in"]}
 
 
 @BOTH

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from kreduce.model.reasons import Reason
-from kreduce.model.spec import MAX_TASKS, Input, Output, Spec
+from kreduce.model.spec import MAX_TASKS, InputSpec, OutputSpec, Spec
 from kreduce.protocol import winning_files
 from kreduce_operator.coordinator.messages import stage_template
 from kreduce_operator.coordinator.progress import summarise
@@ -22,7 +22,9 @@ OOM = Failure(Reason.OUT_OF_MEMORY, "out of memory")
 class Story:
     def __init__(self, splits=3, steps=None, **spec):
         self.now = 0.0
-        self.spec = Spec(app="x", input=Input(paths=["in"]), output=Output(path="out"), **spec)
+        self.spec = Spec(
+            app="x", input=InputSpec(paths=["in"]), output=OutputSpec(path="out"), **spec
+        )
         self.scheduler = Scheduler(self.spec, None, self.now)
         self.finish(self.take(), graph=chain(splits, *steps or [Step(partitions=2)]))
 

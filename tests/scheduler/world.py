@@ -15,7 +15,7 @@ import msgspec
 
 from kreduce.model.ranges import group_ranges, to_ranges, ungroup_ranges
 from kreduce.model.reasons import Reason
-from kreduce.model.spec import Input, Output, Spec
+from kreduce.model.spec import InputSpec, OutputSpec, Spec
 from kreduce.model.stages import FOUND_BY, split_run_name
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol import pack_counters
@@ -78,8 +78,8 @@ class World:
         self.now, self.events, self.order = 0.0, [], itertools.count()
         self.spec = Spec(
             app="any",
-            input=Input(paths=["in"]),
-            output=Output(path="out"),
+            input=InputSpec(paths=["in"]),
+            output=OutputSpec(path="out"),
             max_attempts=rng.choice([1, 2, 4]),
             task_timeout_seconds=40,
         )

@@ -10,7 +10,7 @@ from datetime import datetime
 import msgspec
 
 from kreduce.model.reasons import Reason
-from kreduce.model.spec import Input, Output, Spec, Storage
+from kreduce.model.spec import InputSpec, OutputSpec, Spec, Storage
 from kreduce.transfer import messages
 from kreduce.transfer.channel import SILENCE_SECONDS, BrokenChannelError, Channel
 from kreduce_client.cluster.defaults import read_defaults
@@ -63,7 +63,9 @@ def open_claim(
     config = read_defaults(api)
     if make:
         storage = Storage(claim_name=name, size=size or Storage().size)
-        spec = Spec(app="cp", input=Input(paths=[]), output=Output(path=""), storage=storage)
+        spec = Spec(
+            app="cp", input=InputSpec(paths=[]), output=OutputSpec(path=""), storage=storage
+        )
         _make_claim(api, spec, config)
     return _helper(api, config, config.template, _existing(api, name), False)
 

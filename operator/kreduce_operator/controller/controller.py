@@ -118,9 +118,11 @@ class Controller:
     async def _listen(self) -> None:
         pods = self.cluster.pods
         running = {key: job.running for key, job in self.jobs.items() if job.running}
-        is_deaf = self._hearing.is_deaf(pod for key in running for pod in pods.of_job(key))
+        workers_unreachable = self._hearing.workers_unreachable(
+            pod for key in running for pod in pods.of_job(key)
+        )
         for key, each in running.items():
-            each.coordinator.is_deaf = is_deaf and bool(pods.of_job(key))
+            each.coordinator.workers_unreachable = workers_unreachable and bool(pods.of_job(key))
             each.coordinator.heartbeat_pause = heartbeat_pause(len(pods.by_uid))
 
     async def _relist(self) -> None:

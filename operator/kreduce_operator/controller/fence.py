@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Stamp(NamedTuple):
-    """Of a status."""
+    """What tells one version of a job's status from another."""
 
     epoch: int
     checkpoint: str | None

@@ -25,7 +25,7 @@ class Hearing:
         self.last_call = time.monotonic()
         self._expected_since = self.last_call
 
-    def is_deaf(self, pods: Iterable[Manifest]) -> bool:
+    def workers_unreachable(self, pods: Iterable[Manifest]) -> bool:
         """Ask about once a second, with the pods of running jobs."""
         now = time.monotonic()
         if now - self.last_call < 1:

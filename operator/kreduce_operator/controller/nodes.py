@@ -23,7 +23,7 @@ def fits_some(pod: Manifest, nodes: Iterable[Manifest]) -> bool:
 
 
 def _amounts(resources: Manifest | None) -> Counter[str]:
-    """In thousandths, the finest that Kubernetes counts."""
+    """Each resource's amount in thousandths, the finest that Kubernetes counts."""
     found: Counter[str] = Counter()
     for name, text in (resources or {}).items():
         amount: Decimal = parse_quantity(text)  # type: ignore[no-untyped-call]

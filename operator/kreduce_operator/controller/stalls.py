@@ -20,7 +20,7 @@ class StallWatch:
         """The cause, if one is known, and whether the job lacks a worker for more than its turn."""
         coordinator, now = self._coordinator, time.monotonic()
         wants_none = coordinator.verdict or not coordinator.wanted_workers
-        if output_holder or coordinator.workers or coordinator.is_deaf or wants_none:
+        if output_holder or coordinator.workers or coordinator.workers_unreachable or wants_none:
             self._workerless_since = now
             return output_holder or (
                 Cause(*coordinator.stall) if coordinator.stall else None

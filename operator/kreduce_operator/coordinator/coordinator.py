@@ -65,7 +65,9 @@ class Coordinator:
         self._profiles = Profiles(saved)
         self._last_failure: Ending | None = None
         self.stall: tuple[Reason, str] | None = None  # why the job, with workers, does not advance
-        self.is_deaf = False  # set by the platform while no worker gets through to this process
+        self.workers_unreachable = (
+            False  # set by the platform while no worker gets through to this process
+        )
         self.heartbeat_pause = 0.0  # raised by the platform while it has thousands of workers
         self._demand = Demand()
         self._planned_at = math.inf
@@ -204,7 +206,7 @@ class Coordinator:
             await self._awake.wait()
             await asyncio.sleep(TICK_SECONDS)
             self._served, self._last_tick = self.now, time.monotonic()
-            self._longest_pause = 0.0 if self.is_deaf else LONGEST_PAUSE_SECONDS
+            self._longest_pause = 0.0 if self.workers_unreachable else LONGEST_PAUSE_SECONDS
             try:
                 self._dispatcher.tick(self.now)
                 stall = self._find_stall()
@@ -266,7 +268,7 @@ class Coordinator:
         )
 
     def _find_stall(self) -> tuple[Reason, str] | None:
-        if self.is_deaf:
+        if self.workers_unreachable:
             why = "no worker on any node reaches the operator, so none is replaced yet"
             return Reason.OPERATOR_UNREACHABLE, f"{why}: look at its Service and NetworkPolicies"
         if (outage := self.scheduler.outage) and outage.lasts(self.now):

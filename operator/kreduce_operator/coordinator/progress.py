@@ -145,13 +145,13 @@ def _phase(scheduler: Scheduler) -> Phase:
 
 
 def _tasks_before(history: History, index: int, round: int) -> int:
-    """Of a stage, in the rounds before this one."""
+    """The number of a stage's tasks in the rounds before this one."""
     node = history.graph.nodes[index]
     return node.tasks_in(1) + node.tasks * (round - 2) if round > 1 else 0
 
 
 def _stages(history: History) -> Iterator[StageStatus]:
-    """Those that have run or are sure to. A loop's old rounds stand as one."""
+    """The stages that have run or are sure to. A loop's old rounds stand as one."""
     for index in range(len(history.graph.nodes)):
         if not (loop := history.graph.loop_of(index)):
             yield from _stage(history, Run(index))

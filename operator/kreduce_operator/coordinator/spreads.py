@@ -15,7 +15,7 @@ SKEWED = 1.5  # times the median task's input
 
 @dataclass
 class Spread:
-    """Of a stage's completed tasks. Both lists are sorted, and name each task."""
+    """The times and sizes of a stage's completed tasks, sorted, each with its task."""
 
     began: float
     seconds: list[tuple[float, int]] = field(default_factory=list)

@@ -55,7 +55,7 @@ class Profiles:
                     total[name] = total.get(name, 0) + seconds
 
     def longest(self) -> list[StageProfile]:
-        """In the order in which they ran."""
+        """The stages that took longest, in the order in which they ran."""
         totals = {stage: sum(own.parts.values()) for stage, own in self._stages.items()}
         shown = sorted(totals, key=totals.__getitem__)[-PROFILED_STAGES:]
         return [_status_of(stage, own) for stage, own in self._stages.items() if stage in shown]

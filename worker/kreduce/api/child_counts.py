@@ -19,7 +19,7 @@ _flag: mmap | bytes = b"\0"  # a child sets it, so that the parent can look afte
 
 
 def invite(folder: str) -> None:
-    """In a task process."""
+    """Makes this task process the one to which its children report."""
     from mmap import mmap
 
     global _flag
@@ -54,7 +54,7 @@ def take() -> Iterator[tuple[str, float]]:
 
 
 class Sender:
-    """A child's."""
+    """Passes a child process's counts to its parent."""
 
     def __init__(self) -> None:
         self._folder = os.environ[_PARENT].partition(":")[2]

@@ -31,34 +31,34 @@ from kreduce.arrow.types import (
 _UTC = ("UTC", "Etc/UTC", "+00:00")
 
 
-def conform(array: Any, kind: Any) -> Any:
+def conform(array: Any, dtype: Any) -> Any:
     """Raises MisfitError, which names the field. For a table, pass its `to_struct_array()`.
 
     A struct's fields go by name. Those that it lacks are null, and only nulls are ever dropped.
     """
-    if array.type == kind:
+    if array.type == dtype:
         return array
     if isinstance(array, pa.ChunkedArray):
-        return pa.chunked_array([conform(chunk, kind) for chunk in array.chunks], kind)
+        return pa.chunked_array([conform(chunk, dtype) for chunk in array.chunks], dtype)
     if array.null_count == len(array):
-        return pa.nulls(len(array), kind)
+        return pa.nulls(len(array), dtype)
     if (decoded := _decoded(array)) is not array:
-        return conform(decoded, kind)
-    if isinstance(kind, pa.BaseExtensionType):
-        return kind.wrap_array(conform(array, kind.storage_type))
-    if isinstance(kind, pa.DictionaryType):
-        return conform(array, kind.value_type).dictionary_encode().cast(kind)
-    if isinstance(kind, pa.StructType):
-        return _as_structs(array, kind)
-    if is_list(kind):
-        return _as_lists(array, kind)
-    if array.type.num_fields or pa.types.is_null(kind):
-        raise _other_kind(array, kind)
+        return conform(decoded, dtype)
+    if isinstance(dtype, pa.BaseExtensionType):
+        return dtype.wrap_array(conform(array, dtype.storage_type))
+    if isinstance(dtype, pa.DictionaryType):
+        return conform(array, dtype.value_type).dictionary_encode().cast(dtype)
+    if isinstance(dtype, pa.StructType):
+        return _as_structs(array, dtype)
+    if is_list(dtype):
+        return _as_lists(array, dtype)
+    if array.type.num_fields or pa.types.is_null(dtype):
+        raise _other_kind(array, dtype)
     try:
-        return _as_scalars(array, kind)
+        return _as_scalars(array, dtype)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, ArithmeticError) as error:
         cause = str(error).partition("\n")[0]
-        raise MisfitError(f"a value of {array.type} does not fit {kind} ({cause:.200})") from None
+        raise MisfitError(f"a value of {array.type} does not fit {dtype} ({cause:.200})") from None
 
 
 def _decoded(array: Any) -> Any:
@@ -69,21 +69,21 @@ def _decoded(array: Any) -> Any:
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
-def _other_kind(array: Any, kind: Any) -> MisfitError:
-    return MisfitError(f"{array.type!s:.60} does not fit {kind!s:.60}")
+def _other_kind(array: Any, dtype: Any) -> MisfitError:
+    return MisfitError(f"{array.type!s:.60} does not fit {dtype!s:.60}")
 
 
-def _as_structs(array: Any, kind: Any) -> Any:
+def _as_structs(array: Any, dtype: Any) -> Any:
     if isinstance(array.type, pa.StructType):
         present = dict(zip(array.type.names, array.flatten(), strict=True))
         if len(present) < array.type.num_fields:
             raise MisfitError("two columns or fields have one name")
-    elif is_list(array.type) and (is_positional(kind) or not len(items_of(array))):
+    elif is_list(array.type) and (is_positional(dtype) or not len(items_of(array))):
         present = _by_position(array)
     else:
-        raise _other_kind(array, kind)
+        raise _other_kind(array, dtype)
     children, nulls = [], {}
-    for field in kind:
+    for field in dtype:
         with InField(field.name):
             if field.name in present:
                 children.append(conform(present.pop(field.name), field.type))
@@ -96,7 +96,7 @@ def _as_structs(array: Any, kind: Any) -> Any:
         if child.null_count < len(child):
             with InField(name):
                 raise MisfitError("it is not in the schema")
-    return make_structs(kind, children, len(array), null_mask(array))
+    return make_structs(dtype, children, len(array), null_mask(array))
 
 
 def _by_position(lists: Any) -> dict[str, Any]:
@@ -109,73 +109,73 @@ def _by_position(lists: Any) -> dict[str, Any]:
     }
 
 
-def _as_lists(array: Any, kind: Any) -> Any:
-    item, mask = kind.field(0).type, null_mask(array)
+def _as_lists(array: Any, dtype: Any) -> Any:
+    item, mask = dtype.field(0).type, null_mask(array)
     if isinstance(array.type, pa.StructType):
-        return _structs_as_lists(array, kind)
+        return _structs_as_lists(array, dtype)
     if not is_list(array.type):
-        raise _other_kind(array, kind)
+        raise _other_kind(array, dtype)
     items = items_of(array)
     if isinstance(array.type, pa.MapType):  # whose key and value go by position
         if is_list(item):
             items = _side_by_side(items, item)
         elif isinstance(item, pa.StructType) and len(item) > 1:
             items = pa.StructArray.from_arrays(items.flatten(), item.names[:2])
-    elif isinstance(kind, pa.MapType) and (is_list(items.type) or is_positional(items.type)):
-        pairs = conform(items, pa.struct([("_1", kind.key_type), ("_2", kind.item_type)]))
+    elif isinstance(dtype, pa.MapType) and (is_list(items.type) or is_positional(items.type)):
+        pairs = conform(items, pa.struct([("_1", dtype.key_type), ("_2", dtype.item_type)]))
         items = pa.StructArray.from_arrays(pairs.flatten(), item.names)
-    return make_lists(kind, conform(items, item), lengths_of(array), mask)
+    return make_lists(dtype, conform(items, item), lengths_of(array), mask)
 
 
-def _structs_as_lists(array: Any, kind: Any) -> Any:
+def _structs_as_lists(array: Any, dtype: Any) -> Any:
     """For `{}`, and for tuples that were taken for structs."""
     fields = array.flatten()
-    if isinstance(kind, pa.MapType) and all(field.null_count == len(field) for field in fields):
+    if isinstance(dtype, pa.MapType) and all(field.null_count == len(field) for field in fields):
         array, fields = conform(array, pa.struct([])), []
     # A null at the end may have been a None or a shorter tuple, which a list would tell apart.
     if not is_positional(array.type) or (fields and fields[-1].null_count > array.null_count):
-        raise _other_kind(array, kind)
-    return _side_by_side(array, kind)
+        raise _other_kind(array, dtype)
+    return _side_by_side(array, dtype)
 
 
-def _side_by_side(structs: Any, kind: Any) -> Any:
-    item, rows, width = kind.field(0).type, structs.drop_null(), structs.type.num_fields
+def _side_by_side(structs: Any, dtype: Any) -> Any:
+    item, rows, width = dtype.field(0).type, structs.drop_null(), structs.type.num_fields
     columns = [pa.nulls(0, item), *(conform(field, item) for field in rows.flatten())]
     order = [at * len(rows) + row for row in range(len(rows)) for at in range(width)]
     items = pa.concat_arrays(columns).take(pa.array(order, pa.int64()))
-    return make_lists(kind, items, pc.if_else(structs.is_valid(), width, 0), null_mask(structs))
+    return make_lists(dtype, items, pc.if_else(structs.is_valid(), width, 0), null_mask(structs))
 
 
-def _as_scalars(array: Any, kind: Any) -> Any:
+def _as_scalars(array: Any, dtype: Any) -> Any:
     source = array.type
     if pa.types.is_float16(source):
-        return conform(array.cast(pa.float32()), kind)
-    if is_text(kind) or is_bytes(kind):
-        return array.cast(kind)
-    if pa.types.is_floating(kind):
-        return _as_floats(array, kind)
-    if pa.types.is_decimal(kind):
+        return conform(array.cast(pa.float32()), dtype)
+    if is_text(dtype) or is_bytes(dtype):
+        return array.cast(dtype)
+    if pa.types.is_floating(dtype):
+        return _as_floats(array, dtype)
+    if pa.types.is_decimal(dtype):
         if pa.types.is_integer(source):
-            return conform(array.cast(pa.decimal128(INTEGER_DIGITS, 0)), kind)
+            return conform(array.cast(pa.decimal128(INTEGER_DIGITS, 0)), dtype)
         if not pa.types.is_decimal(source):
-            return pa.array(_as_written(array), kind)
+            return pa.array(_as_written(array), dtype)
     if is_text(source):
-        return array.cast(kind)
-    if pa.types.is_temporal(kind) and not pa.types.is_temporal(source):  # a count of its unit
-        return conform(array, pa.type_for_alias(f"int{kind.bit_width}")).cast(kind)
-    if pa.types.is_timestamp(source) and pa.types.is_timestamp(kind):
-        _check_zones(source, kind)
-    result = array.cast(kind)
-    if pa.types.is_decimal(source) and pa.types.is_integer(kind):
+        return array.cast(dtype)
+    if pa.types.is_temporal(dtype) and not pa.types.is_temporal(source):  # a count of its unit
+        return conform(array, pa.type_for_alias(f"int{dtype.bit_width}")).cast(dtype)
+    if pa.types.is_timestamp(source) and pa.types.is_timestamp(dtype):
+        _check_zones(source, dtype)
+    result = array.cast(dtype)
+    if pa.types.is_decimal(source) and pa.types.is_integer(dtype):
         return result  # pyarrow checks this cast, and would refuse the one back
-    _check_same(array, result.cast(source), kind)
+    _check_same(array, result.cast(source), dtype)
     return result
 
 
-def _check_zones(source: Any, kind: Any) -> None:
+def _check_zones(source: Any, dtype: Any) -> None:
     """Arrow takes a timestamp with no zone for UTC, which would change the time on the clock."""
-    if not (source.tz and kind.tz) and (source.tz or kind.tz or "UTC") not in _UTC:
-        raise MisfitError(f"{source} does not fit {kind}, since only one has a time zone")
+    if not (source.tz and dtype.tz) and (source.tz or dtype.tz or "UTC") not in _UTC:
+        raise MisfitError(f"{source} does not fit {dtype}, since only one has a time zone")
 
 
 def _as_written(array: Any) -> list[Decimal | None]:
@@ -184,27 +184,27 @@ def _as_written(array: Any) -> list[Decimal | None]:
     return [None if text is None else Decimal(text) for text in texts]
 
 
-def _as_floats(array: Any, kind: Any) -> Any:
+def _as_floats(array: Any, dtype: Any) -> Any:
     if pa.types.is_floating(array.type):
-        result = array.cast(kind)
-        if kind.bit_width < array.type.bit_width:
+        result = array.cast(dtype)
+        if dtype.bit_width < array.type.bit_width:
             back = result.cast(array.type)
             with suppress(MisfitError):
-                _check_same(array, back, kind)
+                _check_same(array, back, dtype)
                 return result
             # No float is exactly 0.1. It fits if it still prints as 0.1.
             printed = result.cast(pa.string()).cast(array.type)
-            _check_same(array, pc.if_else(pc.equal(array, back), back, printed), kind)
+            _check_same(array, pc.if_else(pc.equal(array, back), back, printed), dtype)
         return result
     if pa.types.is_decimal(array.type):
-        return conform(_large_as_floats(array), kind)
+        return conform(_large_as_floats(array), dtype)
     try:
         doubles = array.cast(pa.float64())
     except pa.ArrowInvalid:
         if not pa.types.is_integer(array.type):
             raise
         doubles = _large_as_floats(array)
-    return conform(doubles, kind)
+    return conform(doubles, dtype)
 
 
 def _large_as_floats(array: Any) -> Any:
@@ -219,10 +219,10 @@ def _large_as_floats(array: Any) -> Any:
     return pa.array(floats, pa.float64())
 
 
-def _check_same(array: Any, back: Any, kind: Any) -> None:
+def _check_same(array: Any, back: Any, dtype: Any) -> None:
     changed = pc.not_equal(array, back)
     if pa.types.is_floating(array.type):
         changed = pc.and_not(changed, array.is_nan())
     if changed.true_count:
         example = array.filter(changed)[:1].cast(pa.string())[0]
-        raise MisfitError(f"{example} would change as {kind}")
+        raise MisfitError(f"{example} would change as {dtype}")

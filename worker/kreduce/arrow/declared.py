@@ -13,39 +13,39 @@ from kreduce.arrow.types import is_bytes, is_number, is_text, plain_layout
 _SAFE_DIGITS = 30  # pyarrow parses a longer decimal wrongly, in silence
 
 
-def as_declared(array: Any, kind: Any) -> Any:
+def as_declared(array: Any, dtype: Any) -> Any:
     """Raises MisfitError. An empty cell is null, unless the column is of strings."""
-    if is_number(array.type) and pa.types.is_temporal(kind) and array.null_count < len(array):
-        raise MisfitError(f"a number is no {kind}, as its unit is unknown: convert it in a mapper")
-    if not is_text(array.type) or is_text(kind) or is_bytes(kind) or pa.types.is_null(kind):
-        return conform(array, kind)
+    if is_number(array.type) and pa.types.is_temporal(dtype) and array.null_count < len(array):
+        raise MisfitError(f"a number is no {dtype}, as its unit is unknown: convert it in a mapper")
+    if not is_text(array.type) or is_text(dtype) or is_bytes(dtype) or pa.types.is_null(dtype):
+        return conform(array, dtype)
     array = conform(array, plain_layout(array.type))
     with suppress(pa.ArrowException):
-        return _parsed(array, kind)
+        return _parsed(array, dtype)
     trimmed = pc.utf8_trim_whitespace(array)
     cells = pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.nulls(len(array)))
     with suppress(pa.ArrowException):
-        return _parsed(cells, kind)
-    return conform(cells, kind)
+        return _parsed(cells, dtype)
+    return conform(cells, dtype)
 
 
-def _parsed(cells: Any, kind: Any) -> Any:
-    """By pyarrow. Raises its errors where the slower `conform` must decide."""
-    if pa.types.is_decimal(kind):
-        is_long = (pc.max(pc.binary_length(cells)).as_py() or 0) + kind.scale > _SAFE_DIGITS
-        if is_long or kind.bit_width < 128 or _has_letter(cells, b"e"):
+def _parsed(cells: Any, dtype: Any) -> Any:
+    """Parses cells with pyarrow. Raises its errors where the slower `conform` must decide."""
+    if pa.types.is_decimal(dtype):
+        is_long = (pc.max(pc.binary_length(cells)).as_py() or 0) + dtype.scale > _SAFE_DIGITS
+        if is_long or dtype.bit_width < 128 or _has_letter(cells, b"e"):
             raise pa.ArrowInvalid
-    parsed = cells.cast(kind)
-    if pa.types.is_integer(kind) and _has_letter(cells, b"x"):  # pyarrow takes 0xFF for -1
+    parsed = cells.cast(dtype)
+    if pa.types.is_integer(dtype) and _has_letter(cells, b"x"):  # pyarrow takes 0xFF for -1
         raise MisfitError("an integer must be written in decimal digits")
-    if pa.types.is_floating(kind) and (is_infinite := pc.is_inf(parsed)).true_count:
+    if pa.types.is_floating(dtype) and (is_infinite := pc.is_inf(parsed)).true_count:
         for cell in cells.filter(is_infinite).unique().to_pylist():
             if "inf" not in cell.lower():
-                raise MisfitError(f"{cell:.40} is too large for {kind}")
+                raise MisfitError(f"{cell:.40} is too large for {dtype}")
     return parsed
 
 
 def _has_letter(cells: Any, letter: bytes) -> bool:
-    """In either case. One search through all their bytes is far faster than one for each cell."""
+    """Whether any cell has the letter, in either case. One search of all bytes is fastest."""
     characters = pa.concat_arrays([cells]).buffers()[2].to_pybytes()
     return letter in characters or letter.upper() in characters

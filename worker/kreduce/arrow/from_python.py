@@ -48,17 +48,17 @@ def infer(values: list[Any]) -> Any:
     return reduce(unify, (_infer_group(group) for group, _ in groups), pa.null())
 
 
-def build(values: list[Any], kind: Any) -> Any:
+def build(values: list[Any], dtype: Any) -> Any:
     """The values as an array of a real type in its `plain_layout`. Raises MisfitError."""
     classes = set(map(type, values))
-    if len(present := classes - {NoneType}) == 1 and _is_exact(present.pop(), kind):
-        return _array(values, kind)
-    if isinstance(kind, pa.BaseExtensionType):
-        return conform(build(values, types.plain_layout(kind.storage_type)), kind)
+    if len(present := classes - {NoneType}) == 1 and _is_exact(present.pop(), dtype):
+        return _array(values, dtype)
+    if isinstance(dtype, pa.BaseExtensionType):
+        return conform(build(values, types.plain_layout(dtype.storage_type)), dtype)
     groups = _groups(values, classes)
-    arrays = [_build_group(group, kind) for group, _ in groups]
+    arrays = [_build_group(group, dtype) for group, _ in groups]
     if not arrays:
-        return pa.nulls(len(values), kind)
+        return pa.nulls(len(values), dtype)
     if len(arrays[0]) == len(values):
         return arrays[0]
     order: list[int | None] = [None] * len(values)
@@ -75,17 +75,17 @@ def infer_structs(columns: Mapping[str, list[Any]]) -> Any:
     return pa.struct(fields)
 
 
-def build_structs(columns: Mapping[str, list[Any]], kind: Any, length: int) -> Any:
-    check_names(columns, kind)
+def build_structs(columns: Mapping[str, list[Any]], dtype: Any, length: int) -> Any:
+    check_names(columns, dtype)
     children = []
-    for field in kind:
+    for field in dtype:
         with InField(field.name):
             children.append(build(columns.get(field.name) or [None] * length, field.type))
-    return make_structs(kind, children, length)
+    return make_structs(dtype, children, length)
 
 
-def check_names(names: Iterable[Any], kind: Any) -> None:
-    known = set(kind.names)
+def check_names(names: Iterable[Any], dtype: Any) -> None:
+    known = set(dtype.names)
     for name in names:
         if name not in known:
             with InField(str(name)):
@@ -121,34 +121,34 @@ def _are_names(keys: Iterable[Any]) -> bool:
 
 def _sort_of(value: Any) -> object:
     """Equal for values that can be converted together."""
-    kind = type(value)
-    if kind is dict:
-        return kind, _are_names(value)
-    if kind is MapItems:
-        return kind, all(type(item) is tuple and len(item) == 2 for item in value)
-    if kind in _CLOCKS:
-        return kind, value.tzinfo if value.tzinfo.__hash__ else id(value.tzinfo)
-    return kind, value.type if isinstance(value, pa.Scalar) else value.dtype
+    dtype = type(value)
+    if dtype is dict:
+        return dtype, _are_names(value)
+    if dtype is MapItems:
+        return dtype, all(type(item) is tuple and len(item) == 2 for item in value)
+    if dtype in _CLOCKS:
+        return dtype, value.tzinfo if value.tzinfo.__hash__ else id(value.tzinfo)
+    return dtype, value.type if isinstance(value, pa.Scalar) else value.dtype
 
 
 def _infer_group(values: list[Any]) -> Any:
     first = values[0]
-    kind = type(first)
-    if kind in _TYPES:
-        return _TYPES[kind]
-    if kind is int:
+    dtype = type(first)
+    if dtype in _TYPES:
+        return _TYPES[dtype]
+    if dtype is int:
         largest = max(max(values), ~min(values))
         digits = max(Decimal(largest + 1).adjusted() + 1, types.INTEGER_DIGITS)
         return pa.int64() if largest < 2**63 else types.decimal_draft(digits, 0)
-    if kind is Decimal:
+    if dtype is Decimal:
         return _infer_decimals(values)
-    if kind in _CLOCKS:
+    if dtype in _CLOCKS:
         return _infer_clock(first)
-    if kind is tuple and max(map(len, values)) <= _POSITIONS:
+    if dtype is tuple and max(map(len, values)) <= _POSITIONS:
         return _infer_tuples(values)
     if _sort_of_container(first) == (dict, True):
         return _infer_dicts(values)
-    if kind is dict or _sort_of_container(first) == (MapItems, True):
+    if dtype is dict or _sort_of_container(first) == (MapItems, True):
         pairs = _items(values)
         return types.map_draft(*(infer([pair[half] for pair in pairs]) for half in (0, 1)))
     if isinstance(first, list | tuple):
@@ -216,85 +216,85 @@ def _infer_dicts(dicts: list[dict[str, Any]]) -> Any:
     return infer_structs(columns)
 
 
-def _is_exact(kind_in_python: type, kind: Any) -> bool:
+def _is_exact(kind_in_python: type, dtype: Any) -> bool:
     """Whether pyarrow itself either keeps these values or raises."""
     if kind_in_python in (int, Decimal):
         return bool(
-            pa.types.is_decimal(kind) or (kind_in_python is int and pa.types.is_integer(kind))
+            pa.types.is_decimal(dtype) or (kind_in_python is int and pa.types.is_integer(dtype))
         )
-    return kind_in_python is not NanoTimedelta and _TYPES.get(kind_in_python) == kind
+    return kind_in_python is not NanoTimedelta and _TYPES.get(kind_in_python) == dtype
 
 
-def _array(values: list[Any], kind: Any) -> Any:
+def _array(values: list[Any], dtype: Any) -> Any:
     try:
-        array = pa.array(values, kind)
+        array = pa.array(values, dtype)
     except (pa.ArrowInvalid, OverflowError, UnicodeEncodeError) as error:
-        raise MisfitError(f"a value does not fit {kind} ({error!s:.200})") from None
+        raise MisfitError(f"a value does not fit {dtype} ({error!s:.200})") from None
     if isinstance(array, pa.ChunkedArray):
         raise MisfitError("one row has more than 2 GiB of strings")
     return array
 
 
-def _build_group(values: list[Any], kind: Any) -> Any:
+def _build_group(values: list[Any], dtype: Any) -> Any:
     first = values[0]
-    if _is_exact(type(first), kind):
-        return _array(values, kind)
+    if _is_exact(type(first), dtype):
+        return _array(values, dtype)
     if isinstance(first, dict | list | tuple):
-        return _build_containers(values, kind)
+        return _build_containers(values, dtype)
     own = settle(_infer_group(values))
     if type(first) is int and own.id != pa.int64().id:
         values = list(map(Decimal, values))
-    if not (isinstance(first, pa.Scalar) or _may_become(own, kind)):
-        raise _other_kind(first, kind)
+    if not (isinstance(first, pa.Scalar) or _may_become(own, dtype)):
+        raise _other_kind(first, dtype)
     if type(first) in (NanoDatetime, NanoTime, NanoTimedelta):
-        return conform(_build_nanoseconds(values, own), kind)
-    return conform(_array(values, own), kind)
+        return conform(_build_nanoseconds(values, own), dtype)
+    return conform(_array(values, own), dtype)
 
 
-def _may_become(own: Any, kind: Any) -> bool:
+def _may_become(own: Any, dtype: Any) -> bool:
     """A declared type may ask for another width or unit, but not for another kind of thing."""
     if types.is_number(own):
-        return bool(types.is_number(kind) or pa.types.is_temporal(kind))
+        return bool(types.is_number(dtype) or pa.types.is_temporal(dtype))
     if types.is_text(own) or types.is_bytes(own) or own == pa.uuid():
-        return types.is_text(kind) or types.is_bytes(kind)
-    kinds = pa.types.is_date, pa.types.is_time, pa.types.is_timestamp, pa.types.is_duration
-    return is_list(own) or any(is_kind(own) and is_kind(kind) for is_kind in kinds)
+        return types.is_text(dtype) or types.is_bytes(dtype)
+    dtypes = pa.types.is_date, pa.types.is_time, pa.types.is_timestamp, pa.types.is_duration
+    return is_list(own) or any(is_kind(own) and is_kind(dtype) for is_kind in dtypes)
 
 
-def _other_kind(value: Any, kind: Any) -> MisfitError:
-    return MisfitError(f"{value!r:.40} does not fit {kind!s:.60}")
+def _other_kind(value: Any, dtype: Any) -> MisfitError:
+    return MisfitError(f"{value!r:.40} does not fit {dtype!s:.60}")
 
 
-def _build_nanoseconds(values: list[Any], kind: Any) -> Any:
+def _build_nanoseconds(values: list[Any], dtype: Any) -> Any:
     coarse = [split_nanoseconds(value)[0] for value in values]
     microseconds = _array(coarse, _infer_group(coarse)).cast(pa.int64()).to_pylist()
     counts = [n * 1000 + value.nanosecond for n, value in zip(microseconds, values, strict=True)]
     if max(max(counts), ~min(counts)) >= 2**63:
         raise MisfitError("nanoseconds reach only 292 years, for timestamps from 1677 to 2262")
-    return pa.array(counts, pa.int64()).cast(kind)
+    return pa.array(counts, pa.int64()).cast(dtype)
 
 
-def _build_containers(values: list[Any], kind: Any) -> Any:
+def _build_containers(values: list[Any], dtype: Any) -> Any:
     first = values[0]
-    if isinstance(kind, pa.StructType):
-        return _build_records(values, kind)
+    if isinstance(dtype, pa.StructType):
+        return _build_records(values, dtype)
     is_record = _sort_of_container(first) == (dict, True)
-    if not (isinstance(kind, pa.MapType) if is_record else is_list(kind)):
-        raise _other_kind(first, kind)
-    items = build(_items(values), kind.field(0).type)
-    return make_lists(kind, items, pa.array(map(len, values), pa.int64()))
+    if not (isinstance(dtype, pa.MapType) if is_record else is_list(dtype)):
+        raise _other_kind(first, dtype)
+    items = build(_items(values), dtype.field(0).type)
+    return make_lists(dtype, items, pa.array(map(len, values), pa.int64()))
 
 
-def _build_records(values: list[Any], kind: Any) -> Any:
-    names, positional = kind.names, types.is_positional(kind)
+def _build_records(values: list[Any], dtype: Any) -> Any:
+    names, positional = dtype.names, types.is_positional(dtype)
     if type(values[0]) is tuple:
         for value in values:
             if len(value) > len(names) or (len(value) < len(names) and not positional):
-                raise _other_kind(value, kind)
+                raise _other_kind(value, dtype)
         values = [dict(zip(names, value, strict=False)) for value in values]
     elif type(values[0]) is not dict:  # lists of (name, value)
         for value in values:
             if not all(type(pair) is tuple for pair in value) or len(dict(value)) < len(value):
-                raise _other_kind(value, kind)
+                raise _other_kind(value, dtype)
         values = list(map(dict, values))
-    return build_structs(columns_of(values), kind, len(values))
+    return build_structs(columns_of(values), dtype, len(values))

@@ -25,7 +25,7 @@ class InField:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+    def __exit__(self, _dtype: object, error: BaseException | None, _trace: object) -> None:
         if not isinstance(error, ValueError | TypeError | ArithmeticError | NotImplementedError):
             return
         if not isinstance(error, MisfitError):

@@ -49,9 +49,9 @@ class RowCopier(Copier):
         if isinstance(value, pa.Scalar):
             return value
         if numpy and isinstance(value, numpy.ndarray | numpy.generic):
-            kind = value.dtype
-            is_number = kind.kind in "iuf" and kind.itemsize <= 8 and kind.isnative
-            if is_number and (type(value) is kind.type or _is_vector(value, numpy)):
+            dtype = value.dtype
+            is_number = dtype.kind in "iuf" and dtype.itemsize <= 8 and dtype.isnative
+            if is_number and (type(value) is dtype.type or _is_vector(value, numpy)):
                 self.size += value.nbytes
                 return value.copy()
             if isinstance(value, numpy.ndarray):

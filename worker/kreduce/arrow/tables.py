@@ -24,7 +24,7 @@ _NARROWER = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary(
 class Columns(NamedTuple):
     """The columns of a set of rows, such as those of a file."""
 
-    kind: Any
+    dtype: Any
     all_null: frozenset[str] = frozenset()  # the types of these are only guesses
     has_rows: bool = True
 
@@ -38,9 +38,9 @@ class Columns(NamedTuple):
 def common_columns(each: Iterable[Columns]) -> Columns:
     """Raises MisfitError. Tables with no rows count only if all are so."""
     found = list(dict.fromkeys(each))
-    found = [one for one in found if one.has_rows] or [one for one in found if len(one.kind)][:1]
+    found = [one for one in found if one.has_rows] or [one for one in found if len(one.dtype)][:1]
     sure = reduce(common_type, map(_without_guesses, found)) if found else pa.struct([])
-    guesses = {f.name: f.type for one in reversed(found) for f in one.kind if f.type != pa.null()}
+    guesses = {f.name: f.type for one in reversed(found) for f in one.dtype if f.type != pa.null()}
     all_null = frozenset(field.name for field in sure if field.type == pa.null())
     fields = [f.with_type(guesses.get(f.name, f.type)) if f.name in all_null else f for f in sure]
     return Columns(pa.struct(fields), all_null, any(one.has_rows for one in found))
@@ -48,51 +48,51 @@ def common_columns(each: Iterable[Columns]) -> Columns:
 
 def common_type(one: Any, other: Any) -> Any:
     """Decimals keep to 38 digits if both do, since Polars and DuckDB take no more."""
-    kind = unify(one, other)
-    return kind if "decimal256" in f"{one} {other}" else _within_38_digits(kind)
+    dtype = unify(one, other)
+    return dtype if "decimal256" in f"{one} {other}" else _within_38_digits(dtype)
 
 
-def _within_38_digits(kind: Any) -> Any:
-    if pa.types.is_decimal256(kind):
-        return pa.decimal128(38, kind.scale)
-    return map_fields(kind, _within_38_digits)
+def _within_38_digits(dtype: Any) -> Any:
+    if pa.types.is_decimal256(dtype):
+        return pa.decimal128(38, dtype.scale)
+    return map_fields(dtype, _within_38_digits)
 
 
 def _without_guesses(columns: Columns) -> Any:
     return pa.struct(
-        [(f.name, pa.null()) if f.name in columns.all_null else f for f in columns.kind]
+        [(f.name, pa.null()) if f.name in columns.all_null else f for f in columns.dtype]
     )
 
 
-def as_kind(batch: Any, kind: Any) -> Any:
+def as_type(batch: Any, dtype: Any) -> Any:
     """With these columns, in this order. Raises MisfitError."""
-    if pa.struct(batch.schema) == kind:
+    if pa.struct(batch.schema) == dtype:
         return batch
-    return pa.RecordBatch.from_struct_array(conform(batch.to_struct_array(), kind))
+    return pa.RecordBatch.from_struct_array(conform(batch.to_struct_array(), dtype))
 
 
-def no_rows(kind: Any) -> Any:
-    return pa.RecordBatch.from_struct_array(pa.nulls(0, kind))
+def no_rows(dtype: Any) -> Any:
+    return pa.RecordBatch.from_struct_array(pa.nulls(0, dtype))
 
 
-def table_of(batches: list[Any], kind: Any = None) -> Any:
+def table_of(batches: list[Any], dtype: Any = None) -> Any:
     """For job code. Raises MisfitError."""
-    if kind is None:
-        kind = common_columns(map(Columns.of, batches)).kind
+    if dtype is None:
+        dtype = common_columns(map(Columns.of, batches)).dtype
     if sum(batch.nbytes for batch in batches) > _HUGE:
-        kind = _with_wide_offsets(kind)  # or sorting or joining it would overflow them at 2 GiB
-    batches = [as_kind(batch, kind) for batch in batches if len(batch)]
-    return pa.Table.from_batches(batches or [no_rows(kind)])
+        dtype = _with_wide_offsets(dtype)  # or sorting or joining it would overflow them at 2 GiB
+    batches = [as_type(batch, dtype) for batch in batches if len(batch)]
+    return pa.Table.from_batches(batches or [no_rows(dtype)])
 
 
-def _with_wide_offsets(kind: Any) -> Any:
+def _with_wide_offsets(dtype: Any) -> Any:
     wider = {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}
-    return wider.get(kind.id) or map_fields(kind, _with_wide_offsets)
+    return wider.get(dtype.id) or map_fields(dtype, _with_wide_offsets)
 
 
-def table_layout(kind: Any) -> Any:
+def table_layout(dtype: Any) -> Any:
     """The columns in a plain layout, with one type for strings, as pyarrow's join needs."""
-    plain = plain_layout(pa.struct(kind))
+    plain = plain_layout(pa.struct(dtype))
     return pa.struct([field.with_type(_NARROWER.get(field.type.id, field.type)) for field in plain])
 
 
@@ -101,14 +101,14 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
     if len(set(batch.schema.names)) < batch.num_columns:
         twice = next(name for name in batch.schema.names if batch.schema.names.count(name) > 1)
         raise MisfitError(f"two columns have the name {twice!r}")
-    kind = table_layout(batch.schema)
+    dtype = table_layout(batch.schema)
     batch = batch.replace_schema_metadata()
     pieces = max(1, round(sum(map(_decoded_size, batch.columns)) / size))
     step = max(1, -(-len(batch) // pieces))
     for start in range(0, max(1, len(batch)), step):
         piece = batch.slice(start, step)
         # A slice keeps the offsets of the whole, which may not fit in 32 bits.
-        yield as_kind(copy_of(piece) if piece.get_total_buffer_size() > _HUGE else piece, kind)
+        yield as_type(copy_of(piece) if piece.get_total_buffer_size() > _HUGE else piece, dtype)
 
 
 def _decoded_size(array: Any) -> int:
@@ -134,7 +134,7 @@ def copy_of(batch: Any) -> Any:
     return pa.concat_batches([batch])
 
 
-class Gatherer:
+class BatchJoiner:
     """Joins small batches with equal columns into ones of about `size` bytes, in their order."""
 
     def __init__(self, emit: Callable[[Any], None], size: int) -> None:
@@ -164,12 +164,12 @@ class Gatherer:
 
 def gathered(batches: Iterable[Any], size: int) -> Iterator[Any]:
     ready: list[Any] = []
-    gatherer = Gatherer(ready.append, size)
+    joiner = BatchJoiner(ready.append, size)
     for batch in batches:
-        gatherer.put(batch)
+        joiner.put(batch)
         while ready:
             yield ready.pop(0)
-    gatherer.flush()
+    joiner.flush()
     yield from ready
 
 

@@ -29,30 +29,30 @@ def rows_of(batch: Any) -> list[dict[str, Any]]:
 
 
 def values_of(array: Any) -> list[Any]:
-    kind = array.type
+    dtype = array.type
     if isinstance(array, pa.ChunkedArray):
         return [value for chunk in array.chunks for value in values_of(chunk)]
-    if isinstance(kind, pa.StructType):
-        return _with_nulls(_dicts(kind.names, array.flatten(), len(array)), array)
-    if is_list(kind):
+    if isinstance(dtype, pa.StructType):
+        return _with_nulls(_dicts(dtype.names, array.flatten(), len(array)), array)
+    if is_list(dtype):
         return _lists(array)
-    if isinstance(kind, pa.DictionaryType) and not pa.types.is_string_view(kind.value_type):
+    if isinstance(dtype, pa.DictionaryType) and not pa.types.is_string_view(dtype.value_type):
         return values_of(array.dictionary_decode())
-    if pa.types.is_decimal(kind):
+    if pa.types.is_decimal(dtype):
         return [None if text is None else Decimal(text) for text in _as(array, pa.string())]
-    if pa.types.is_date32(kind):
+    if pa.types.is_date32(dtype):
         return list(map(_date, _as(array, pa.int32())))
-    if isinstance(kind, pa.TimestampType | pa.DurationType | pa.Time64Type):
-        convert = time_reader(kind)
+    if isinstance(dtype, pa.TimestampType | pa.DurationType | pa.Time64Type):
+        convert = time_reader(dtype)
         return [None if count is None else convert(count) for count in _as(array, pa.int64())]
     return list(array.to_pylist())
 
 
-def time_reader(kind: Any) -> Callable[[int], Any]:
+def time_reader(dtype: Any) -> Callable[[int], Any]:
     """Makes a timestamp, duration or time from a count of its unit."""
-    zone = pa.lib.string_to_tzinfo(kind.tz) if getattr(kind, "tz", None) else None
-    zero = timedelta() if isinstance(kind, pa.DurationType) else _EPOCH.replace(tzinfo=zone)
-    is_time, unit = isinstance(kind, pa.Time64Type), _MICROSECONDS.get(kind.unit, 1)
+    zone = pa.lib.string_to_tzinfo(dtype.tz) if getattr(dtype, "tz", None) else None
+    zero = timedelta() if isinstance(dtype, pa.DurationType) else _EPOCH.replace(tzinfo=zone)
+    is_time, unit = isinstance(dtype, pa.Time64Type), _MICROSECONDS.get(dtype.unit, 1)
 
     def coarse(count: int) -> Any:
         value: Any = zero + timedelta(0, 0, count * unit)
@@ -66,7 +66,7 @@ def time_reader(kind: Any) -> Callable[[int], Any]:
             return fine(count)
         return pandas.Timestamp(count, tz=zone) if zero else pandas.Timedelta(count)
 
-    if kind.unit != "ns":
+    if dtype.unit != "ns":
         return coarse
     pandas: Any = None if is_time else _pandas()
     return with_pandas if pandas else fine
@@ -86,8 +86,8 @@ def _pandas() -> Any:
     return pandas
 
 
-def _as(array: Any, kind: Any) -> list[Any]:
-    return list(array.cast(kind).to_pylist())
+def _as(array: Any, dtype: Any) -> list[Any]:
+    return list(array.cast(dtype).to_pylist())
 
 
 def _dicts(names: list[str], columns: list[Any], length: int) -> list[dict[str, Any]]:

@@ -35,20 +35,20 @@ _NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
 _SMALL = {pa.string().id, pa.binary().id, pa.binary(1).id}
 
 
-def _drafted(name: str, kind: Any) -> Any:
-    return pa.opaque(kind, name, "kreduce")
+def _drafted(name: str, dtype: Any) -> Any:
+    return pa.opaque(dtype, name, "kreduce")
 
 
-def _draft_name(kind: Any) -> str:
-    is_draft = isinstance(kind, pa.OpaqueType) and kind.vendor_name == "kreduce"
-    return kind.type_name if is_draft else ""
+def _draft_name(dtype: Any) -> str:
+    is_draft = isinstance(dtype, pa.OpaqueType) and dtype.vendor_name == "kreduce"
+    return dtype.type_name if is_draft else ""
 
 
 _UNKNOWN = _drafted("unknown", pa.string())
 
 
 def tuple_draft(positions: Iterable[Any], exact: bool) -> Any:
-    fields = [(f"_{number}", kind) for number, kind in enumerate(positions, 1)]
+    fields = [(f"_{number}", dtype) for number, dtype in enumerate(positions, 1)]
     return _drafted(_EXACT_TUPLE if exact else _TUPLE, pa.struct(fields))
 
 
@@ -63,60 +63,60 @@ def decimal_draft(digits: int, scale: int) -> Any:
 
 def draft_of(array: Any) -> Any:
     """An array's type, noting where its timestamps could join dates too far for nanoseconds."""
-    kind = array.type
-    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+    dtype = array.type
+    if pa.types.is_timestamp(dtype) and dtype.unit == "ns":
         with suppress(pa.ArrowInvalid):
-            array.cast(pa.timestamp("us", kind.tz))
-            return _drafted(_WHOLE, kind)
-    elif kind.num_fields and "timestamp[ns" in str(kind) and (fields := fields_of(kind)):
+            array.cast(pa.timestamp("us", dtype.tz))
+            return _drafted(_WHOLE, dtype)
+    elif dtype.num_fields and "timestamp[ns" in str(dtype) and (fields := fields_of(dtype)):
         drafts = map(draft_of, children_of(array))
-        return with_fields(kind, list(map(pa.Field.with_type, fields, drafts)))
-    return kind
+        return with_fields(dtype, list(map(pa.Field.with_type, fields, drafts)))
+    return dtype
 
 
 def settle(draft: Any) -> Any:
     name = _draft_name(draft)
     if not name:
         return map_fields(draft, settle)
-    kind = draft.storage_type
+    dtype = draft.storage_type
     if name == _DECIMAL:
-        return _decimal((38 if kind.precision <= 38 else 76) - kind.scale, kind.scale)
+        return _decimal((38 if dtype.precision <= 38 else 76) - dtype.scale, dtype.scale)
     if name in (_TUPLE, _EXACT_TUPLE):
         with suppress(MisfitError):
             kind_of_list = _tuple_as_list(draft)
             if name == _TUPLE or not pa.types.is_floating(kind_of_list.value_type):
                 return settle(kind_of_list)
-    return settle(kind)
+    return settle(dtype)
 
 
-def is_positional(kind: Any) -> bool:
+def is_positional(dtype: Any) -> bool:
     """Whether this is the struct that tuples settle as."""
-    return isinstance(kind, pa.StructType) and all(
-        field.name == f"_{number}" for number, field in enumerate(kind, 1)
+    return isinstance(dtype, pa.StructType) and all(
+        field.name == f"_{number}" for number, field in enumerate(dtype, 1)
     )
 
 
-def is_text(kind: Any) -> bool:
-    return kind.id in _STRINGS
+def is_text(dtype: Any) -> bool:
+    return dtype.id in _STRINGS
 
 
-def is_bytes(kind: Any) -> bool:
-    return kind.id in _BINARIES
+def is_bytes(dtype: Any) -> bool:
+    return dtype.id in _BINARIES
 
 
-def is_number(kind: Any) -> bool:
-    return any(check(kind) for check in _NUMBERS)
+def is_number(dtype: Any) -> bool:
+    return any(check(dtype) for check in _NUMBERS)
 
 
-def plain_layout(kind: Any) -> Any:
+def plain_layout(dtype: Any) -> Any:
     """The type without dictionaries, runs and views, which much of pyarrow cannot work on."""
-    if isinstance(kind, pa.DictionaryType | pa.RunEndEncodedType):
-        return plain_layout(kind.value_type)
-    if pa.types.is_string_view(kind):
+    if isinstance(dtype, pa.DictionaryType | pa.RunEndEncodedType):
+        return plain_layout(dtype.value_type)
+    if pa.types.is_string_view(dtype):
         return pa.large_string()
-    if pa.types.is_binary_view(kind):
+    if pa.types.is_binary_view(dtype):
         return pa.large_binary()
-    return map_fields(kind, plain_layout)
+    return map_fields(dtype, plain_layout)
 
 
 def unify(one: Any, other: Any) -> Any:
@@ -134,13 +134,13 @@ def unify(one: Any, other: Any) -> Any:
         if isinstance(first, pa.DictionaryType | pa.RunEndEncodedType):
             return unify(first.value_type, second) if first is one else unify(one, first.value_type)
     for rule in _structs, _lists, _numbers, _strings, _times:
-        if (kind := rule(one, other)) is not None:
-            return kind
+        if (dtype := rule(one, other)) is not None:
+            return dtype
     raise MisfitError(f"it holds both {_describe(one)} and {_describe(other)}")
 
 
-def _describe(kind: Any) -> str:
-    return _draft_name(kind).removeprefix("exact ").replace(_WHOLE, "") or f"{settle(kind)!s:.60}"
+def _describe(dtype: Any) -> str:
+    return _draft_name(dtype).removeprefix("exact ").replace(_WHOLE, "") or f"{settle(dtype)!s:.60}"
 
 
 def _field(one: Any, other: Any) -> Any:
@@ -164,10 +164,10 @@ def _structs(one: Any, other: Any) -> Any:
     return pa.struct(fields + [field.with_nullable(True) for field in rest.values()])
 
 
-def _tuple_as_list(kind: Any) -> Any:
-    if _draft_name(kind) not in (_TUPLE, _EXACT_TUPLE):
-        return kind
-    return pa.list_(reduce(unify, (field.type for field in kind.storage_type), pa.null()))
+def _tuple_as_list(dtype: Any) -> Any:
+    if _draft_name(dtype) not in (_TUPLE, _EXACT_TUPLE):
+        return dtype
+    return pa.list_(reduce(unify, (field.type for field in dtype.storage_type), pa.null()))
 
 
 def _lists(one: Any, other: Any) -> Any:
@@ -188,32 +188,34 @@ def _lists(one: Any, other: Any) -> Any:
     return pa.list_(item) if small else pa.large_list(item)
 
 
-def _item_field(kind: Any) -> Any:
+def _item_field(dtype: Any) -> Any:
     """A map beside lists is a list of pairs, as job code saw it."""
-    if not isinstance(kind, pa.MapType):
-        return kind.value_field
-    if kind.key_type == _UNKNOWN:
+    if not isinstance(dtype, pa.MapType):
+        return dtype.value_field
+    if dtype.key_type == _UNKNOWN:
         return pa.field("item", pa.null())
-    return pa.field("item", tuple_draft([kind.key_type, kind.item_type], exact=True))
+    return pa.field("item", tuple_draft([dtype.key_type, dtype.item_type], exact=True))
 
 
 def _numbers(one: Any, other: Any) -> Any:
-    kinds = [k.storage_type if _draft_name(k) == _DECIMAL else k for k in (one, other)]
-    if not all(map(is_number, kinds)):
+    dtypes = [k.storage_type if _draft_name(k) == _DECIMAL else k for k in (one, other)]
+    if not all(map(is_number, dtypes)):
         return None
-    scale = max(getattr(kind, "scale", 0) for kind in kinds)
-    if all(map(pa.types.is_floating, kinds)):
-        return max(kinds, key=lambda kind: kind.bit_width)
-    if any(map(pa.types.is_floating, kinds)):
+    scale = max(getattr(dtype, "scale", 0) for dtype in dtypes)
+    if all(map(pa.types.is_floating, dtypes)):
+        return max(dtypes, key=lambda dtype: dtype.bit_width)
+    if any(map(pa.types.is_floating, dtypes)):
         return pa.float64() if scale <= 0 else None
-    if all(map(pa.types.is_integer, kinds)):
-        if all(map(pa.types.is_unsigned_integer, kinds)):
-            return max(kinds, key=lambda kind: kind.bit_width)
-        bits = max(kind.bit_width * (1 + pa.types.is_unsigned_integer(kind)) for kind in kinds)
+    if all(map(pa.types.is_integer, dtypes)):
+        if all(map(pa.types.is_unsigned_integer, dtypes)):
+            return max(dtypes, key=lambda dtype: dtype.bit_width)
+        bits = max(dtype.bit_width * (1 + pa.types.is_unsigned_integer(dtype)) for dtype in dtypes)
         if bits <= 64:
             return pa.type_for_alias(f"int{bits}")
-    digits = max(k.precision - k.scale if pa.types.is_decimal(k) else INTEGER_DIGITS for k in kinds)
-    return (_decimal if kinds == [one, other] else decimal_draft)(digits, scale)
+    digits = max(
+        k.precision - k.scale if pa.types.is_decimal(k) else INTEGER_DIGITS for k in dtypes
+    )
+    return (_decimal if dtypes == [one, other] else decimal_draft)(digits, scale)
 
 
 def _decimal(digits: int, scale: int) -> Any:
@@ -234,21 +236,21 @@ def _strings(one: Any, other: Any) -> Any:
 
 
 def _times(one: Any, other: Any) -> Any:
-    whole = [_draft_name(kind) == _WHOLE for kind in (one, other)]
-    kinds = [
+    whole = [_draft_name(dtype) == _WHOLE for dtype in (one, other)]
+    dtypes = [
         pa.timestamp("us", k.storage_type.tz) if _draft_name(k) == _WHOLE else k
         for k in (one, other)
     ]
-    if all(map(pa.types.is_date, kinds)):
+    if all(map(pa.types.is_date, dtypes)):
         return pa.date64()
-    if not all(hasattr(kind, "unit") for kind in kinds):
+    if not all(hasattr(dtype, "unit") for dtype in dtypes):
         return None
-    finest = max(kinds, key=lambda kind: _UNITS.index(kind.unit))
-    if all(map(pa.types.is_time, kinds)) or all(map(pa.types.is_duration, kinds)):
+    finest = max(dtypes, key=lambda dtype: _UNITS.index(dtype.unit))
+    if all(map(pa.types.is_time, dtypes)) or all(map(pa.types.is_duration, dtypes)):
         return finest
-    if not all(map(pa.types.is_timestamp, kinds)):
+    if not all(map(pa.types.is_timestamp, dtypes)):
         return None
-    zones = {kind.tz for kind in kinds}
+    zones = {dtype.tz for dtype in dtypes}
     if len(zones) > 1 and None in zones:
         raise MisfitError("some datetimes have a time zone, and some have none")
     zone = zones.pop() if len(zones) == 1 else "UTC"

@@ -115,7 +115,7 @@ class StageDigests:
         return Edges(self._intermediates, self._task, feeds, Records.PAIRS)
 
     def _counters(self, stage: str) -> bytes:
-        """Those of its own step count only from a loop's second round on."""
+        """Counters of the stage's own step count only from a loop's second round on."""
         work, seen = self._plan.header.work, []
         for run, counters in (*self._task.counters.items(), *self._task.old_rounds.items()):
             name, round = split_run_name(run)

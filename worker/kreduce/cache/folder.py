@@ -14,7 +14,7 @@ import msgspec
 
 from kreduce.cache.notes import digest, read_note, write_note
 from kreduce.cache.results import Found, KeptResult, Observed
-from kreduce.storage import Entry, side_by_side, storage_at
+from kreduce.storage import Entry, map_concurrently, storage_at
 
 _JOB = "[-0-9a-f]{16,36}"
 _ATTEMPT = r"\d+-\d+-\d+"
@@ -57,7 +57,7 @@ class Cache(NamedTuple):
         return f"{self.job}_{file}"
 
     def task_of(self, result: KeptResult) -> int:
-        """Its number in the job that made it."""
+        """The task's number in the job that made it."""
         return int(result.name.partition("_")[2].partition("-")[0])
 
     def is_own(self, result: KeptResult) -> bool:
@@ -72,12 +72,12 @@ class Cache(NamedTuple):
         return {entry.name: entry for entry in entries}
 
     def results(self, stage: str, only_own: bool = False) -> list[KeptResult]:
-        """Those that a job chose come first, since later stages were made from them."""
+        """A stage's results. Chosen ones come first, since later stages were made from them."""
         folder = self._index(stage)
         listing = re.compile(rf"{self.job if only_own else _JOB}\.(chosen|journal-\w+)")
         names = filter(listing.fullmatch, storage_at(folder).names(folder))
         paths = [f"{folder}/{name}" for name in sorted(names, key=lambda n: ("journal" in n, n))]
-        notes = side_by_side(folder, _read_results, paths)
+        notes = map_concurrently(folder, _read_results, paths)
         return [result for note in notes for result in note]
 
     def choose(self, stage: str, results: list[KeptResult]) -> None:
@@ -95,7 +95,7 @@ class Cache(NamedTuple):
         return name
 
     def observed(self, names: Iterable[bytes]) -> dict[bytes, Observed | None]:
-        """Those of these names, and all that came before them. None stands for a lost one."""
+        """The notes of these names, and all before them. None stands for a lost one."""
         unread = [*{*names} - {b""}]
         notes = self._read_observed(unread)
         if any(note and note.before and note.before not in notes for note in notes.values()):
@@ -112,11 +112,11 @@ class Cache(NamedTuple):
 
     def _read_observed(self, names: list[bytes]) -> dict[bytes, Observed | None]:
         paths = list(map(self._observed_path, names))
-        notes = side_by_side(self.root, partial(read_note, kind=Observed), paths)
+        notes = map_concurrently(self.root, partial(read_note, kind=Observed), paths)
         return dict(zip(names, notes, strict=True))
 
     def discard(self, paths: Iterable[str]) -> None:
-        side_by_side(self.root, storage_at(self.root).remove, list(paths))
+        map_concurrently(self.root, storage_at(self.root).remove, list(paths))
 
     def prune(self, advance: Callable[[], None]) -> None:
         """Removes all that this job did not choose."""

@@ -21,7 +21,7 @@ from kreduce.model.work import Lookup
 from kreduce.plan.file import OWN_CODE, PlanFile
 from kreduce.protocol import file_name, pack_counters
 from kreduce.protocol.coordinator_pb2 import Result, Reuse, Task
-from kreduce.storage import side_by_side
+from kreduce.storage import map_concurrently
 from kreduce.tasks.intermediates import Intermediates
 
 _NAMED = 3  # changes, in the reason why a stage runs again
@@ -53,7 +53,7 @@ def look_up(
     finder = _Finder(cache, plan, stage, FOUND_BY + task.id.attempt, unchanged, pulse)
     if not all(result.digest for result in kept):
         finder.problem = "its results could not be kept"
-    results = side_by_side(cache.root, finder.find, list(enumerate(digests.tasks)))
+    results = map_concurrently(cache.root, finder.find, list(enumerate(digests.tasks)))
     write_note(cache.found_path(stage, task.id.attempt), Found(digests.tasks, results))
 
     why = ""  # and it stays so for a stage that the cache has never seen
@@ -101,7 +101,7 @@ class _Finder:
         self.problem = "left unfinished"  # why a task may be missing though nothing has changed
 
     def find(self, wanted: tuple[int, bytes]) -> KeptResult | None:
-        """By a task's index and digest. Its files for the output are then in the staging folder."""
+        """Finds a result by its task's index and digest, and stages its files for the output."""
         index, digest = wanted
         self._pulse.advance()
         for result in self._kept.get(digest, {}).values():

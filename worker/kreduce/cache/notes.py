@@ -13,7 +13,7 @@ _Note = TypeVar("_Note")
 
 
 def digest(*parts: object) -> bytes:
-    """Of plain values whose `ascii` form is the same in every process. So no sets."""
+    """A digest of plain values whose `ascii` form is the same in every process. So no sets."""
     return hashlib.sha256(ascii(parts).encode()).digest()[:16]
 
 

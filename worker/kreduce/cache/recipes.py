@@ -89,7 +89,7 @@ class Recipes:
         skips = allows_any(allowance), isinstance(allowance, str)
         return (
             *(reading.source, input.name, input.as_tables, input.is_side, skips),
-            *(reading.accounts, reading.lists_unreadable, reading.lists_misfits),
+            *(reading.counts_records, reading.lists_unreadable, reading.lists_misfits),
             msgspec.json.encode((given, plan.format)),
             pickle.dumps(input.options),  # the text of a `where` leaves long lists out
         )

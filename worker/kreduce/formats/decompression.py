@@ -119,7 +119,7 @@ def _lz4(packed: bytes, most: int) -> bytes:
 
 
 def _zstd_window(head: bytes) -> int:
-    """Of the first frame, by RFC 8878. The library does not tell it."""
+    """The first frame's window size, by RFC 8878. The library does not tell it."""
     if len(head) < 6 or not head.startswith(b"\x28\xb5\x2f\xfd"):
         return 0
     if head[4] & 0x20:  # a single segment, whose window is its content's size

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from kreduce.arrow.pair_rows import PairRows
 from kreduce.core import CallSink, Sink
 from kreduce.formats.source import Batch, Piece, Source, add_folder_columns
-from kreduce.model.spec import Compression, Input
+from kreduce.model.spec import Compression, InputSpec
 
 if TYPE_CHECKING:
     from kreduce.arrow.tables import Columns
@@ -102,7 +102,7 @@ class FileFormat:
         """The format that one file of the input has."""
         return self
 
-    def check_files(self, files: list[Piece], options: Input, open_file: OpenFile) -> None:
+    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
         """May refuse an input's files before any work."""
 
     def cut(self, encoding: str) -> Cut:

@@ -16,7 +16,7 @@ from kreduce.formats.json_text import as_json
 from kreduce.formats.source import MAX_WHOLE_FILE, Batch, Piece, Source, too_large
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import Reason, TaskError
-from kreduce.model.spec import Input
+from kreduce.model.spec import InputSpec
 
 _BUFFER = 256 << 10
 
@@ -41,7 +41,7 @@ class Blocks(Lines):
 
 
 class Bytes(FileFormat):
-    def check_files(self, files: list[Piece], options: Input, open_file: OpenFile) -> None:
+    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
         for file in files:
             _check_whole_file(file.name, file.size)
 
@@ -64,7 +64,7 @@ class Files(Bytes):
             source.skip(*decoder.undecodable(line, content.count("\n", 0, at)))
 
 
-class Text(FileFormat):
+class TextOutput(FileFormat):
     writes_rows = False
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 from kreduce.model.reasons import Reason, TaskError
-from kreduce.model.spec import Input
+from kreduce.model.spec import InputSpec
 
 MAX_RECORD = 64 << 20  # characters in a line or a CSV row
 MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
@@ -47,7 +47,7 @@ Skip = Callable[[TaskError, str], None]
 class Source:
     piece: Piece
     file: BinaryIO  # decompressed
-    options: Input
+    options: InputSpec
     skip: Skip
     read_range: Callable[[int, int], bytes]  # leaves `file` where it is
     folder_columns: Sequence[FolderColumn] = ()

@@ -49,7 +49,7 @@ def _as_in_fnmatch(found: re.Match[str]) -> str:
 
 
 def split_at_commas(text: str) -> list[str]:
-    """At those that no braces enclose."""
+    """Splits at the commas that no braces enclose."""
     ends = [at for at, sign, depth in _signs(text) if sign == "," and not depth]
     return [text[start + 1 : end] for start, end in zip([-1, *ends], [*ends, None], strict=True)]
 

@@ -16,7 +16,7 @@ from kreduce.inputs.hive import FolderColumns
 from kreduce.model.place import Place
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote, resolve
-from kreduce.model.spec import Input
+from kreduce.model.spec import InputSpec
 from kreduce.storage import ChangedError, Entry, storage_at
 from kreduce.storage.interface import SMALL_FILE
 from kreduce.storage.threads import ahead
@@ -36,7 +36,7 @@ _OF_A_SPLITTER = FileFormat("")
 class Reader:
     """One input of a job."""
 
-    options: Input
+    options: InputSpec
     root: str  # where relative paths start
     format: FileFormat
     folder_columns: FolderColumns = field(default_factory=FolderColumns)

@@ -25,7 +25,7 @@ _COST_OF_A_FILE = {False: 1 << 10, True: 256 << 10}  # in bytes of input: on dis
 
 
 def decompressed_size(file: Piece) -> int:
-    """A guess."""
+    """A guess at a file's size once it is decompressed."""
     return file.size * _expansion(file)
 
 

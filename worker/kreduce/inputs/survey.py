@@ -14,7 +14,7 @@ from kreduce.inputs.splitting import decompressed_size
 from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT, InputFormat
 from kreduce.model.reasons import TaskError
 from kreduce.model.settings import JobSettings
-from kreduce.model.spec import Input, Spec
+from kreduce.model.spec import InputSpec, Spec
 from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
 from kreduce.program import model
@@ -109,13 +109,13 @@ def _default_format(input: model.Input, files: list[Piece]) -> InputFormat | Non
     return TABLE_INPUT if input.as_tables or input.options else DEFAULT_INPUT
 
 
-def _check_options(options: Input, format: FileFormat) -> None:
+def _check_options(options: InputSpec, format: FileFormat) -> None:
     if problem := _problem(options, format):
         raise model.invalid_job(problem)
 
 
-def _row_options(options: Input) -> list[str]:
-    """Those that are set, of the options without which a CSV file gives other rows."""
+def _row_options(options: InputSpec) -> list[str]:
+    """The options that are set, of those without which a CSV file gives other rows."""
     given = {
         "input.header (--header)": options.header,
         "input.skipRows (--skip-rows)": options.skip_rows,
@@ -124,7 +124,7 @@ def _row_options(options: Input) -> list[str]:
     return list(filter(given.get, given))
 
 
-def _problem(options: Input, format: FileFormat) -> str | None:
+def _problem(options: InputSpec, format: FileFormat) -> str | None:
     try:
         io.TextIOWrapper(io.BytesIO(), options.encoding)
     except LookupError:
@@ -143,7 +143,7 @@ def _problem(options: Input, format: FileFormat) -> str | None:
     return None
 
 
-def _warn_of_unused_options(options: Input, formats: Collection[FileFormat]) -> None:
+def _warn_of_unused_options(options: InputSpec, formats: Collection[FileFormat]) -> None:
     unused = []
     if not any(format.takes_csv_options for format in formats):
         names = _row_options(options) + ["input.delimiter (--delimiter)"] * bool(options.delimiter)

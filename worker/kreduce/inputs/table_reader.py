@@ -26,7 +26,7 @@ _CELLS = 32_768  # that are Python's objects at once
 
 
 class TableReader:
-    """One task's. Each batch holds one record batch, of about `size` bytes or less."""
+    """Reads one task's tables. Each Batch holds one record batch, of about `size` bytes or less."""
 
     def __init__(self, options: TableOptions, plan: TablePlan, size: int) -> None:
         self._options = options
@@ -36,7 +36,7 @@ class TableReader:
         self._declared = set(() if options.schema is None else options.schema.names)
         self._wanted = None if options.columns is None else list(self._fields)
         self._readers: dict[FileFormat, Read] = {}
-        self.kind = pa.struct([self._fields[name] for name in options.columns or self._fields])
+        self.dtype = pa.struct([self._fields[name] for name in options.columns or self._fields])
 
     def narrow(self, names: list[str]) -> None:
         """Reads only these columns, if the plan has seen them all."""
@@ -79,8 +79,10 @@ class TableReader:
                         raise MisfitError("a value is missing, and its type allows no null")
                 elif array.type != field.type:
                     is_all_null = array.null_count == len(array)
-                    kind = field.type if is_all_null else common_type(field.type, layout[name].type)
-                    array = conform(array, kind)
+                    dtype = (
+                        field.type if is_all_null else common_type(field.type, layout[name].type)
+                    )
+                    array = conform(array, dtype)
             arrays.append(array)
             schema.append(pa.field(name, array.type, field.nullable or array.null_count > 0))
         if not arrays:

@@ -25,7 +25,7 @@ from kreduce.model.settings import resolve
 from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
 from kreduce.program.model import invalid_job
-from kreduce.storage import side_by_side
+from kreduce.storage import map_concurrently
 
 _JSON_HEADS = 4 << 20  # characters that are read of all files together
 _LEAST_HEAD, _MOST_HEAD = 16 << 10, 1 << 20
@@ -69,7 +69,7 @@ class TableSurvey:
         unseen = [file for file in files if file not in self._found]
         if unseen:
             place = resolve(self._reader.root, unseen[0].name)
-            self._found |= zip(unseen, side_by_side(place, self._shared, unseen), strict=True)
+            self._found |= zip(unseen, map_concurrently(place, self._shared, unseen), strict=True)
 
     def _shared(self, piece: Piece) -> FileColumns:
         """Most files have the same columns, and a copy for each would fill the memory."""
@@ -101,32 +101,32 @@ class TableSurvey:
             more = [
                 (name, pa.int64() if is_integer else pa.string())
                 for name, is_integer in folders
-                if name not in own.kind.names
+                if name not in own.dtype.names
             ]
-            places.setdefault(own._replace(kind=pa.struct([*own.kind, *more])), place)
+            places.setdefault(own._replace(dtype=pa.struct([*own.dtype, *more])), place)
         return places
 
-    def _kind(self, names: Collection[str] | None = None) -> Any:
-        """Of the files seen so far. Columns that are not among `names` need not agree."""
+    def _dtype(self, names: Collection[str] | None = None) -> Any:
+        """The columns of the files seen so far. Those that are not among `names` need not agree."""
 
         def known(columns: Columns) -> Columns:
             fields = [
                 (f.name, pa.null()) if f.name in self._declared else f
-                for f in columns.kind
+                for f in columns.dtype
                 if names is None or f.name in names
             ]
-            return columns._replace(kind=pa.struct(fields))
+            return columns._replace(dtype=pa.struct(fields))
 
         places = ((known(columns), place) for columns, place in self._all_columns().items())
-        found = _common_kind(_first_of_each(places))
+        found = _common_dtype(_first_of_each(places))
         return pa.struct(list(({f.name: f for f in found} | self._declared).values()))
 
-    def _kind_for_where(self) -> Any:
-        def kind_of(names: list[str]) -> Any:
-            return pa.struct([field for field in self._kind(names) if field.name in names])
+    def _dtype_for_where(self) -> Any:
+        def dtype_of(names: list[str]) -> Any:
+            return pa.struct([field for field in self._dtype(names) if field.name in names])
 
-        names = {name for each in self._all_columns() for name in each.kind.names}
-        return columns_named(self._options.where, {*names, *self._declared}, kind_of)
+        names = {name for each in self._all_columns() for name in each.dtype.names}
+        return columns_named(self._options.where, {*names, *self._declared}, dtype_of)
 
     def _that_may_match(self, files: list[Piece]) -> list[Piece]:
         """Files are opened only until all columns that the job names have been seen."""
@@ -137,29 +137,29 @@ class TableSurvey:
             with suppress(TaskError):  # it will be met again, unless it is ruled out
                 self._look_at([file])
             if self._found and len(self._found) & (len(self._found) - 1) == 0:  # 1, 2, 4, 8, ...
-                kind = self._kind_for_where()
-                if named <= set(self._kind(named).names) and not problem_with(where, kind):
+                dtype = self._dtype_for_where()
+                if named <= set(self._dtype(named).names) and not problem_with(where, dtype):
                     break
         else:
             return files
-        own = {name for columns in self._distinct for name in columns.kind.names}
+        own = {name for columns in self._distinct for name in columns.dtype.names}
         folders = list(dict.fromkeys(tuple(columns) for columns in self._folders.values()))
-        facts = [self._facts(columns, kind, own) for columns in folders]
-        matching = {folders[index] for index in may_match(where, kind, facts)}
+        facts = [self._facts(columns, dtype, own) for columns in folders]
+        matching = {folders[index] for index in may_match(where, dtype, facts)}
         return [file for file in files if tuple(self._folders[file]) in matching]
 
-    def _facts(self, folders: Iterable[FolderColumn], kind: Any, own: set[str]) -> dict[str, Any]:
+    def _facts(self, folders: Iterable[FolderColumn], dtype: Any, own: set[str]) -> dict[str, Any]:
         """A file's own column wins over its folder's, whose name then tells nothing."""
         facts = {}
         for name, value, _ in (as_text(c) if c.name in self._declared else c for c in folders):
-            if name in kind.names and name not in own:
+            if name in dtype.names and name not in own:
                 with suppress(MisfitError):  # the file's task will report it
-                    facts[name] = as_declared(pa.array([value]), kind[name].type)[0]
+                    facts[name] = as_declared(pa.array([value]), dtype[name].type)[0]
         return facts
 
     def _make_plan(self) -> TablePlan:
         columns, where = self._options.columns, self._options.where
-        seen = list(dict.fromkeys(n for each in self._all_columns() for n in each.kind.names))
+        seen = list(dict.fromkeys(n for each in self._all_columns() for n in each.dtype.names))
         shown = list(dict.fromkeys(seen) | self._unread_names)
         has = f"it has {', '.join(shown[:_SHOWN])}{', ...' * (len(shown) > _SHOWN)}"
         late = "if it comes late in JSON or not in every run, give it a type in `schema`"
@@ -168,24 +168,24 @@ class TableSurvey:
             fields = [self._declared.get(n) or (n, pa.null()) for n in columns or self._declared]
             return TablePlan(pa.schema(fields).serialize().to_pybytes(), [])
         if where is not None:
-            kind = self._kind_for_where()
-            if problem := problem_with(where, kind):
+            dtype = self._dtype_for_where()
+            if problem := problem_with(where, dtype):
                 hint = "CSV cells and folder names are strings until `schema` gives their type"
                 hint = f"{has}; {late}" if "No match" in problem else hint
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
-            needed = kind.names
+            needed = dtype.names
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):
             raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
         for name in (name for name in self._declared if name not in shown):
             warn("declared column", f"the plan saw no column {name!r} of `schema`: {has}")
         names = None if columns is None else list(dict.fromkeys([*columns, *needed]))
-        kind = self._kind(names)
-        known = {field.name: field for field in kind}  # not those that only empty files have
+        dtype = self._dtype(names)
+        known = {field.name: field for field in dtype}  # not those that only empty files have
         fields = [known.get(name, (name, pa.null())) for name in names or known]
         return TablePlan(pa.schema(fields).serialize().to_pybytes(), needed)
 
 
-def _common_kind(places: dict[Columns, str]) -> Any:
+def _common_dtype(places: dict[Columns, str]) -> Any:
     """If there is none, the error names the first place that does not fit those before it."""
     each = list(places)
 
@@ -197,7 +197,7 @@ def _common_kind(places: dict[Columns, str]) -> Any:
         return None
 
     with suppress(MisfitError):
-        return common_columns(each).kind
+        return common_columns(each).dtype
     first = bisect_left(range(len(each) - 1), True, key=lambda last: bool(misfit_up_to(last)))
     problem = f"the rows from here on do not fit those before ({misfit_up_to(first)})"
     way_out = "give the Input a `schema` with a type for it, or leave it out of `columns`"

@@ -8,7 +8,7 @@ from kreduce.formats.source import bad_input
 from kreduce.model.reasons import TaskError
 from kreduce.output.folder import LIMITED, SUCCESS, is_result
 from kreduce.output.staging import staging_folders
-from kreduce.storage import is_away, side_by_side, storage_at
+from kreduce.storage import is_away, map_concurrently, storage_at
 
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 _Advance = Callable[[], None]
@@ -56,7 +56,7 @@ def _those(folders: list[str], test: Callable[[str], bool], advance: _Advance) -
                 raise
             return False
 
-    answers = side_by_side(folders[0], holds, folders) if folders else []
+    answers = map_concurrently(folders[0], holds, folders) if folders else []
     return [folder for folder, answer in zip(folders, answers, strict=True) if answer]
 
 

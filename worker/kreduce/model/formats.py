@@ -9,7 +9,7 @@ FORMATS = {
     "blocks": ("lines.Blocks", "r"),
     "files": ("lines.Files", "r"),
     "bytes": ("lines.Bytes", "r"),
-    "text": ("lines.Text", "w"),
+    "text": ("lines.TextOutput", "w"),
     "jsonl": ("jsonl.JsonLines", "rw"),
     "csv": ("csv.Csv", "r"),
     "parquet": ("parquet.Parquet", "rw"),

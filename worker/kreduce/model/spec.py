@@ -45,7 +45,7 @@ class Model(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
     pass
 
 
-class Input(Model, kw_only=True):
+class InputSpec(Model, kw_only=True):
     paths: Annotated[
         list[Text],
         Meta(min_length=1),
@@ -94,7 +94,7 @@ class Input(Model, kw_only=True):
             parse_size(self.split_size)
 
 
-class Output(Model, kw_only=True):
+class OutputSpec(Model, kw_only=True):
     path: Annotated[
         Text,
         doc("The folder for part-00000, ... and, written last, _SUCCESS."),
@@ -159,13 +159,13 @@ class Spec(Model, kw_only=True):
         Streaming | None, doc("Hadoop Streaming commands, in place of app or code.")
     ] = None
     args: Annotated[list[str], doc("The options of an mrjob job, as given after --.")] = []
-    input: Annotated[Input | None, doc("What the job reads: a graph's Input().")] = None
+    input: Annotated[InputSpec | None, doc("What the job reads: a graph's Input().")] = None
     inputs: Annotated[
-        dict[str, Input],
+        dict[str, InputSpec],
         Meta(max_length=MAX_STEPS),
         doc("What each Input(NAME) of a graph reads, by NAME. Each has the fields of input."),
     ] = {}
-    output: Annotated[Output, doc("What the job writes.")]
+    output: Annotated[OutputSpec, doc("What the job writes.")]
     storage: Annotated[Storage, doc("Where files lie.")] = field(default_factory=Storage)
     cache: Annotated[
         Text | None,
@@ -251,7 +251,7 @@ class Spec(Model, kw_only=True):
             self.cache = None
 
     @property
-    def all_inputs(self) -> dict[str, Input]:
+    def all_inputs(self) -> dict[str, InputSpec]:
         """`input` has the name ""."""
         return ({"": self.input} if self.input else {}) | self.inputs
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from kreduce.model.merge_grid import Grid
 from kreduce.model.reasons import FilesLostError
@@ -61,7 +61,7 @@ class Reading(Struct, omit_defaults=True):
     feeds: list[Feed] = []
     later: list[Feed] = []  # what a stage in a loop reads instead, after the first round
     # Several stages may read one input. Each record, and each fault, is counted by one of them.
-    accounts: bool = False  # for the records, and for both kinds of fault
+    counts_records: bool = field(default=False, name="accounts")  # and lists both kinds of fault
     lists_unreadable: bool = False  # rows that are broken in the file
     lists_misfits: bool = False  # values that do not fit the Input's columns and types
 

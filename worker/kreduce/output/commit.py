@@ -19,7 +19,7 @@ import msgspec
 from kreduce.model.settings import is_remote
 from kreduce.output.folder import SUCCESS, list_results, named_outputs
 from kreduce.output.staging import Move, Record, Staging, staging_folders
-from kreduce.storage import Entry, side_by_side, storage_at
+from kreduce.storage import Entry, map_concurrently, storage_at
 
 VERSION = 2  # of the commit's notes. Version 1 had no record, only notes in scratch
 _SLOW_TO_COPY = 8 << 20
@@ -135,7 +135,7 @@ class Commit:
             if is_remote(source.path) and move.size >= least_noted:
                 self._storage.write(f"{self.staging.path}/{_receipt(record, move)}", b"arrived")
 
-        side_by_side(self.staging.path, move_one, self._pending(record, moves))
+        map_concurrently(self.staging.path, move_one, self._pending(record, moves))
         self._sync(f"{self.staging.output}/{move.target}" for move in moves)
 
     # Seal

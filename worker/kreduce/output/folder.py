@@ -104,7 +104,7 @@ def _is_content(name: str) -> bool:
 
 
 def named_outputs(folder: str, begun: list[Staging]) -> set[str]:
-    """Those of the job that wrote this folder, or had begun to replace it."""
+    """The outputs of the job that wrote this folder, or had begun to replace it."""
     names = {name for staging in begun for name in staging.output_names()}
     with suppress(FileNotFoundError):
         marker = storage_at(folder).read(f"{folder}/{SUCCESS}")

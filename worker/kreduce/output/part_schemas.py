@@ -13,7 +13,7 @@ from kreduce.model.work import Chore, OutputPlan
 from kreduce.output.staged_parts import StagedPart, entry_of
 from kreduce.protocol import file_name, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.storage import Entry, side_by_side, storage_at
+from kreduce.storage import Entry, map_concurrently, storage_at
 
 _SMALL_PART = 256 << 10  # many of these fit in memory at once, however well they compress
 
@@ -71,7 +71,7 @@ class PartSchemas:
                     raise FilesLostError(part.stage, [part.task], f"{entry.path} is damaged")
             return schema
 
-        schemas = side_by_side(self._folder, read_schema, parts)
+        schemas = map_concurrently(self._folder, read_schema, parts)
         schema = common_schema(schemas)
         differing = [part.file for part, own in zip(parts, schemas, strict=True) if own != schema]
         return _Survey(schema, differing)
@@ -88,7 +88,7 @@ class PartSchemas:
 
         present = [file for file in files if file in self._staged]  # the commit reports the others
         small = [file for file in present if self._staged[file].size <= _SMALL_PART]
-        done = dict(side_by_side(self._folder, rewrite_one, small))
+        done = dict(map_concurrently(self._folder, rewrite_one, small))
         return done | dict(rewrite_one(file) for file in present if file not in done)
 
 

@@ -13,7 +13,7 @@ from kreduce.output.parts import part_name
 from kreduce.output.staging import Staging
 from kreduce.protocol import winners_of, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.storage import Entry, side_by_side, storage_at
+from kreduce.storage import Entry, map_concurrently, storage_at
 
 SKIPPED_SUFFIX = ".skipped"  # of an attempt's list of bad records, which is JSON Lines
 LIST_SUFFIX = ".list"
@@ -87,7 +87,9 @@ def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> li
     full: list[StagedPart] = []
     empty: list[StagedPart] = []
     folders = set()
-    for part, listed in zip(tasks, side_by_side(plan.staging.path, read_list, tasks), strict=True):
+    for part, listed in zip(
+        tasks, map_concurrently(plan.staging.path, read_list, tasks), strict=True
+    ):
         for number, (folder, has_pairs) in enumerate(listed):
             found = part._replace(file=listed_file(part.file, number), name=folder + part.name)
             (full if has_pairs else empty).append(found)

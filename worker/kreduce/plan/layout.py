@@ -222,7 +222,7 @@ class _Layout:
 
     def _assign_bad_records(self, reading: Reading, input: Input) -> None:
         earlier = [each for each in self._inputs_read if each.name == input.name]
-        reading.accounts = not earlier
+        reading.counts_records = not earlier
         reading.lists_unreadable = not any(each.parses_all_of(input) for each in earlier)
         reading.lists_misfits = not any(each.converts_like(input) for each in earlier)
         self._inputs_read.append(input)

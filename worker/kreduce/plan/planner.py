@@ -163,7 +163,7 @@ def _is_combined(input: Input, program: Program) -> bool:
 
 
 def _upstream_size(step: Step, surveys: dict[Input, Survey]) -> int:
-    """Of the inputs that a step reads, directly or not."""
+    """The size of the inputs that a step reads, directly or not."""
     origins = {source.origin for each in (step, *step.ancestors()) for source in each.sources}
     return sum(survey.size for input, survey in surveys.items() if input in origins)
 

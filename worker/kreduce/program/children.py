@@ -12,7 +12,7 @@ _FOLDER = "KREDUCE_CHILDREN"  # the variable that leads a new interpreter to its
 _is_forked = False
 
 
-def welcome_children(folder: Path, module: str, job: bytes) -> None:
+def prepare_child_processes(folder: Path, module: str, job: bytes) -> None:
     """A new interpreter gets functions by their module's name, so the job's must be importable."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "job").write_bytes(job)
@@ -25,7 +25,7 @@ def welcome_children(folder: Path, module: str, job: bytes) -> None:
 
 
 def join_parent() -> bytes | None:
-    """In a new interpreter: returns the job that `welcome_children` was given."""
+    """In a new interpreter: returns the job that `prepare_child_processes` was given."""
     if _FOLDER not in os.environ:
         return None
     return Path(os.environ[_FOLDER], "job").read_bytes()

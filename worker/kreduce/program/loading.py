@@ -103,17 +103,17 @@ class Loader:
             os.chdir(folder)
             sys.path.insert(0, folder)
         self._folder = folder
-        self._welcome_children(version)
+        self._prepare_child_processes(version)
         return _begin(settings, version, folder)
 
     def _finish(self, version: CodeVersion, program: Program) -> Program:
-        self._welcome_children(version)
+        self._prepare_child_processes(version)
         self._loaded, self.import_path = (version, program), [*sys.path]
         return program
 
-    def _welcome_children(self, version: CodeVersion) -> None:
+    def _prepare_child_processes(self, version: CodeVersion) -> None:
         job = msgspec.msgpack.encode((self._settings, version, self._folder))
-        children.welcome_children(Path(self.workspace, "children"), MODULE, job)
+        children.prepare_child_processes(Path(self.workspace, "children"), MODULE, job)
 
 
 def load_in_child(execute: bool) -> None:

@@ -127,12 +127,12 @@ class Step:
         }
 
     def source_steps(self) -> list["Step"]:
-        """Those among its sources, each once."""
+        """The steps among its sources, each once."""
         origins = (source.origin for source in self.sources)
         return list(dict.fromkeys(origin for origin in origins if isinstance(origin, Step)))
 
     def earlier_steps(self) -> Iterator["Step"]:
-        """Those that it reads directly, as a source or as side data."""
+        """The steps that it reads directly, as a source or as side data."""
         origins = (source.origin for source in (*self.sources, *self.side.values()))
         return (origin for origin in origins if isinstance(origin, Step))
 
@@ -198,7 +198,7 @@ class Program:
 
     @cached_property
     def step_of(self) -> dict[object, Step]:
-        """By the job's own objects, for `step.counters`. One that runs twice is left out.
+        """Steps by the job's own objects, for `step.counters`. One that runs twice is left out.
 
         A repeated step stands for its Repeat, unless it also runs by itself.
         """

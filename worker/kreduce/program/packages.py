@@ -28,7 +28,7 @@ def package_name(spelling: str) -> str:
 
 
 def installed_versions(folders: Collection[str] | None = None) -> dict[str, str]:
-    """From the names of folders alone: importlib.metadata would add to every start-up."""
+    """Each package's version, from its folder's name: importlib.metadata would slow start-up."""
     versions: dict[str, str] = {}
     for folder in sys.path if folders is None else folders:
         with suppress(OSError):

@@ -23,13 +23,13 @@ def as_dict(pairs: Iterable[tuple[Any, Any]], described: str) -> dict[Any, Any]:
     return data
 
 
-def as_table(batches: list[Any], described: str, kind: Any = None) -> Any:
+def as_table(batches: list[Any], described: str, dtype: Any = None) -> Any:
     """One pyarrow.Table of batches whose columns may differ."""
     from kreduce.arrow.misfit import MisfitError
     from kreduce.arrow.tables import table_of
 
     try:
-        return table_of(batches, kind)
+        return table_of(batches, dtype)
     except MisfitError as error:
         problem = f"makes no table ({error}): give the Input a `schema`"
         raise invalid_job(f"{described} {problem}") from None

@@ -19,7 +19,7 @@ from kreduce.program.model import Function
 def batches_of(
     result: Any, size: int, order: Callable[[Any], Any] | None = None
 ) -> Iterator[tuple[str | None, Any]]:
-    """Each with its tag. A table with no rows gives one empty batch, which has its columns.
+    """A result's batches, each with its tag. A table with no rows gives one empty batch.
 
     `order` sorts each table that has no tag.
     """

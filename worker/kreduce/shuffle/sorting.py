@@ -11,7 +11,7 @@ _FIRST_MEMORY = 1 << 20
 _MAX_MEMORY = 1 << 30  # a Grouper's offsets have 32 bits
 
 
-class Gathering:
+class SpillingGrouper:
     """A Grouper that hands over to `drain` whenever it has filled the memory that is left."""
 
     def __init__(

@@ -50,12 +50,12 @@ class TableWriter:
         return self.note_columns(Columns.of(batch))
 
     def note_columns(self, own: Columns) -> int:
-        key = pa.schema(own.kind).serialize().to_pybytes()
+        key = pa.schema(own.dtype).serialize().to_pybytes()
         if (number := self._numbers.setdefault(key, len(self._columns))) == len(self._columns):
             self._columns.append(own)
         known = self._columns[number]
         has_rows = known.has_rows or own.has_rows
-        self._columns[number] = Columns(own.kind, known.all_null & own.all_null, has_rows)
+        self._columns[number] = Columns(own.dtype, known.all_null & own.all_null, has_rows)
         return number
 
     def put(self, batch: Any) -> None:
@@ -107,7 +107,7 @@ def read_batches(
         number, size = _TAIL.unpack(block[-_TAIL.size :])
         data = pa.py_buffer(block[: -_TAIL.size])
         data = pa.decompress(data, size, _CODEC) if size else data
-        return pa.ipc.read_record_batch(data, pa.schema(columns[number].kind))
+        return pa.ipc.read_record_batch(data, pa.schema(columns[number].dtype))
 
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
     chunk = min(_CHUNK, 4 * segment.largest + 64)

@@ -21,10 +21,10 @@ _FILL = 0.7  # of a call's share that a range is meant to take, since the sample
 
 
 class Rows(NamedTuple):
-    """Of one source."""
+    """The rows of one source of a reducer."""
 
     read: Callable[[], Iterator[Any]]  # each time from the start
-    kind: Any
+    dtype: Any
     by: Sequence[str]
 
 
@@ -33,7 +33,7 @@ class KeyTooLargeError(Exception):
         self.key = key  # a batch with one row
 
 
-class Grouping:
+class KeyGroups:
     """A call gets `share` bytes. One key may have `most`, or any number if that is None."""
 
     def __init__(self, share: int, most: int | None, spills: Spills) -> None:
@@ -63,7 +63,7 @@ class Grouping:
     def as_they_come(self, sources: Sequence[Rows]) -> Iterator[list[Any]]:
         """Small tables, for rows that need not meet in one call."""
         for source in sources:
-            yield from ([table_of([batch], source.kind)] for batch in self._batches(source))
+            yield from ([table_of([batch], source.dtype)] for batch in self._batches(source))
 
     def _batches(self, source: Rows) -> Iterator[Any]:
         return gathered(source.read(), min(self._share // 16, 256 << 10))
@@ -80,7 +80,7 @@ class Grouping:
                         raise KeyTooLargeError(batch.select(list(source.by)).slice(0, 1))
                     return None
             held.append(batches)
-        return [table_of(each, source.kind) for each, source in zip(held, sources, strict=True)]
+        return [table_of(each, source.dtype) for each, source in zip(held, sources, strict=True)]
 
     def _cut(self, sources: Sequence[Rows]) -> tuple[list[bytes], set[bytes]]:
         """The first key of each range but the first, and those keys that are alone in theirs."""

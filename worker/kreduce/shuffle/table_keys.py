@@ -36,23 +36,23 @@ def with_common_keys(sources: Sequence[Columns], by: Sequence[Sequence[str]]) ->
 
     Raises MisfitError. A source that had no table at all gets just the keys.
     """
-    fields = [{field.name: field for field in source.kind} for source in sources]
+    fields = [{field.name: field for field in source.dtype} for source in sources]
     for source, names in zip(sources, by, strict=True):
         if source.has_rows:
-            check_has_keys(source.kind.names, names)
+            check_has_keys(source.dtype.names, names)
     for names in zip(*by, strict=True):
         found = [
             (own[name].type, name in source.all_null)
             for own, name, source in zip(fields, names, sources, strict=True)
             if name in own
         ]
-        kinds = [kind for kind, is_guess in found if not is_guess] or [
-            kind for kind, _ in found[:1]
+        dtypes = [dtype for dtype, is_guess in found if not is_guess] or [
+            dtype for dtype, _ in found[:1]
         ]
         with InField(" / ".join(dict.fromkeys(names))):
-            kind = reduce(common_type, kinds, pa.null())
+            dtype = reduce(common_type, dtypes, pa.null())
         for own, name in zip(fields, names, strict=True):
-            own[name] = own[name].with_type(kind) if name in own else pa.field(name, kind)
+            own[name] = own[name].with_type(dtype) if name in own else pa.field(name, dtype)
     return [pa.struct(list(own.values())) for own in fields]
 
 
@@ -65,17 +65,17 @@ def _key_arrays(rows: Any, by: Sequence[str]) -> list[Any]:
     return arrays
 
 
-def _comparable(kind: Any) -> Any:
+def _comparable(dtype: Any) -> Any:
     """The nearest type that the core reads."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return _comparable(kind.storage_type)
-    if pa.types.is_floating(kind):
+    if isinstance(dtype, pa.BaseExtensionType):
+        return _comparable(dtype.storage_type)
+    if pa.types.is_floating(dtype):
         return pa.float64()
-    if pa.types.is_decimal(kind):
-        is_plain = kind.bit_width == 128 and 0 <= kind.scale <= 38
-        return kind if is_plain else pa.decimal128(38, max(0, min(kind.scale, 38)))
-    if pa.types.is_fixed_size_binary(kind):
+    if pa.types.is_decimal(dtype):
+        is_plain = dtype.bit_width == 128 and 0 <= dtype.scale <= 38
+        return dtype if is_plain else pa.decimal128(38, max(0, min(dtype.scale, 38)))
+    if pa.types.is_fixed_size_binary(dtype):
         return pa.binary()
-    if pa.types.is_nested(kind) or pa.types.is_interval(kind):
-        raise MisfitError(f"{kind!s:.60} cannot be a key: make its parts columns of their own")
-    return pa.date32() if pa.types.is_date(kind) else kind
+    if pa.types.is_nested(dtype) or pa.types.is_interval(dtype):
+        raise MisfitError(f"{dtype!s:.60} cannot be a key: make its parts columns of their own")
+    return pa.date32() if pa.types.is_date(dtype) else dtype

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from kreduce.model.settings import is_remote
 from kreduce.storage.disk import Disk
 from kreduce.storage.interface import ChangedError, Entry, Storage, is_away
-from kreduce.storage.threads import side_by_side
+from kreduce.storage.threads import map_concurrently
 
-__all__ = ["ChangedError", "Entry", "Storage", "is_away", "side_by_side", "storage_at"]
+__all__ = ["ChangedError", "Entry", "Storage", "is_away", "map_concurrently", "storage_at"]
 
 _DISK = Disk()
 

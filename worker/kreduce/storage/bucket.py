@@ -28,7 +28,7 @@ from kreduce.storage.bucket_errors import (
 )
 from kreduce.storage.bucket_files import Download, Upload
 from kreduce.storage.interface import ChangedError, Entry, is_away, is_visible
-from kreduce.storage.threads import REQUEST_SIZE, side_by_side
+from kreduce.storage.threads import REQUEST_SIZE, map_concurrently
 
 MAX_COPY = 5 << 30  # the most that S3 copies in one request
 REQUEST_SECONDS = 120
@@ -80,7 +80,9 @@ class Bucket:
         def look_again(entry: Entry) -> Entry | None:
             return entry if entry.size or entry.is_folder else self._object(entry.path)
 
-        return list(filter(None, side_by_side(folder, look_again, self._children(folder, wanted))))
+        return list(
+            filter(None, map_concurrently(folder, look_again, self._children(folder, wanted)))
+        )
 
     def _children(self, folder: str, wanted: Callable[[str], object]) -> list[Entry]:
         """As listed: the marker of a folder with nothing in it still looks like an empty file."""
@@ -92,7 +94,7 @@ class Bucket:
             paths = (path[start:] for path, _ in self._list_otherwise(folder, error))
             names = sorted(filter(wanted, {path.partition("/")[0] for path in paths} - {""}))
             paths = (posixpath.join(folder, name) for name in names)
-            return list(filter(None, side_by_side(folder, self.stat, list(paths))))
+            return list(filter(None, map_concurrently(folder, self.stat, list(paths))))
         files = [_listed(folder, key, meta) for meta in listing["objects"] if meta["path"] != key]
         folders = {_join(folder, key, prefix) for prefix in listing["common_prefixes"]}
         found = [entry for entry in files if entry.size or entry.path not in folders]
@@ -115,7 +117,7 @@ class Bucket:
             else:
                 empty.add(entry.path)
         # obstore lists a console's marker `a/` as `a`, which is then missing or another object.
-        found = side_by_side(folder, self._head, sorted(empty - folders))
+        found = map_concurrently(folder, self._head, sorted(empty - folders))
         yield from (entry for entry in found if entry and not entry.size)
 
     def open(self, path: str, known: Entry | None = None, end: int | None = None) -> BinaryIO:
@@ -246,7 +248,7 @@ class Bucket:
                     raise unconfirmed("a copy", entry.path)
                 self._remove_version(copy)
 
-        side_by_side(fence, discard_one, entries)
+        map_concurrently(fence, discard_one, entries)
 
     def sync(self, folder: str) -> None:
         pass
@@ -259,7 +261,7 @@ class Bucket:
         paths = [entry.path for entry in self._everything(folder)]
         for start in range(0, len(paths), _KEYS_A_REQUEST):
             if not self._remove_in_bulk(batch := paths[start : start + _KEYS_A_REQUEST]):
-                side_by_side(folder, self.remove, batch)
+                map_concurrently(folder, self.remove, batch)
 
     def _remove_in_bulk(self, paths: list[str]) -> bool:
         """Returns whether all are gone. If not, a request for each works, or gives the cause."""
@@ -344,7 +346,7 @@ class Bucket:
                         last = entry.path
         except OSError as error:
             rest = [each for each in self._list_otherwise(folder, error) if each[0] > last]
-            yield from filter(None, side_by_side(folder, self._with_version, rest))
+            yield from filter(None, map_concurrently(folder, self._with_version, rest))
 
     def _list_otherwise(self, folder: str, error: OSError) -> list[tuple[str, int]]:
         """The paths and sizes below a folder, if it was a key with `//` that failed its listing."""

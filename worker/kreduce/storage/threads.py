@@ -74,7 +74,7 @@ def ahead(
             yield begun.popleft()
 
 
-def side_by_side(
+def map_concurrently(
     place: str, work: Callable[[_Item], _Result], items: Sequence[_Item]
 ) -> list[_Result]:
     """Does the work for each item: in threads if `place` is remote. None runs on after an error."""

@@ -58,7 +58,7 @@ def _first_skipped(staging: Callable[[], str]) -> str:
 
 
 class BadRecords(ExitStack):
-    """One attempt's. Its list is durable when `with` ends.
+    """Counts and lists an attempt's bad records. The list is durable when `with` ends.
 
     Several stages may read one input. Their Readings say which of them counts its records,
     and lists those that cannot be read. Each lists the records that its own mapper fails on.
@@ -78,13 +78,15 @@ class BadRecords(ExitStack):
         counters.update({f"{name}.{input}": counters[name] for name in (BAD, ALL)})
 
     def count(self, records: int) -> None:
-        if self._reading.accounts:
+        if self._reading.counts_records:
             self._context.report.counters[ALL] += records
 
     def skip_unreadable(self, error: TaskError, record: str) -> None:
         reading, is_misfit = self._reading, isinstance(error, MisfitValueError)
         self.count(1)
-        if reading.accounts or (reading.lists_misfits if is_misfit else reading.lists_unreadable):
+        if reading.counts_records or (
+            reading.lists_misfits if is_misfit else reading.lists_unreadable
+        ):
             self.skip(error, record)
 
     def skip(self, error: TaskError, record: str) -> None:

@@ -24,7 +24,7 @@ def provide_counters(context: TaskContext) -> None:
             rounds.setdefault(round, Counter()).update(without_shapes(unpack_counters(counters)))
 
     def totals(of: Step, round: int | None = None) -> Counter[str]:
-        """Of a Repeat: those of one round, by default the last."""
+        """A step's counters. For a Repeat, those of one round, by default the last."""
         rounds = counted.get(of, {})
         chosen = {0, max(rounds, default=0) if round is None else round}
         return _sum(rounds.get(each, {}) for each in chosen)

@@ -45,7 +45,7 @@ class Edges:
         return found
 
     def run_of(self, index: int, count: int) -> list[tuple[str, str]]:
-        """Of `count` even runs of the files, the one at `index`: each file's maker and path."""
+        """Cuts the files into `count` even runs, and gives one: each file's maker and path."""
         total = sum(winners.total for winners, _ in self._feeds)
         start, end, found = index * total // count, (index + 1) * total // count, []
         for winners, paths in self._feeds:

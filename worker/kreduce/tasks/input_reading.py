@@ -58,7 +58,7 @@ class InputReader:
         return self._context.plan.split(self.plan, index)
 
     def own_pieces(self) -> Iterator[Piece]:
-        """Those of the running task, each to be read before the next is asked for."""
+        """The running task's pieces, each to be read before the next is asked for."""
         pieces = self.split(self._context.task.id.index)
         self._context.report.input = _described(pieces)
         return self.up_to_limit(self.reader.reading_ahead(pieces))

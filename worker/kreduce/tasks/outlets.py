@@ -34,7 +34,7 @@ def open_sinks(
     to_part: PartSink,
     to_output: Callable[[Sink], _Sink],
 ) -> Iterator[dict[str | None, list[_Sink]]]:
-    """By tag. The functions make the sinks, for pairs or for tables."""
+    """Gives the sinks by tag. The functions make them, for pairs or for tables."""
     sinks: dict[str | None, list[_Sink]] = {}
     files: list[FileWriter] = []
     with ExitStack() as closing:

@@ -24,7 +24,7 @@ from kreduce.output.staged_parts import LIST_SUFFIX, ListedPart, listed_file
 from kreduce.program.job_errors import JobCode
 from kreduce.shuffle.file import find_segment
 from kreduce.shuffle.merging import merged
-from kreduce.shuffle.sorting import Gathering, Sorter
+from kreduce.shuffle.sorting import Sorter, SpillingGrouper
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_error, storage_errors
 from kreduce.tasks.context import TaskContext
@@ -104,7 +104,7 @@ def _by_folder(
     output, spills = writer.output, context.spills
     partitioner = Partitioner(output.partition_by, writer.format, writer.described)
     sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), _copy)
-    grouper = Gathering(memory, sorter.spill).sink
+    grouper = SpillingGrouper(memory, sorter.spill).sink
 
     def prepare(key: Any, value: Any) -> list[tuple[str, bytes]]:
         return [(folder, pickle.dumps(pair, 5)) for folder, pair in partitioner.split(key, value)]

@@ -6,7 +6,7 @@ from typing import TypeVar
 from kreduce.model.activity import Activity
 from kreduce.shuffle.errors import UnreadableError
 from kreduce.shuffle.file import Segment, find_segment, read_alone
-from kreduce.storage import side_by_side
+from kreduce.storage import map_concurrently
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 
@@ -29,7 +29,7 @@ def look_into(
     root = context.settings.intermediate_root
     results, errors = [], []
     for start in range(0, len(paths), _LOOKUPS):
-        for found in side_by_side(root, attempt, paths[start : start + _LOOKUPS]):
+        for found in map_concurrently(root, attempt, paths[start : start + _LOOKUPS]):
             context.pulse.advance()
             if isinstance(found, UnreadableError):
                 errors.append(found)

@@ -13,7 +13,7 @@ ACTIVITY = Activity.READING
 
 
 class SideLoader:
-    """One process's. It holds the data for as long as its tasks need the same files."""
+    """Holds a process's side data for as long as its tasks need the same files."""
 
     def __init__(self) -> None:
         self._loaded: dict[tuple[str, ...], Any] = {}

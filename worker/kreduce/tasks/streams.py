@@ -33,5 +33,5 @@ Stream = InputRecords | StoredPairs | Tables
 def input_stream(input: InputReader, batches: Iterable[Batch], skipper: Skipper | None) -> Stream:
     # A table on its way to be side data passes through a Step, with its batches as values.
     if input.gives_tables and input.reader.tables and not input.is_side:
-        return Tables(batches, input.reader.tables.kind)
+        return Tables(batches, input.reader.tables.dtype)
     return InputRecords(batches, skipper)

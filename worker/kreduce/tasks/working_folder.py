@@ -44,7 +44,7 @@ class WorkingFolder:
 
 
 def _stamps(top: str) -> tuple[dict[str, _Stamp], dict[str, _Stamp]]:
-    """Of the files below a folder, and of the folders."""
+    """The size and time of each file below a folder, and of each folder."""
     files: dict[str, _Stamp] = {}
     folders = {}
     for folder, inner, names in os.walk(top) if top else ():

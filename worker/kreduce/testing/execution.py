@@ -96,12 +96,12 @@ def _settings(folder: Path, inputs: Mapping[str, Any]) -> JobSettings:
         (place := folder / f"in-{name}").mkdir()
         for number in range(count := max(1, min(SPLITS, len(records)))):
             (place / f"{number}-of-{count}").write_bytes(b".")
-        given[name] = spec.Input(paths=[place.name], split_size=1)
+        given[name] = spec.InputSpec(paths=[place.name], split_size=1)
     job = spec.Spec(
         code="",
         input=given.pop("", None),
         inputs=given,
-        output=spec.Output(path="out"),
+        output=spec.OutputSpec(path="out"),
         params=dict(task_state.params),
         reducers=_PARTITIONS,
     )

@@ -19,7 +19,7 @@ def absolute(path: str) -> str:
 
 
 def complete_output(folder: str) -> dict[str, Entry]:
-    """By their paths below the folder. Each `_SUCCESS` comes after what it vouches for."""
+    """An output's files, by their paths in it. Each `_SUCCESS` comes after what it vouches for."""
     files = list_results(folder)
     if SUCCESS not in files:
         problem = f"has no {SUCCESS}, so it is incomplete" if files else "is gone"
@@ -88,7 +88,7 @@ def task_files(folder: str, task: str) -> list[tuple[str, int, str, str]]:
 def read_logs(
     scratch: str, uid: str, task: str, order: dict[str, tuple[int, int]]
 ) -> Iterator[Log]:
-    """In the order of the run. `order` is the `run_order` of the job's graph."""
+    """A job's logs, in the order of its run. `order` is the `run_order` of its graph."""
 
     def when(run: str) -> tuple[int, int, int]:
         stage, round = split_run_name(run)

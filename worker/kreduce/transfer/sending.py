@@ -28,7 +28,7 @@ def tree_of(sources: list[Source], items: list[tuple[str, Folder | File]]) -> Tr
 
 
 def numbered_parts(names: list[str]) -> list[str]:
-    """Those of a job that numbers its parts anew in each run, as kreduce and Hadoop do."""
+    """The parts of a job that numbers its parts anew in each run, as kreduce and Hadoop do."""
     return [name for name in names if re.fullmatch(r"part-([mr]-)?[0-9]{5,}(\.[.a-z0-9]+)?", name)]
 
 

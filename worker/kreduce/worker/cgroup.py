@@ -40,7 +40,7 @@ class Cgroup:
         return 0
 
     def _folders(self, controller: str) -> Iterator[Path]:
-        """Its own, and then those above. Some may not exist."""
+        """The process's own cgroup folder, and then those above. Some may not exist."""
         name = controller if controller in self._paths else ""
         own = Path(self._paths.get(name, "").lstrip("/"))
         return (self._top / name / each for each in (own, *own.parents) if ".." not in each.parts)

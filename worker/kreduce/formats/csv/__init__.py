@@ -8,7 +8,7 @@ from kreduce.formats.interface import Cut, FileColumns, FileFormat, OpenFile, Ta
 from kreduce.formats.source import Batch, Piece, Source
 from kreduce.formats.text import can_cut
 from kreduce.model.reasons import TaskError
-from kreduce.model.spec import Input
+from kreduce.model.spec import InputSpec
 
 _HEADERS_TO_COMPARE = 8  # if the parts of a table have no header, any few of them show it
 
@@ -17,7 +17,7 @@ class Csv(FileFormat):
     extensions = (".csv", ".tsv")
     is_text = takes_csv_options = True
 
-    def check_files(self, files: list[Piece], options: Input, open_file: OpenFile) -> None:
+    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
         files = [file for file in files if file.size]
         if len(files) < 2 or options.header:
             return

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from kreduce.formats.csv.rows import Table
+from kreduce.formats.csv.rows import CsvPiece
 from kreduce.formats.row_batches import as_batches
 from kreduce.formats.source import Batch, Source
 from kreduce.formats.text import BLOCK_SIZE, MARK
@@ -19,7 +19,7 @@ _LARGEST_BLOCK = 8 * BLOCK_SIZE
 
 
 def read_batches(source: Source) -> Iterator[Batch]:
-    table = Table(source)
+    table = CsvPiece(source)
     size = min(max(BLOCK_SIZE, len(table.names) * _BLOCK_FOR_A_COLUMN), _LARGEST_BLOCK)
     for before, block in table.blocks(size):
         if (batch := _plain_csv(block, table)) is not None:
@@ -31,14 +31,14 @@ def read_batches(source: Source) -> Iterator[Batch]:
 class _Places:
     """A row may have several lines, so the block is parsed again if a place is asked for."""
 
-    def __init__(self, table: Table, before: int, block: str) -> None:
+    def __init__(self, table: CsvPiece, before: int, block: str) -> None:
         self._parse = cache(partial(table.parse, before, block))
 
     def __call__(self, row: int) -> str:
         return self._parse().place(row)
 
 
-def _plain_csv(block: str, file: Table) -> Any:
+def _plain_csv(block: str, file: CsvPiece) -> Any:
     """A block as one batch of strings, or None if some row needs a closer look."""
     names, dialect = file.names, file.dialect
     delimiter, quote = dialect.delimiter, dialect.quoting != "none" and '"'

@@ -65,7 +65,7 @@ class Dialect(NamedTuple):
         return bool(_grammar(self._replace(quoting="double")).sound_rows.fullmatch(rows))
 
     def cells(self, row: str) -> list[str] | None:
-        """Those of the text's first row, or None if its quotes are wrong."""
+        """The cells of the text's first row, or None if its quotes are wrong."""
         try:
             return list(next(self.reader(lines_of(self.with_doubled_quotes(row))), ()))
         except csv.Error:

@@ -56,7 +56,7 @@ class _Row(NamedTuple):
 
 
 def read_header(source: Source) -> Header:
-    """From the file's start, wherever the piece is."""
+    """Reads the header from the file's start, wherever the piece is."""
     options, piece = source.options, source.piece
     source = replace(source, piece=piece._replace(start=0, end=piece.size))
     delimiter = options.delimiter or ("\t" if extension_of(source.name) == ".tsv" else ",")

@@ -20,7 +20,7 @@ _LINES_OF_CONTEXT = 50
 _TOTALS = re.compile(r"(grand )?totals?", re.IGNORECASE)
 
 
-class Table:
+class CsvPiece:
     """One piece of a CSV file."""
 
     def __init__(self, source: Source) -> None:
@@ -137,7 +137,7 @@ class Table:
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
-    table = Table(source)
+    table = CsvPiece(source)
     for before, block in table.blocks(BATCH_SIZE):
         if (batch := table.parse(before, block)).values:
             yield batch

@@ -65,7 +65,7 @@ class _Array:
         self._lines_dropped = 0
 
     def elements(self) -> Iterator[tuple[Any, str]]:
-        """Each with its text."""
+        """The array's values, each with its text."""
         self._take("[")
         separator = self._take("]") if self._next_character() == "]" else ","
         while separator == ",":

@@ -28,17 +28,17 @@ from kreduce.formats.text import BLOCK_SIZE, read_blocks
 _FIRST_LINES = 20  # from which a task's first block gets its types
 _SHORT_DECIMAL = pa.decimal128(38, 18)  # holds any number that is not long
 _LONG_NUMBER = re.compile(r"[0-9](?:[0-9.]{18}|[eE][-+]?[0-9]+\s*[,}\"])")
-_PLAIN = {kind.id for kind in (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())}
+_PLAIN = {dtype.id for dtype in (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())}
 
 
 class JsonReader:
-    """One task's, which learns from file to file. With `columns` it reads only those."""
+    """Reads one task's files, and learns their types as it goes. `columns` limits what it reads."""
 
     def __init__(self, columns: Collection[str] | None, schema: Any = None) -> None:
         self._columns = columns
         self._decimals = {f.name: f.type for f in schema or () if pa.types.is_decimal(f.type)}
         self._as_text = {f.name for f in schema or () if is_text(f.type)} | self._decimals.keys()
-        self._kind: Any = None
+        self._dtype: Any = None
 
     def read(self, source: Source) -> Iterator[Batch]:
         source = replace(source, parse_float=WrittenFloat) if self._as_text else source
@@ -49,7 +49,7 @@ class JsonReader:
         is_first = source.piece.start == 0
         for block in read_blocks(source):
             text = block.values[0]
-            if is_first or self._kind is None:
+            if is_first or self._dtype is None:
                 self._look_at_head(source, block, is_first)
                 is_first = False
             if (batch := self._parse_natively(source, text)) is not None:
@@ -66,25 +66,27 @@ class JsonReader:
             rows = rows._replace(values=narrow)
         for batch in as_batches(source, rows, may_differ=True):
             own = pa.struct(batch.values[0].schema)
-            known, self._kind = self._kind or own, own
+            known, self._dtype = self._dtype or own, own
             with suppress(MisfitError):
-                self._kind = unify(known, own)
+                self._dtype = unify(known, own)
             yield batch
 
     def _look_at_head(self, source: Source, block: Batch, is_first: bool) -> None:
         head = block._replace(values=block.values[0].split("\n", _FIRST_LINES)[:-1])
         if is_first:
             json_lines.check_beginning(head)
-        if self._kind is None:
+        if self._dtype is None:
             quiet = replace(source, skip=lambda error, record: None)  # they are read again
             list(self.convert(quiet, json_lines.parse_lines(quiet, head, rows=True)))
 
     def _parse_natively(self, source: Source, text: str) -> Any:
         """None unless the result is surely that of Python's parser."""
         folders = [column.name for column in source.folder_columns]
-        if self._kind is None or any(f'"{name}"' in text for name in folders):
+        if self._dtype is None or any(f'"{name}"' in text for name in folders):
             return None
-        types = dict.fromkeys(self._columns or (), pa.null()) | {f.name: f.type for f in self._kind}
+        types = dict.fromkeys(self._columns or (), pa.null()) | {
+            f.name: f.type for f in self._dtype
+        }
         is_sound = _has_plain_types(pa.struct(list(types.items())))
         if self._decimals and not _LONG_NUMBER.search(text):
             types |= {name: _SHORT_DECIMAL for name in self._decimals if name in types}
@@ -113,10 +115,10 @@ class JsonReader:
         return None if any(map(_may_be_rounded, batch.columns)) else batch
 
 
-def _has_plain_types(kind: Any) -> bool:
-    if isinstance(kind, pa.StructType | pa.ListType):
-        return all(_has_plain_types(field.type) for field in fields_of(kind))
-    return kind.id in _PLAIN
+def _has_plain_types(dtype: Any) -> bool:
+    if isinstance(dtype, pa.StructType | pa.ListType):
+        return all(_has_plain_types(field.type) for field in fields_of(dtype))
+    return dtype.id in _PLAIN
 
 
 def _may_be_rounded(array: Any) -> bool:

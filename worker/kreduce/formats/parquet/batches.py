@@ -84,8 +84,8 @@ class BatchReader:
         columns = self._measure(group)
         size = sum(column.stored for column in columns) / rows
         # Batches that keep a dictionary look small, but are not when job code has decoded them.
-        for column, kind in zip(columns, self.schema.types, strict=True):
-            size += column.repeated / 4 if "dictionary<" in str(kind) else 0
+        for column, dtype in zip(columns, self.schema.types, strict=True):
+            size += column.repeated / 4 if "dictionary<" in str(dtype) else 0
         most = max(1, min(int(self._size / max(size, _LEAST_ROW)), rows))
         steady: list[_Column] = []
         unsteady: list[_Column] = []
@@ -112,7 +112,7 @@ class BatchReader:
             yield batch, take(len(batch)) if take else None
 
     def all_null_columns(self) -> frozenset[str]:
-        """Those that are null in every row, as far as the footer tells."""
+        """The columns that are null in every row, as far as the footer tells."""
 
         def is_all_null(group: int, leaf: int) -> bool:
             statistics = self._metadata.row_group(group).column(leaf).statistics
@@ -192,7 +192,7 @@ class BatchReader:
         return columns
 
     def _longest_entry(self, group: int, leaf: int) -> int | None:
-        """Of a leaf's dictionary, which comes whole with its first row. None if it does not."""
+        """The longest entry of a leaf's dictionary, if that comes whole with its first row."""
         array = _taker(self._dictionaries, group, [leaf])(1).column(0)
         while isinstance(array, pa.StructArray):
             array = array.field(0)

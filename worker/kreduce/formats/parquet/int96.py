@@ -71,8 +71,8 @@ def _is_whole(fine: Any, coarse: Any) -> bool:
     return bool(fine.type == coarse.type or coarse.cast(fine.type, safe=False).equals(fine))
 
 
-def _with_counts(kind: Any) -> Any:
-    return pa.int64() if kind == pa.timestamp("ns") else map_fields(kind, _with_counts)
+def _with_counts(dtype: Any) -> Any:
+    return pa.int64() if dtype == pa.timestamp("ns") else map_fields(dtype, _with_counts)
 
 
 def _joined(coarse: Any, count: Any) -> Any:

@@ -126,14 +126,14 @@ class ParquetPart(Part):
     def _arrays_of(self, table: Any) -> list[Any]:
         if len(set(table.schema.names)) < table.num_columns:
             raise MisfitError("two columns have one name")
-        kind = self._declared
-        if kind is None:
-            kind = pa.struct([(field.name, plain_layout(field.type)) for field in table.schema])
+        dtype = self._declared
+        if dtype is None:
+            dtype = pa.struct([(field.name, plain_layout(field.type)) for field in table.schema])
         else:
-            check_names(table.schema.names, kind)
+            check_names(table.schema.names, dtype)
         batches = table.to_batches() if isinstance(table, pa.Table) else [table]
-        arrays = [conform(batch.to_struct_array(), kind) for batch in batches if len(batch)]
-        return arrays or [pa.nulls(0, kind)]
+        arrays = [conform(batch.to_struct_array(), dtype) for batch in batches if len(batch)]
+        return arrays or [pa.nulls(0, dtype)]
 
     def _convert_rows(self) -> None:
         rows, self._rows, self._copier.size = self._rows, [], 0
@@ -156,8 +156,8 @@ class ParquetPart(Part):
         return PartSchema.for_draft(self._draft_if_empty if self._draft is None else self._draft)
 
     def _write_group(self, is_last: bool) -> "_Writer":
-        kind = self._schema().stored
-        if self._writer is None or self._writer.kind != kind:
+        dtype = self._schema().stored
+        if self._writer is None or self._writer.dtype != dtype:
             is_sure = self._declared is not None or is_last
             is_in_place = self._writer is None and (is_sure or self._file.seekable())
             if self._writer:
@@ -165,7 +165,7 @@ class ParquetPart(Part):
                 self._set_aside()
             target = self._file if is_in_place else self._new_local_file()
             self._writer = _Writer(
-                target, self._declared_schema or pa.schema(list(kind)), self._compression
+                target, self._declared_schema or pa.schema(list(dtype)), self._compression
             )
         self._writer.write(self._group)
         return self._writer
@@ -207,13 +207,13 @@ class _RowGroup:
 
 class _Writer:
     def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
-        self.kind = pa.struct(schema)
+        self.dtype = pa.struct(schema)
         options = {"compression": compression or "snappy", "store_decimal_as_integer": True}
         self._open = partial(pq.ParquetWriter, target, schema, **options)
         self._writer: Any = None
 
     def write(self, group: _RowGroup) -> None:
-        arrays = [conform(array, self.kind) for array in group.take()]
+        arrays = [conform(array, self.dtype) for array in group.take()]
         if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
             table = pa.Table.from_batches(batches)
             self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table))
@@ -233,7 +233,7 @@ def _copy(array: Any) -> Any:
 
 def _repeating_columns(table: Any) -> list[str] | bool:
     """For the others a dictionary is slow to fill, and saves nothing. True stands for all."""
-    is_flat = all(type(kind) in _FLAT_TYPES for kind in table.schema.types)
+    is_flat = all(type(dtype) in _FLAT_TYPES for dtype in table.schema.types)
     if len(table) < _SAMPLE or not is_flat:
         return True
     sample = zip(table.schema.names, table.slice(0, _SAMPLE).columns, strict=True)

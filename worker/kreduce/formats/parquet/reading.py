@@ -124,7 +124,7 @@ def _place(name: str, before: int, indexes: Sequence[int], at: int) -> str:
 
 
 def row_groups_for(where: Any, fields: Sequence[Any], file: BinaryIO) -> set[int] | None:
-    """Those of a Parquet file that may match, by their least and greatest values. None: all."""
+    """The row groups that may match, by their least and greatest values. None: all."""
     from pyarrow import dataset
 
     # Those values leave NaN out, so they would rule out rows for which `x != 1` holds.

@@ -63,21 +63,21 @@ def unify_parts(schemas: Iterable[PartSchema]) -> PartSchema:
     return PartSchema.for_draft(draft)
 
 
-def _stored(kind: Any, depth: int) -> Any:
+def _stored(dtype: Any, depth: int) -> Any:
     """The nearest type that Parquet gives back as it was written."""
-    if kind == pa.struct([]):  # Parquet has no struct without fields
-        kind = pa.map_(pa.string(), pa.null())
-    if fields := fields_of(kind):
-        if depth > _MOST_DEPTH - is_list(kind):
+    if dtype == pa.struct([]):  # Parquet has no struct without fields
+        dtype = pa.map_(pa.string(), pa.null())
+    if fields := fields_of(dtype):
+        if depth > _MOST_DEPTH - is_list(dtype):
             raise TooDeepError
         for at, inner in enumerate(fields):
             with InField(inner.name):
-                fields[at] = inner.with_type(_stored(inner.type, depth + 1 + is_list(kind)))
-        return with_fields(kind, fields)
-    if pa.types.is_timestamp(kind) and kind.unit == "s":
-        return pa.timestamp("ms", kind.tz)
-    if pa.types.is_decimal(kind) and not 0 <= kind.scale <= kind.precision:
-        return unify(kind, pa.decimal128(1, 1) if kind.scale > 0 else pa.decimal128(1, 0))
-    if kind == pa.time32("s"):
+                fields[at] = inner.with_type(_stored(inner.type, depth + 1 + is_list(dtype)))
+        return with_fields(dtype, fields)
+    if pa.types.is_timestamp(dtype) and dtype.unit == "s":
+        return pa.timestamp("ms", dtype.tz)
+    if pa.types.is_decimal(dtype) and not 0 <= dtype.scale <= dtype.precision:
+        return unify(dtype, pa.decimal128(1, 1) if dtype.scale > 0 else pa.decimal128(1, 0))
+    if dtype == pa.time32("s"):
         return pa.time32("ms")
-    return pa.date32() if kind == pa.date64() else kind
+    return pa.date32() if dtype == pa.date64() else dtype

@@ -84,7 +84,7 @@ def _counted_names(tree: ast.AST) -> Iterator[str | None]:
 
 
 def last_name(node: ast.AST) -> str:
-    """Of `a` or `a.b.c`. Any other expression has none."""
+    """The last name in `a` or `a.b.c`. Any other expression has none."""
     if isinstance(node, ast.Attribute):
         return node.attr if last_name(node.value) else ""
     return node.id if isinstance(node, ast.Name) else ""

@@ -79,7 +79,7 @@ def side_data(context: TaskContext, origin: Step, stream: Stream, described: str
     reader = InputReader(context, context.program.inputs.index(input)).reader
     if not reader.tables:
         return values
-    return as_table(values, described, None if any(map(len, values)) else reader.tables.kind)
+    return as_table(values, described, None if any(map(len, values)) else reader.tables.dtype)
 
 
 def digest_of_columns(paths: list[str]) -> bytes:

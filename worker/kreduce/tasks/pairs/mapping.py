@@ -120,5 +120,5 @@ class _Records:
         self._batch = None
 
     def place(self) -> str:
-        """Of the last record that it took, while there are more."""
+        """The place of the last record that was taken, while there are more."""
         return self._batch.place(self._index) if self._batch else ""

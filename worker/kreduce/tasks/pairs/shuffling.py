@@ -9,7 +9,7 @@ from kreduce.model.activity import Activity
 from kreduce.program.job_errors import JobCode, key_place
 from kreduce.program.model import Function, Step
 from kreduce.shuffle.file import FileWriter
-from kreduce.shuffle.sorting import Gathering, Sorter
+from kreduce.shuffle.sorting import Sorter, SpillingGrouper
 from kreduce.tasks.context import TaskContext
 
 ACTIVITY = Activity.SHUFFLE
@@ -30,10 +30,10 @@ def shuffle_sink(
     # In a plain sort each pair keeps the spelling of its own key.
     plain_sort = not (once_a_key or step.reducer or step.reduce_task)
     share = (lambda: memory() // 2) if step.combine_task else memory
-    sink = Gathering(share, sorter.spill, always=once_a_key, never=plain_sort).sink
+    sink = SpillingGrouper(share, sorter.spill, always=once_a_key, never=plain_sort).sink
     if step.combine_task:
         drain = partial(_combine_all, step.combine_task, sink)
-        uncombined = Gathering(share, drain).sink
+        uncombined = SpillingGrouper(share, drain).sink
         yield uncombined
         drain(uncombined)
     else:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import Columns, as_kind, common_columns
+from kreduce.arrow.tables import Columns, as_type, common_columns
 from kreduce.formats.source import Batch
 from kreduce.model.activity import Activity
 from kreduce.model.place import Place
@@ -50,11 +50,11 @@ class TableFiles:
             _known[paths] = dict(zip(paths, found, strict=True)), common
         self._own, self.columns = _known[paths]
 
-    def read(self, segments: list[Segment], kind: Any = None) -> Iterator[Any]:
-        kind = self.columns.kind if kind is None else kind
+    def read(self, segments: list[Segment], dtype: Any = None) -> Iterator[Any]:
+        dtype = self.columns.dtype if dtype is None else dtype
         with self._edges.blaming_makers(), _explained(self._context):
             try:
-                yield from (as_kind(batch, kind) for batch in self._read_ahead(segments))
+                yield from (as_type(batch, dtype) for batch in self._read_ahead(segments))
             except UnreadableError:
                 check_all(self._context, self._edges, segments)
                 raise
@@ -94,7 +94,7 @@ class TableFiles:
 
 def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
     tables = TableFiles(context, edges)
-    return Tables(tables.in_order(files), tables.columns.kind)
+    return Tables(tables.in_order(files), tables.columns.dtype)
 
 
 def sample_files(context: TaskContext, edges: Edges, partitions: int) -> Stream:
@@ -128,7 +128,7 @@ def side_data(context: TaskContext, origin: Step, stream: Stream, described: str
 def digest_of_columns(paths: list[str]) -> bytes:
     """A task that maps one file of tables gets the columns of all the stage's files."""
     facts = [
-        (number, pa.schema(c.kind).serialize().to_pybytes(), sorted(c.all_null), c.has_rows)
+        (number, pa.schema(c.dtype).serialize().to_pybytes(), sorted(c.all_null), c.has_rows)
         for number, path in enumerate(paths)
         for c in read_columns(path, 1)
     ]

@@ -44,11 +44,11 @@ def call(
 
 
 def find_columns(
-    function: Function | None, kinds: list[Any], put: Put, is_total: bool = False
+    function: Function | None, dtypes: list[Any], put: Put, is_total: bool = False
 ) -> None:
     """For a function that no rows reach: passes on the columns that it gives."""
     with JobCode("the reducer" if is_total else "the step", lambda: "no rows"):
-        tables = [table_of([], kind) for kind in kinds]
+        tables = [table_of([], dtype) for dtype in dtypes]
         for tag, batch in call_on_no_rows(function, tables, is_total):
             put(tag, batch)
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import Gatherer, copy_of, table_of
+from kreduce.arrow.tables import BatchJoiner, copy_of, table_of
 from kreduce.core import Sink, UnreadTagError
 from kreduce.formats.interface import Part, Write
 from kreduce.model.activity import Activity
@@ -59,7 +59,7 @@ def open_outlets(
             put: Write = writer.put
             if outlet.to is Destination.SHUFFLE:
                 put = stack.enter_context(_shuffle(context, outlet, writer, bounds, memory))
-            yield stack.enter_context(_gathering(put, context.table_memory.batch // 4))
+            yield stack.enter_context(_joining(put, context.table_memory.batch // 4))
         writer.finish()
 
     def to_part(part: Part, guarded: Callable[[Write], Write]) -> Sink:
@@ -73,10 +73,10 @@ def open_outlets(
 
 
 @contextmanager
-def _gathering(put: Write, size: int) -> Iterator[Write]:
-    gatherer = Gatherer(put, size)
-    yield gatherer.put
-    gatherer.flush()
+def _joining(put: Write, size: int) -> Iterator[Write]:
+    joiner = BatchJoiner(put, size)
+    yield joiner.put
+    joiner.flush()
 
 
 @contextmanager
@@ -137,7 +137,7 @@ class _Combining:
             return
         assert self._step.combiner
         size = self._context.table_memory.batch
-        with JobCode("the combiner", str), _gathering(self._emit, size // 4) as emit:
+        with JobCode("the combiner", str), _joining(self._emit, size // 4) as emit:
             table = table_of(held)
             held.clear()
             for tag, batch in batches_of(self._step.combiner(table), size):

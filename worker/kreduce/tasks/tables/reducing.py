@@ -11,7 +11,7 @@ from kreduce.model.quantity import show_size
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.work import Reduce
 from kreduce.program.model import Step, invalid_job
-from kreduce.shuffle.table_groups import Grouping, KeyTooLargeError, Rows
+from kreduce.shuffle.table_groups import KeyGroups, KeyTooLargeError, Rows
 from kreduce.shuffle.table_keys import in_key_order, with_common_keys
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.segments import find_segments
@@ -27,7 +27,7 @@ def reduce(context: TaskContext, work: Reduce) -> None:
     step, memory, index = context.step, context.table_memory, context.task.id.index
     context.pulse.place = place = f"partition {index}"
     sources, has_rows = _sources(context, work)
-    grouping = Grouping(memory.call, memory.one_key if step.reducer else None, context.spills)
+    grouping = KeyGroups(memory.call, memory.one_key if step.reducer else None, context.spills)
     if step.reducer or step.total_order:
         groups = grouping.tables(sources, is_one_key=not sources[0].by)
     else:
@@ -54,8 +54,8 @@ def reduce(context: TaskContext, work: Reduce) -> None:
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
         if index == 0 and not has_rows:
-            kinds = [source.kind for source in sources]
-            find_columns(step.reducer, kinds, put, is_total=not sources[0].by)
+            dtypes = [source.dtype for source in sources]
+            find_columns(step.reducer, dtypes, put, is_total=not sources[0].by)
     context.report.heavy_keys = heavy.shares_of(context.report.bytes_read)
 
 
@@ -68,16 +68,16 @@ def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
     all_edges, by = [context.edges(each) for each in feeds], step.by[: len(feeds)]
     all_files = [TableFiles(context, edges, work.partitions) for edges in all_edges]
     try:
-        kinds = with_common_keys([files.columns for files in all_files], by)
+        dtypes = with_common_keys([files.columns for files in all_files], by)
     except MisfitError as error:
         way_out = ": such keys never match, so cast them to one type in a mapper or with `schema`"
         problem = f"{error}{way_out}" if error.path else error.problem
         raise invalid_job(f"{step.described or 'the step'}: {problem}") from None
     sources = []
-    for edges, files, kind, names in zip(all_edges, all_files, kinds, by, strict=True):
+    for edges, files, dtype, names in zip(all_edges, all_files, dtypes, by, strict=True):
         segments = find_segments(context, edges, work.partitions, context.task.id.index)
         context.report.bytes_read += sum(segment.size for segment in segments)
-        sources.append(Rows(partial(files.read, segments, kind), kind, names))
+        sources.append(Rows(partial(files.read, segments, dtype), dtype, names))
     return sources, any(files.columns.has_rows for files in all_files)
 
 
