@@ -49,3 +49,7 @@ def test_a_checkpoint_comes_back_exactly_unless_a_later_kreduce_wrote_it():
     assert repr(counters) == "{'whole': 2.0, 'huge': 1e+20}"
     with pytest.raises(ValueError, match="format"):
         status.read_progress({"status": step({}, "Mapping", format=FORMAT + 1)})
+
+
+def test_a_job_that_has_moved_to_another_image_drops_the_old_ones_digest():
+    assert "imageId" not in step({"imageId": "kreduce@sha256:a"}, "Mapping")

@@ -22,6 +22,7 @@ RETRY_SECONDS = 2
 LONGEST_RETRY_SECONDS = 30
 MAX_FALSE_STARTS = 3
 SLOW_START_SECONDS = 7  # from when a start counts as stalled though nothing is known to be wrong
+_OTHER_RELEASE = Cause(Reason.WORKER_LOST, "its image is of another release")
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Crew:
 
     @property
     def kept(self) -> Manifest:
-        """For the status: what all of the job's pods have, whatever the chart says later."""
+        """The status fields that say what the job's pods have, whatever the chart says later."""
         id = {"imageId": self._image.id} if self._image.id else {}
         return {"claim": self._calls.claim_name or "", "image": self._image.name} | id
 
@@ -81,7 +82,8 @@ class Crew:
             if (member := self._members.pop(name, None)) and not member.ended:
                 self._lose(member, Cause(Reason.WORKER_LOST, f"pod {name} was deleted"))
             coordinator.silent.discard(name)
-        self._leave_other_protocol(present)
+        if coordinator.of_other_protocol:
+            self._leave_other_protocol(present)
         for name, pod in present.items():
             member = self._members.get(name) or self._members.setdefault(name, Member(pod))
             if member.settled is pod and name not in coordinator.silent:
@@ -125,7 +127,7 @@ class Crew:
                 Reason.BAD_IMAGE, f"{problem}: build it again FROM the operator's"
             )
         for member in live:
-            self._dismiss(member, Cause(Reason.WORKER_LOST, "its image is of another release"))
+            self._dismiss(member, _OTHER_RELEASE)
 
     def _silence(self, member: Member) -> Cause:
         name, node = member.pod["metadata"]["name"], member.pod["spec"].get("nodeName")
@@ -239,10 +241,13 @@ class Crew:
         self._calls.close()
 
     async def _replace(self, doomed: list[tuple[Manifest, bool]], missing: int) -> None:
-        false_starts = self._false_starts
+        false_starts, was_renewed = self._false_starts, self._image.is_renewed
 
         def note(pod: Manifest) -> None:  # a watch may have brought it first
-            self._members.setdefault(pod["metadata"]["name"], Member(pod)).round = false_starts
+            member = self._members.setdefault(pod["metadata"]["name"], Member(pod))
+            member.round = false_starts
+            if self._image.is_renewed != was_renewed:  # its refusal must not condemn the new image
+                self._dismiss(member, _OTHER_RELEASE)
 
         await delete_pods(self._cluster, doomed)  # first, so that a quota has room again
         if missing <= 0:

@@ -17,13 +17,13 @@ class JobImage:
         """
         self.name = name
         self.id = id
-        self._is_the_jobs_own = charts is None
-        self._successor = charts
+        self.is_renewed = False
+        self._charts = charts
         self._digest_pulls = True
 
     @property
     def reference(self) -> str:
-        """For a new pod. An image that was loaded into the nodes has no digest to ask for."""
+        """The image that a new pod asks for. One that was loaded into the nodes has no digest."""
         repository, _, digest = self.id.removeprefix("docker-pullable://").partition("@")
         same = repository.rpartition("/")[2] == self.name.rpartition("/")[2].partition(":")[0]
         if digest and same and self._digest_pulls and "@" not in self.name:
@@ -31,16 +31,16 @@ class JobImage:
         return self.name
 
     def give_up_digest(self, pod: Manifest) -> bool:
-        """For a pod that cannot pull. Returns whether a pod with the plain name might do better."""
+        """Notes a pod that cannot pull. Returns whether one with the plain name might do better."""
         by_digest: bool = worker_container(pod)["image"].startswith(f"{self.name}@")
         self._digest_pulls &= not by_digest
         return by_digest
 
     def renew(self) -> bool:
-        """For an image that the operator cannot serve. Returns whether there is one to try next."""
-        if not (successor := self._successor):
+        """Moves a job on the chart's image to the present one, once. Returns whether it did."""
+        if self.is_renewed or not self._charts:
             return False
-        self.name, self.id, self._successor = successor, "", None
+        self.name, self.id, self.is_renewed = self._charts, "", True
         return True
 
     def is_unproven(self, pod: Manifest) -> bool:
@@ -60,7 +60,7 @@ class JobImage:
 
     def _must_match(self, pod: Manifest) -> bool:
         # A chart upgrade may move the chart's tag. Workers then check the job's code themselves.
-        return self._is_the_jobs_own and "@" not in worker_container(pod)["image"]
+        return not self._charts and "@" not in worker_container(pod)["image"]
 
 
 def image_of(spec: Spec, facts: ClusterFacts, config: Config) -> JobImage:

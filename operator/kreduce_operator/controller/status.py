@@ -86,7 +86,7 @@ def compose(
     holds_output: bool,
     kept: Manifest,
 ) -> Manifest:
-    """`kept` holds the fields that are fixed when the job begins."""
+    """The next status. `kept` holds the fields that say what the job's pods have."""
     facts = read_facts(job)
     verdict, suspended = progress.checkpoint.verdict, progress.phase == "Suspended"
     message = progress.message
@@ -108,6 +108,7 @@ def compose(
     facts.workers = 0 if verdict or suspended else workers
     facts.holds_output = holds_output and not verdict
     facts.epoch = progress.checkpoint.epoch
+    facts.image_id = ""  # `kept` has it, unless the job has just moved to another image
 
     checkpoint = checkpoint_text.encode(progress.checkpoint)
     fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(facts)
