@@ -251,3 +251,8 @@ def test_inspect_refuses_a_file_of_another_kind(call, here):
     make_files(here, {"notes": b"text" * 100})
     assert "is not a file of pairs" in call("inspect", "notes", status=1).err
     assert "is a folder: name one file" in call("inspect", ".", status=2).err
+
+
+def test_the_logs_of_a_later_releases_job_ask_for_that_release(call, fake):
+    fake.job(status={"phase": "Succeeded", "checkpoint": '{"format": 999}'})
+    assert "of a later kreduce" in call("logs", "job", status=1).err

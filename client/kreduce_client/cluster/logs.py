@@ -14,6 +14,7 @@ from kreduce.worker.transcript import lines_after
 from kreduce_client.cluster.helper import JobStorage, NoClaimError
 from kreduce_client.cluster.jobs import has_ended, look_again, read_progress
 from kreduce_client.cluster.session import ClusterError, Session
+from kreduce_client.errors import KreduceError
 from kreduce_operator.controller import checkpoint_text, diagnosis
 from kreduce_operator.coordinator.progress import StageStatus
 from kreduce_operator.k8s.names import CONTAINER, JOB_LABEL, Manifest
@@ -34,7 +35,10 @@ def stored_logs(api: Session, job: Manifest, task: str) -> Iterator[Log]:
 
 def _graph_of(job: Manifest) -> StageGraph:
     saved = job.get("status", {}).get("checkpoint")
-    return checkpoint_text.decode(saved).graph if saved else StageGraph()
+    try:
+        return checkpoint_text.decode(saved).graph if saved else StageGraph()
+    except ValueError as error:
+        raise KreduceError(f"the job is of a later kreduce ({error}): install that one") from error
 
 
 def _old_rounds(job: Manifest, task: str) -> StageStatus | None:

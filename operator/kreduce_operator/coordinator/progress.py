@@ -105,10 +105,10 @@ def summarise(
     history = scheduler.history
     stages = list(_stages(history))
 
-    def tally(kind: str) -> str:
+    def tally(kind: StageKind) -> str:
         done = total = 0
         for index, node in enumerate(history.graph.nodes):
-            if node.name.startswith(f"{kind}-"):
+            if node.kind is kind:
                 stage = history.stages.get(Run(index, round := history.round_of(index)))
                 earlier = _tasks_before(history, index, round)
                 done += earlier + (stage.done if stage else 0)
@@ -118,8 +118,8 @@ def summarise(
     return Progress(
         phase=_phase(scheduler),
         message=message,
-        maps=tally("map"),
-        reduces=tally("reduce"),
+        maps=tally(StageKind.MAP),
+        reduces=tally(StageKind.REDUCE),
         stages=stages,
         steps=list(_steps(scheduler)),
         failures=list(failures),
