@@ -27,20 +27,18 @@ def connect(args: argparse.Namespace) -> "Session":
     from kreduce_client.cluster.session import Session
 
     stop_on_signals()
-    return Session(
-        {"namespace": args.namespace, "context": args.context, "kubeconfig": args.kubeconfig}
-    )
+    return Session(vars(args))
 
 
 def stop_on_signals() -> None:
-    """As on Ctrl-C, so that a helper pod is removed."""
+    """Has other signals stop the command as Ctrl-C does, so that a helper pod is removed."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # as it is not under nohup
             signal.signal(number, signal.default_int_handler)
 
 
 def split_place(argument: str) -> tuple[str, str]:
-    """The claim, or "" for this machine, and the path."""
+    """Returns the claim, or "" for this machine, and the path."""
     if "://" in argument:
         raise UsageError(f"{argument} is not on a claim: jobs read and write s3:// paths directly")
     if not argument:
@@ -67,7 +65,7 @@ def object_name(text: str) -> str:
 
 
 def job_name(text: str) -> str:
-    """Also as `kubectl get -o name` prints it."""
+    """Takes a job's name, also as `kubectl get -o name` prints it."""
     return object_name(re.sub(r"^(mrjobs?|mapreducejobs?)(\.kreduce\.dev)?/", "", text))
 
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-from collections.abc import Iterator
 
 from kreduce.hadoop import jobconf
 from kreduce.inputs.globs import split_at_commas
@@ -11,8 +10,7 @@ from kreduce.model.reasons import TaskError
 from kreduce_cli.job_flags import assignment, options_of
 from kreduce_client.describing import with_options
 from kreduce_client.errors import UsageError
-from kreduce_client.fields import Fields, set_field
-from kreduce_client.request import JobRequest
+from kreduce_client.request import Fields, JobRequest, set_field
 
 _REFUSED = (
     *("-archives", "-cacheArchive", "-conf", "-additionalconfspec", "-fs", "-dfs"),
@@ -49,7 +47,7 @@ def add_hadoop_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
-    """Also returns the flags and properties that are ignored."""
+    """Returns the job, and the flags and properties that are ignored."""
     given = {f"-{name}": value for name, value in vars(args).items() if value}
     for flag in filter(given.get, _REFUSED):
         if (flag, given[flag]) != ("-io", "text"):
@@ -73,7 +71,7 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
     streaming |= {"partitioner": args.partitioner, "jobconf": properties, "env": dict(args.cmdenv)}
     fields: Fields = {
         "streaming": {name: value for name, value in streaming.items() if value not in (None, {})},
-        "input": {"paths": [_path(each) for text in args.input for each in _patterns(text)]},
+        "input": {"paths": [_path(p) for text in args.input for p in split_at_commas(text) if p]},
     }
     for path, value in implied.items():
         set_field(fields, path, value)
@@ -85,11 +83,6 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
     if args.submit:  # else the first task is heard, which names the properties
         ignored += conf.ignored
     return request._replace(files=files), ignored
-
-
-def _patterns(text: str) -> Iterator[str]:
-    """Hadoop takes lists with commas."""
-    return filter(None, split_at_commas(text))
 
 
 def _path(text: str) -> str:

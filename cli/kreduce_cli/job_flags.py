@@ -6,12 +6,11 @@ from typing import Any, get_args
 
 from kreduce.model.quantity import parse_size
 from kreduce_client.describing import describe_job
-from kreduce_client.fields import holds_text
 from kreduce_client.options import FIELDS, SUBMIT_OPTIONS, Field, Options
-from kreduce_client.request import JobRequest
+from kreduce_client.request import JobRequest, holds_text
 
 
-def _size(text: str) -> str:
+def size(text: str) -> str:
     try:
         parse_size(text)
     except ValueError as error:
@@ -47,7 +46,7 @@ def _parsing(field: Field) -> dict[str, Any]:
         return {"action": "store_const", "const": True}
     if not field.metavar:
         return {"choices": get_args(get_args(field.type)[0])}  # of a Literal that may be None
-    parsers = {"N": int, "MOST": _allowance, "SIZE": _size, "A,B,C": _names}
+    parsers = {"N": int, "MOST": _allowance, "SIZE": size, "A,B,C": _names}
     return {"type": (parsers | dict.fromkeys(["CHAR", "TEXT"], _separator)).get(field.metavar)}
 
 
@@ -75,7 +74,7 @@ def add_field_flags(parser: argparse.ArgumentParser) -> None:
     for name, each in FIELDS.items():
         flags = "-o " * (name == "output") + f"--{name.replace('_', '-')}"
         field(flags, each.doc.replace("%", "%%"), each.metavar or None, **_parsing(each))
-    field("--memory", "A worker's limit.", "SIZE", type=_size)
+    field("--memory", "A worker's limit.", "SIZE", type=size)
     field("--requirements", "A pip requirements file, for the workers.", "FILE")
 
     def repeated(flag: str, metavar: str, help: str, **how: Any) -> None:

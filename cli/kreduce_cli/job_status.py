@@ -1,6 +1,5 @@
 """A job's status, for people and for scripts. It needs the resource alone."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -35,10 +34,6 @@ def summary(job: Manifest) -> Manifest:
     fields |= job.get("status", {})
     fields.pop("checkpoint", None)
     return fields
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
 
 
 def describe(job: Manifest) -> str:

@@ -18,7 +18,7 @@ def main() -> int:
         return status
     except KreduceError as error:
         say(str(error))
-        return error.status
+        return error.exit_status
     except KeyboardInterrupt:
         say("interrupted")
         return 128 + signal.SIGINT

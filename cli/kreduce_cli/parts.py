@@ -1,8 +1,11 @@
-"""Prints a job's output that lies in a local folder."""
+"""Prints the parts of a job's output."""
 
 import posixpath
 import shutil
 import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,43 +15,35 @@ from kreduce_client.errors import KreduceError
 _ROWS = 1024
 
 
-class Headings:
-    """Names each folder of an output that has several, as `head` names files."""
-
-    def __init__(self) -> None:
-        self._folder = ""
-
-    def before(self, part: str) -> None:
-        if (folder := posixpath.dirname(part)) != self._folder:
-            self._folder = folder
-            sys.stdout.buffer.write(f"==> {folder} <==\n".encode(errors="surrogateescape"))
-
-
-def print_parts(folder: Path) -> None:
-    headings = Headings()
+def local_parts(folder: Path) -> Iterator[tuple[str, Iterable[bytes]]]:
     for part in sorted(filter(Path.is_file, folder.rglob("part-*"))):
-        headings.before(str(part.relative_to(folder)))
-        print_part(part)
+        with part.open("rb") as file:
+            yield str(part.relative_to(folder)), iter(partial(file.read, 1 << 20), b"")
 
 
-def is_printed_as_it_is(part: str, decompress: bool) -> bool:
-    is_unpacked = compression_of(part) and (decompress or sys.stdout.isatty())
-    return not (is_unpacked or part.endswith(".parquet"))
-
-
-def print_part(part: Path, decompress: bool = False) -> None:
-    """Parquet files cannot be joined end to end, so their rows are printed as JSON Lines."""
-    with part.open("rb") as file:
-        if is_printed_as_it_is(part.name, decompress):
-            shutil.copyfileobj(file, sys.stdout.buffer)
-        elif kind := compression_of(part.name):
-            with open_stream(file, kind, "rb") as content:
-                shutil.copyfileobj(content, sys.stdout.buffer)
-        else:
-            _print_parquet(file)
+def print_parts(parts: Iterable[tuple[str, Iterable[bytes]]], decompress: bool = False) -> None:
+    """Prints each part, given its path and content. Names folders as `head` names files."""
+    out, last_folder = sys.stdout.buffer, ""
+    for path, chunks in parts:
+        if (folder := posixpath.dirname(path)) != last_folder:
+            out.write(f"==> {folder} <==\n".encode(errors="surrogateescape"))
+        last_folder = folder
+        compression = compression_of(path) if decompress or sys.stdout.isatty() else None
+        if not (compression or path.endswith(".parquet")):
+            out.writelines(chunks)
+            continue
+        with tempfile.TemporaryFile() as file:
+            file.writelines(chunks)
+            file.seek(0)
+            if compression:
+                with open_stream(file, compression, "rb") as content:
+                    shutil.copyfileobj(content, out)
+            else:
+                _print_parquet(file)
 
 
 def _print_parquet(file: BinaryIO) -> None:
+    """Parquet files cannot be joined end to end, so their rows are printed as JSON Lines."""
     import msgspec
 
     from kreduce.arrow.pair_rows import table_rows

@@ -1,5 +1,6 @@
-"""Prints objects for `kubectl apply`."""
+"""Prints JSON for scripts, and objects for `kubectl apply`."""
 
+import json
 import re
 import sys
 from typing import Any
@@ -12,10 +13,12 @@ from kreduce_operator.k8s.names import Manifest
 _APPLY_BYTES = 256 << 10  # `kubectl apply` copies an object into an annotation, of at most this
 
 
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
 def print_objects(objects: list[Manifest], as_json: bool) -> None:
     import yaml
-
-    from kreduce_cli.job_status import print_json
 
     class Dumper(yaml.SafeDumper):
         pass

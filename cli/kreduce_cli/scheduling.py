@@ -4,9 +4,7 @@ import argparse
 import re
 
 from kreduce_cli.cluster_flags import connect
-from kreduce_cli.job_status import print_json
-from kreduce_cli.printing import print_objects
-from kreduce_client.cluster.defaults import read_defaults
+from kreduce_cli.printing import print_json, print_objects
 from kreduce_client.cluster.jobs import create_owned
 from kreduce_client.cluster.schedule import scheduled_objects
 from kreduce_client.cluster.submission import Submission
@@ -39,7 +37,7 @@ def schedule(submission: Submission, args: argparse.Namespace, where: str) -> No
         # A mistake in the job should show now, and not in the night.
         api.call("POST", api.path(JOBS), job, fieldValidation="Strict", dryRun="All")
         submission.store_large_files(api)
-        objects = scheduled_objects(job, files, args.schedule, read_defaults(api))
+        objects = scheduled_objects(job, files, args.schedule, api.chart)
         made = create_owned(api, *objects, replace=args.replace)
     if args.json:
         print_json(made)
@@ -52,7 +50,7 @@ def _likely_config(args: argparse.Namespace) -> Config:
     """A dry run needs no cluster, but only a cluster knows the chart's image."""
     try:
         with connect(args) as api:
-            return read_defaults(api)
+            return api.chart
     except KreduceError:
         image = args.image or CHARTS_IMAGE
         say(f"no cluster tells which image the chart has, so the CronJob gets {image}")

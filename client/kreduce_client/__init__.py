@@ -1,11 +1,18 @@
 """Runs kreduce jobs from Python, on this machine or on a cluster. See docs/python.md."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
+from kreduce_client.describing import describe_job, refuse_own_start
 from kreduce_client.errors import JobFailed, KreduceError, UsageError
 from kreduce_client.job import Job
-from kreduce_client.options import CLUSTER_OPTIONS, JOB_OPTIONS, SUBMIT_OPTIONS, Inputs, Path
+from kreduce_client.options import (
+    CLUSTER_OPTIONS,
+    JOB_OPTIONS,
+    SUBMIT_OPTIONS,
+    Inputs,
+    Path,
+    check_names,
+)
 
 if TYPE_CHECKING:
     from kreduce_client.cluster.submitted import SubmittedJob
@@ -19,13 +26,10 @@ def run(job: Path, inputs: Inputs = (), **options: Any) -> Job:
     `job` is a .py file, an app, a module or a manifest. `inputs` are paths or globs, or a dict of
     those by name. The options are the flags of `kreduce run`.
     """
-    from kreduce_client.describing import describe_job
     from kreduce_client.local import run_beside
-    from kreduce_client.main_guard import refuse_own_start
-    from kreduce_client.options import check_names
 
     check_names(options, JOB_OPTIONS, "run")
-    refuse_own_start(os.fspath(job))
+    refuse_own_start(job)
     return run_beside(describe_job(job, inputs, options)).wait()
 
 
@@ -33,12 +37,9 @@ def submit(job: Path, inputs: Inputs = (), **options: Any) -> "SubmittedJob":
     """Starts a job on the cluster. The options are the flags of `kreduce submit`."""
     from kreduce_client.cluster.submission import Submission
     from kreduce_client.cluster.submitted import SubmittedJob
-    from kreduce_client.describing import describe_job
-    from kreduce_client.main_guard import refuse_own_start
-    from kreduce_client.options import check_names
 
     check_names(options, SUBMIT_OPTIONS, "submit")
-    refuse_own_start(os.fspath(job))
+    refuse_own_start(job)
     with Submission(describe_job(job, inputs, options), options) as submission:
         return SubmittedJob(submission.send(), options)
 
@@ -48,7 +49,6 @@ def get(name: str, **options: Any) -> "SubmittedJob":
     from kreduce_client.cluster.jobs import read_job
     from kreduce_client.cluster.session import Session
     from kreduce_client.cluster.submitted import SubmittedJob
-    from kreduce_client.options import check_names
 
     check_names(options, CLUSTER_OPTIONS, "get")
     with Session(options) as api:

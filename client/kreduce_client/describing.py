@@ -1,15 +1,16 @@
-"""Makes a JobRequest of a job's name, its inputs and the options."""
+"""Makes a JobRequest of a job's name, its inputs and the options, or refuses to."""
 
 import os
 import re
+import sys
 import tokenize
+import traceback
 from collections.abc import Mapping
 
 from kreduce.model.spec import NAME_PATTERN
 from kreduce_client.errors import UsageError
-from kreduce_client.fields import apply_options, set_field
 from kreduce_client.options import Inputs, Options, Path, as_list
-from kreduce_client.request import JobRequest
+from kreduce_client.request import JobRequest, apply_options, set_field
 
 
 def describe_job(job: Path, inputs: Inputs, options: Options) -> JobRequest:
@@ -46,7 +47,9 @@ def with_options(request: JobRequest, options: Options) -> JobRequest:
 
 def _read_job(job: str) -> JobRequest:
     if job.endswith((".yaml", ".yml")):
-        return _read_manifest(job)
+        from kreduce_client.manifest import read_manifest
+
+        return read_manifest(job)
     if not (job.endswith(".py") or os.sep in job):
         return JobRequest({"app": job})
     code, path = _read_code(job), os.path.abspath(job)
@@ -56,18 +59,6 @@ def _read_job(job: str) -> JobRequest:
         if found := module_in_package(path, code):
             return JobRequest({"app": found[1]}, import_root=found[0])
     return JobRequest({"code": code}, path)
-
-
-def _read_manifest(path: str) -> JobRequest:
-    from kreduce_client.manifest import read_config_map, read_manifest
-
-    manifest = read_manifest(path)
-    if not isinstance(metadata := manifest.get("metadata") or {}, dict):
-        raise UsageError(f"the metadata in {path} has no fields")
-    name = manifest["spec"].get("filesFrom")
-    files = read_config_map(path, name) if name else {}
-    has_all = files is not None
-    return JobRequest(manifest["spec"], None, files or {}, metadata=metadata, has_all_files=has_all)
 
 
 def _read_code(path: str) -> str:
@@ -88,3 +79,21 @@ def _name_files(paths: list[str]) -> dict[str, str]:
         if files.setdefault(name := os.path.basename(os.path.abspath(path)), path) != path:
             raise UsageError(f"--file {path} and {files[name]} would both be called {name}")
     return files
+
+
+def refuse_own_start(path: Path) -> None:
+    """Refuses a call from the top level of this very job, which each worker would make again."""
+    from kreduce.program.loading import MODULE
+
+    job = os.fspath(path)
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        name, file = frame.f_globals.get("__name__"), frame.f_code.co_filename
+        if frame.f_code.co_name != "<module>" or name == "__main__":
+            continue
+        # On a cluster a job's source is in no file, so its own name leads nowhere.
+        is_gone = name == MODULE and job.endswith(".py") and not os.path.exists(job)
+        if job == name or os.path.realpath(job) == os.path.realpath(file) or is_gone:
+            raise UsageError(
+                f"{job} starts itself as a job whenever it is loaded, so each worker would start"
+                ' it again: put that call under `if __name__ == "__main__":`'
+            )

@@ -7,13 +7,13 @@ import sys
 class KreduceError(Exception):
     """The call was right, but the work failed."""
 
-    status = 1  # the command's
+    exit_status = 1  # the command's
 
 
 class UsageError(KreduceError):
     """The call was wrong."""
 
-    status = 2
+    exit_status = 2
 
 
 class JobFailed(KreduceError):

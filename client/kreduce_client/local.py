@@ -14,10 +14,9 @@ from kreduce.model.quantity import parse_size
 from kreduce.model.settings import resolve
 from kreduce.worker import limits
 from kreduce_client import bars
-from kreduce_client.errors import KreduceError, UsageError, say
-from kreduce_client.fields import set_field, to_spec
+from kreduce_client.errors import UsageError, say
 from kreduce_client.job import Job
-from kreduce_client.request import JobRequest
+from kreduce_client.request import JobRequest, set_field, to_spec
 from kreduce_operator.local.job import ListenError, LocalJob
 from kreduce_operator.local.run import run_job
 
@@ -106,12 +105,10 @@ class LocalRun(Job):
     def _check_own(self, folder: str, name: str) -> None:
         from kreduce.output.receipt import read_receipt
         from kreduce.transfer.job_files import own_output
-        from kreduce.transfer.messages import TransferError, explain
+        from kreduce_client.transfers import explained
 
-        try:
+        with explained():
             own_output(folder, read_receipt(self._receipt), name)
-        except (OSError, TransferError) as error:
-            raise KreduceError(explain(error)) from error
 
     def __repr__(self) -> str:
         return f"<kreduce job on this machine: {self.phase}, with its output in {self.output}>"

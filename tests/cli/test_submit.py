@@ -128,11 +128,12 @@ def test_a_wrong_job_is_refused_before_the_cluster_is_asked(call, fake, here, ar
 
 def test_waiting_outlasts_an_outage_and_ends_with_the_users_traceback(call, fake):
     failure = {"task": "map-1/0", "pod": "p", "reason": "JobError", "message": "KeyError: 1"}
-    failure["traceback"] = '  File "<spec.code>", line 4, in mapper\nKeyError: 1'
 
     def fail(job):
         wait_for(lambda: fake.all("configmaps"))
         fake.outages = 3
+        file = job["metadata"]["annotations"]["kreduce.dev/code-file"]  # as the operator does
+        failure["traceback"] = f'  File "{file}", line 4, in mapper\nKeyError: 1'
         job["status"] = {"phase": "Failed", "message": "KeyError: 1 at in:1", "failures": [failure]}
 
     when_submitted(fake, fail)

@@ -9,8 +9,11 @@ import argparse
 import os
 import re
 
+from kreduce.transfer.job_files import absolute, finish_commit
+from kreduce.transfer.messages import Done, FinishCommit
 from kreduce_cli.cluster_flags import OBJECT_NAME, add_cluster_flags, connect
 from kreduce_client.errors import KreduceError, say
+from kreduce_client.transfers import explained
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,23 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from kreduce.transfer.job_files import absolute, finish_commit
-    from kreduce.transfer.messages import TransferError, explain
-
     on_cluster = re.fullmatch(f"({OBJECT_NAME})(?::(?!//)/*(.+))?", args.place)
     if on_cluster and not os.path.isdir(args.place):
         _on_cluster(args, *on_cluster.groups())
     else:
-        try:
+        with explained():
             finish_commit(absolute(args.place))
-        except (TransferError, OSError) as error:
-            raise KreduceError(explain(error)) from error
     say("the output is complete")
     return 0
 
 
 def _on_cluster(args: argparse.Namespace, name: str, folder: str | None) -> None:
-    from kreduce.transfer.messages import Done, FinishCommit
     from kreduce_client.cluster.helper import JobStorage, open_claim
     from kreduce_client.cluster.jobs import read_job
 

@@ -6,20 +6,17 @@ kreduce cp 'kreduce-data:counts/part-*' .
 """
 
 import argparse
+import glob
 import os
-from typing import TYPE_CHECKING
 
-from kreduce.model.quantity import parse_size
+from kreduce.transfer.messages import Done, Get, Listing, Put, TransferError, explain
+from kreduce.transfer.receiving import receive_tree
+from kreduce.transfer.sending import list_tree, send_tree
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, split_place
+from kreduce_cli.job_flags import size
+from kreduce_cli.printing import print_json
 from kreduce_client.errors import UsageError, say
-
-if TYPE_CHECKING:
-    from kreduce.transfer.messages import Listing
-
-
-def size(text: str) -> str:
-    parse_size(text)
-    return text
+from kreduce_client.transfers import amount, copy_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,9 +40,6 @@ def execute(args: argparse.Namespace) -> int:
     else:
         listing, places = _download(args, claims[0], list(sources), destination)
 
-    from kreduce_cli.job_status import print_json
-    from kreduce_client.copy_progress import amount
-
     if args.json:
         print_json({"files": listing.files, "bytes": listing.size, "to": places})
     else:
@@ -55,12 +49,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _upload(
     args: argparse.Namespace, sources: list[str], claim: str, destination: str
-) -> tuple["Listing", list[str]]:
-    import glob
-
-    from kreduce.transfer.messages import Done, Put, TransferError, explain
-    from kreduce.transfer.sending import list_tree, send_tree
-    from kreduce_client.copy_progress import copy_bar
+) -> tuple[Listing, list[str]]:
 
     # The same quotes as for `submit` must work here.
     matches = ([] if os.path.lexists(each) else sorted(glob.glob(each)) for each in sources)
@@ -85,13 +74,8 @@ def _upload(
 
 def _download(
     args: argparse.Namespace, claim: str, sources: list[str], destination: str
-) -> tuple["Listing", list[str]]:
-    import glob
-
-    from kreduce.transfer.messages import Get, Listing
-    from kreduce.transfer.receiving import receive_tree
+) -> tuple[Listing, list[str]]:
     from kreduce_client.cluster.helper import open_claim
-    from kreduce_client.copy_progress import copy_bar
 
     with connect(args) as api, open_claim(api, claim) as channel:
         channel.send(Get([os.fsencode(source) for source in sources]))

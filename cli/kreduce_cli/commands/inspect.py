@@ -12,6 +12,8 @@ import sys
 import tokenize
 from contextlib import redirect_stdout
 
+from kreduce.model.settings import is_remote
+from kreduce.transfer.messages import Data, InspectTask, TransferError
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, job_name, task_name
 from kreduce_client.errors import KreduceError, UsageError
 
@@ -43,11 +45,9 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _from_file(path: str, job: str | None) -> None:
-    from kreduce.model.settings import is_remote
     from kreduce.program.loading import load_module
     from kreduce.transfer.inspection import file_lines
     from kreduce.transfer.job_files import absolute
-    from kreduce.transfer.messages import TransferError
 
     def load_job() -> None:
         if not job:
@@ -78,8 +78,6 @@ def _from_file(path: str, job: str | None) -> None:
 
 
 def _from_cluster(args: argparse.Namespace) -> None:
-    from kreduce.transfer.channel import checked
-    from kreduce.transfer.messages import Data, InspectTask
     from kreduce_cli.job_status import check_task
     from kreduce_client.cluster.helper import JobStorage
     from kreduce_client.cluster.jobs import read_job
@@ -94,5 +92,4 @@ def _from_cluster(args: argparse.Namespace) -> None:
         storage, uid = JobStorage(api, job), job["metadata"]["uid"]
         with storage.open(as_worker=True) as channel:
             channel.send(InspectTask(storage.scratch, uid, args.task, args.attempt, storage.spec))
-            for message in channel.until_done():
-                sys.stdout.buffer.write(checked(message, Data).content)
+            sys.stdout.buffer.writelines(data.content for data in channel.each(Data))

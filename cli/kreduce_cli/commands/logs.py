@@ -9,6 +9,7 @@ import argparse
 import json
 import sys
 
+from kreduce.protocol import log_heading
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, job_name, task_name
 from kreduce_client.errors import say
 
@@ -24,7 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from kreduce.protocol import log_heading
     from kreduce_cli.job_status import check_task
     from kreduce_client.cluster.jobs import has_ended, read_job
     from kreduce_client.cluster.logs import follow_logs, stored_logs

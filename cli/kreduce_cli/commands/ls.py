@@ -11,7 +11,9 @@ from datetime import datetime
 
 from kreduce.model.quantity import show_size
 from kreduce.model.spec import DEFAULT_CLAIM
+from kreduce.transfer.messages import List, Listed
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, on_claim
+from kreduce_cli.printing import print_json
 from kreduce_client.errors import printable
 
 
@@ -24,14 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     claim, path = on_claim(args.place)
 
-    from kreduce.transfer.channel import checked
-    from kreduce.transfer.messages import List, Listed
-    from kreduce_cli.job_status import print_json
     from kreduce_client.cluster.helper import open_claim
 
     with connect(args) as api, open_claim(api, claim) as channel:
         channel.send(List(os.fsencode(path)))
-        entries = [checked(message, Listed) for message in channel.until_done()]
+        entries = list(channel.each(Listed))
     rows = []
     for entry in entries:
         name = entry.path.decode(errors="backslashreplace")

@@ -7,20 +7,22 @@ kreduce output clean rejected       # one of a job's named outputs
 
 import argparse
 import os
-import sys
 import tempfile
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from kreduce.output.folder import LIMITED, SUCCESS, is_result, list_results
+from kreduce.transfer.channel import Channel
+from kreduce.transfer.job_files import complete_output
+from kreduce.transfer.messages import File, Listing
+from kreduce.transfer.receiving import content, receive_tree
+from kreduce.transfer.sending import DRAFT_PREFIX
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, job_name
-from kreduce_cli.parts import Headings, is_printed_as_it_is, print_part
+from kreduce_cli.parts import print_parts
 from kreduce_client.errors import UsageError, say
-
-if TYPE_CHECKING:
-    from kreduce.transfer.channel import Channel
-    from kreduce.transfer.messages import Listing
+from kreduce_client.transfers import amount, copy_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +41,7 @@ def execute(args: argparse.Namespace) -> int:
         _earlier_output(args.output, args.overwrite)
 
     from kreduce_client.cluster.jobs import read_job
-    from kreduce_client.cluster.output import open_output
-    from kreduce_client.copy_progress import amount
+    from kreduce_client.cluster.submitted import open_output
 
     with connect(args) as api:
         job = read_job(api, args.name)
@@ -49,37 +50,21 @@ def execute(args: argparse.Namespace) -> int:
                 _save(channel, listing, args.output, args.overwrite)
                 say(f"saved {amount(listing)} to {args.output}")
             else:
-                _print(channel, args.decompress)
+                print_parts(_parts(channel), args.decompress)
     return 0
 
 
-def _print(channel: "Channel", decompress: bool) -> None:
-    from kreduce.transfer.messages import File
-    from kreduce.transfer.receiving import content
-
-    headings = Headings()
+def _parts(channel: Channel) -> Iterator[tuple[str, Iterator[bytes]]]:
     for file in (message for message in channel.until_done() if isinstance(message, File)):
-        chunks, path = content(channel, file), os.fsdecode(file.path)
-        if not os.path.basename(path).startswith("part-"):
+        path, chunks = os.fsdecode(file.path), content(channel, file)
+        if os.path.basename(path).startswith("part-"):
+            yield path, chunks
+        else:
             deque(chunks, 0)
-            continue
-        headings.before(path)
-        if is_printed_as_it_is(path, decompress):
-            sys.stdout.buffer.writelines(chunks)
-            continue
-        with tempfile.NamedTemporaryFile(suffix=os.path.basename(path)) as copy:
-            copy.writelines(chunks)
-            copy.flush()
-            print_part(Path(copy.name), decompress)
 
 
-def _save(channel: "Channel", listing: "Listing", folder: str, overwrite: bool) -> None:
+def _save(channel: Channel, listing: Listing, folder: str, overwrite: bool) -> None:
     """Earlier output is untouched until all of the new one is here."""
-    from kreduce.output.folder import LIMITED, SUCCESS, list_results
-    from kreduce.transfer.receiving import receive_tree
-    from kreduce.transfer.sending import DRAFT_PREFIX
-    from kreduce_client.copy_progress import copy_bar
-
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder) as draft:
         with copy_bar(listing) as advance:
@@ -94,17 +79,13 @@ def _save(channel: "Channel", listing: "Listing", folder: str, overwrite: bool) 
             os.unlink(path)
             with suppress(OSError):
                 os.removedirs(os.path.dirname(path))  # the draft keeps `folder` itself there
-        for name in sorted(
-            list_results(draft), key=lambda name: (name == SUCCESS, SUCCESS in name)
-        ):
+        for name in complete_output(draft):  # each _SUCCESS after what it vouches for
             os.makedirs(os.path.dirname(target := os.path.join(folder, name)), exist_ok=True)
             os.rename(os.path.join(draft, name), target)
 
 
 def _earlier_output(folder: str, overwrite: bool) -> list[str]:
     """The files that saving to this folder replaces, markers first. Other folders in it stay."""
-    from kreduce.output.folder import SUCCESS, is_result, list_results
-
     folder = os.path.abspath(folder)
     try:
         names = os.listdir(folder) if os.path.lexists(folder) else []

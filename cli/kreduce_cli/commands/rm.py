@@ -7,6 +7,7 @@ kreduce rm -r kreduce-data:counts 'kreduce-data:logs/2024-*'
 import argparse
 import os
 
+from kreduce.transfer.messages import Done, Remove
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, on_claim
 from kreduce_client.errors import UsageError, say
 
@@ -22,7 +23,6 @@ def execute(args: argparse.Namespace) -> int:
     if len(set(claims)) > 1:
         raise UsageError("the paths are on several claims: call rm for each")
 
-    from kreduce.transfer.messages import Done, Remove
     from kreduce_client.cluster.helper import open_claim
     from kreduce_client.cluster.jobs import paths_in_use
 

@@ -6,21 +6,19 @@ kreduce run wordcount-job.yaml
 """
 
 import argparse
+import os
 import signal
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kreduce.model.reasons import Reason
 from kreduce_cli.job_flags import add_job_flags, read_job_flags
-from kreduce_cli.parts import print_parts
+from kreduce_cli.parts import local_parts, print_parts
 from kreduce_cli.verdict import cache_hint, tell_verdict
 from kreduce_client.errors import UsageError, say
-from kreduce_client.local import run_here
+from kreduce_client.local import LocalRun, run_here
 from kreduce_client.request import JobRequest
-
-if TYPE_CHECKING:
-    from kreduce_operator.coordinator.coordinator import Coordinator
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,24 +35,34 @@ def execute(args: argparse.Namespace) -> int:
     request = read_job_flags(args)
     if args.report is None:
         return run_locally(request, args.listen)
-    from kreduce_operator.page.report import Report, ReportError
+    # So that a forgotten value cannot make an input file the report.
+    if (path := Path(args.report)).suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--report {args.report}: give a name that ends in .html")
+    if os.path.isdir(path) or not (os.path.isdir(path.parent) and os.access(path.parent, os.W_OK)):
+        raise UsageError(f"--report {args.report}: give a file in a folder that you can write to")
+    return run_locally(request, args.listen, partial(_write_report, path, args.job))
+
+
+def _write_report(path: Path, name: str, run: LocalRun) -> None:
+    """A report that cannot be written does not change the job's verdict."""
+    from kreduce_operator.page.document import still_page
 
     try:
-        return run_locally(request, args.listen, Report(args.report, args.job, say).write)
-    except ReportError as error:
-        raise UsageError(str(error)) from error
+        path.write_text(still_page(name, run.coordinator), "utf-8")
+    except OSError as error:
+        say(f"cannot write the report {path}: {error.strerror}")
+    else:
+        say(f"the report is in {path}")
 
 
 def run_locally(
-    request: JobRequest,
-    listen: str | None = None,
-    report: "Callable[[Coordinator], None] | None" = None,
+    request: JobRequest, listen: str | None = None, report: Callable[[LocalRun], None] | None = None
 ) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     run = run_here(request, listen)
     coordinator, has_cache = run.coordinator, bool(run.spec.cache)
     if report:
-        report(coordinator)
+        report(run)
     progress = coordinator.progress().progress
     if coordinator.verdict and coordinator.verdict.reason == Reason.INTERRUPTED:
         if not has_cache and (hint := cache_hint(progress, coordinator.now)):
@@ -62,5 +70,5 @@ def run_locally(
         raise KeyboardInterrupt
     status = tell_verdict(progress, has_cache, coordinator.now)
     if run.is_temporary and status == 0:
-        print_parts(Path(run.output))
+        print_parts(local_parts(Path(run.output)))
     return status

@@ -8,6 +8,7 @@ kreduce status --json
 import argparse
 
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, job_name
+from kreduce_cli.printing import print_json
 from kreduce_client.errors import UsageError, say
 
 
@@ -29,7 +30,7 @@ def execute(args: argparse.Namespace) -> int:
         if not args.name:
             jobs = list_jobs(api)
             if args.json:
-                job_status.print_json([job_status.summary(job) for job in jobs])
+                print_json([job_status.summary(job) for job in jobs])
             elif jobs:
                 print(job_status.describe_all(jobs))
             else:
@@ -39,7 +40,7 @@ def execute(args: argparse.Namespace) -> int:
         if args.wait:
             job = follow(api, job)
     if args.json:
-        job_status.print_json(job_status.summary(job))
+        print_json(job_status.summary(job))
     else:
         print(job_status.describe(job))
     return int(args.wait and job["status"]["phase"] == "Failed")

@@ -9,9 +9,9 @@ import argparse
 
 from kreduce.hadoop.jobconf import tuning_notice
 from kreduce_cli.commands.run import run_locally
+from kreduce_cli.commands.submit import add_submit_flags, submit
 from kreduce_cli.hadoop_flags import add_hadoop_flags, read_hadoop_flags
 from kreduce_cli.job_flags import add_field_flags
-from kreduce_cli.submission import add_submit_flags, submit
 from kreduce_client.errors import UsageError, say
 
 _FOR_CLUSTERS = "dry_run", "name", "schedule", "replace", "secret", "cpu", "gpu"

@@ -6,6 +6,7 @@ It shows the jobs of all namespaces, so it takes the right to port-forward to th
 import argparse
 import socket
 import sys
+import webbrowser
 from typing import TYPE_CHECKING
 
 from kreduce_cli.cluster_flags import add_cluster_flags, connect
@@ -15,7 +16,6 @@ from kreduce_operator.page import PORT
 
 if TYPE_CHECKING:
     from kreduce_client.cluster.session import Session
-    from kreduce_operator.controller.config import Config
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,19 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    import webbrowser
-
-    from kreduce_client.cluster.defaults import read_defaults
-
     try:
         server = socket.create_server(("127.0.0.1", args.port))
     except (OSError, OverflowError) as error:
         raise UsageError(f"cannot listen on port {args.port}: {error}") from error
     with server, connect(args) as api:
-        config = read_defaults(api)
         near, far = socket.socketpair()
         with near:  # a missing right is better said here than left for the browser to meet
-            _forward(api, config, far)
+            _forward(api, far)
         print(url := f"http://127.0.0.1:{server.getsockname()[1]}/", flush=True)
         say("forwarding until Ctrl-C")
         if sys.stdout.isatty() and not args.no_browser:
@@ -47,7 +42,7 @@ def execute(args: argparse.Namespace) -> int:
             while True:
                 connection, _ = server.accept()
                 try:
-                    _forward(api, config, connection)
+                    _forward(api, connection)
                     said = ""
                 except KreduceError as error:
                     connection.close()
@@ -57,11 +52,11 @@ def execute(args: argparse.Namespace) -> int:
             return 0
 
 
-def _forward(api: "Session", config: "Config", connection: socket.socket) -> None:
+def _forward(api: "Session", connection: socket.socket) -> None:
     """Looks the pod up each time, so the page outlives a restart of the operator."""
     from kreduce_client.cluster.session import ClusterError
 
-    opened = set()
+    config, opened = api.chart, set()
 
     def sort(channel: int, data: bytes) -> bytes:
         if channel not in opened:  # each starts with the port's number
@@ -84,7 +79,7 @@ def _forward(api: "Session", config: "Config", connection: socket.socket) -> Non
             raise KreduceError(f"the operator {config.namespace}/{config.name} is not running")
         api.bridge(f"{pods}/{names[0]}/portforward", [("ports", str(PORT))], connection, sort)
     except ClusterError as error:
-        if error.code != 403:
+        if error.status != 403:
             raise
         raise KreduceError(
             "the page takes the rights to list pods, and to get and create pods/portforward, in"

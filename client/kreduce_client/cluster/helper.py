@@ -10,17 +10,17 @@ from datetime import datetime
 import msgspec
 
 from kreduce.model.reasons import Reason
-from kreduce.model.spec import InputSpec, OutputSpec, Spec, Storage
+from kreduce.model.spec import Spec, Storage
 from kreduce.transfer import messages
 from kreduce.transfer.channel import SILENCE_SECONDS, BrokenChannelError, Channel
-from kreduce_client.cluster.defaults import read_defaults
 from kreduce_client.cluster.helper_pod import HELPER_LABEL, PROGRAM, helper_pod
 from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError, say
+from kreduce_client.transfers import explained
 from kreduce_operator.controller import diagnosis, pods
-from kreduce_operator.controller.config import Config
 from kreduce_operator.controller.places import Places
 from kreduce_operator.k8s import names
+from kreduce_operator.k8s.api import ignoring
 from kreduce_operator.k8s.names import Manifest
 
 QUIET_SECONDS = 5  # a normal start meets obstacles that last a moment
@@ -37,10 +37,10 @@ class JobStorage:
     """Where a job's files lie, as the helper is told: relative paths start on the claim."""
 
     def __init__(self, api: Session, job: Manifest) -> None:
-        self._api, self._config = api, read_defaults(api)
+        self._api, config = api, api.chart
         try:
             self.spec = msgspec.convert(job["spec"], Spec)
-            self._template = pods.user_template(self.spec, self._config)
+            self._template = pods.user_template(self.spec, config)
             self._places = Places(self.spec, self._template)
         except (ValueError, AttributeError, KeyError, TypeError) as error:
             raise KreduceError(f"this kreduce cannot use the job's spec: {error}") from error
@@ -50,63 +50,48 @@ class JobStorage:
     def open(
         self, *, as_worker: bool = False, make: bool = False
     ) -> AbstractContextManager[Channel]:
-        """With `make`, a missing claim is made."""
+        """Starts a helper there. With `make`, a missing claim is made."""
         if make and self._claim:
-            _make_claim(self._api, self.spec, self._config)
-        claim = _existing(self._api, self._claim) if self._claim else None
-        return _helper(self._api, self._config, self._template, claim, as_worker)
+            _make_claim(self._api, self.spec.storage)
+        return _helper(self._api, self._template, self._claim, as_worker)
 
 
 def open_claim(
     api: Session, name: str, size: str | None = None, *, make: bool = False
 ) -> AbstractContextManager[Channel]:
-    config = read_defaults(api)
+    """Starts a helper on a claim. With `make`, a missing claim is made."""
+    template = api.chart.template
     if make:
-        storage = Storage(claim_name=name, size=size or Storage().size)
-        spec = Spec(
-            app="cp", input=InputSpec(paths=[]), output=OutputSpec(path=""), storage=storage
-        )
-        _make_claim(api, spec, config)
-    return _helper(api, config, config.template, _existing(api, name), False)
+        _make_claim(api, Storage(claim_name=name, size=size or Storage().size))
+    return _helper(api, template, name, as_worker=False)
 
 
-def _make_claim(api: Session, spec: Spec, config: Config) -> None:
-    if api.find(api.path(_CLAIMS, spec.storage.claim)):
-        return
-    try:
-        api.call("POST", api.path(_CLAIMS), pods.new_claim(spec, config))
-        say(f"made the claim {spec.storage.claim}, of {spec.storage.size}")
-    except ClusterError as error:
-        if error.code != 409:  # a job or another copy was quicker
-            raise
-
-
-def _existing(api: Session, name: str) -> Manifest:
-    if claim := api.find(api.path(_CLAIMS, name)):
-        return claim
-    raise NoClaimError(f"there is no claim {name} in the namespace {api.namespace}")
+def _make_claim(api: Session, storage: Storage) -> None:
+    if not api.find(api.path(_CLAIMS, storage.claim)):
+        with ignoring(409):  # a job or another copy was quicker
+            api.call("POST", api.path(_CLAIMS), pods.new_claim(storage, api.chart))
+            say(f"made the claim {storage.claim}, of {storage.size}")
 
 
 @contextmanager
 def _helper(
-    api: Session,
-    config: Config,
-    template: Manifest,
-    claim: Manifest | None,
-    as_worker: bool,
+    api: Session, template: Manifest, claim_name: str | None, as_worker: bool
 ) -> Iterator[Channel]:
+    claim = api.find(api.path(_CLAIMS, claim_name)) if claim_name else None
+    if claim_name and not claim:
+        raise NoClaimError(f"there is no claim {claim_name} in the namespace {api.namespace}")
     name = f"kreduce-helper-{secrets.token_hex(4)}"
     _sweep(api)
     refused = False
     try:
         try:
-            pod = helper_pod(name, config, template, claim, as_worker=as_worker)
+            pod = helper_pod(name, api.chart, template, claim, as_worker=as_worker)
             api.call("POST", api.path("pods"), pod)
         except ClusterError as error:
             refused = not error.is_passing
             raise KreduceError(f"cannot start a helper pod: {error}") from error
         _wait_until_running(api, name, claim)
-        with _connect(api, name) as channel:
+        with explained(), _connect(api, name) as channel:
             yield channel
     finally:
         if not refused:
@@ -126,7 +111,7 @@ def _remove(api: Session, name: str) -> None:
     try:
         api.call("DELETE", api.path("pods", name), gracePeriodSeconds="0")
     except ClusterError as error:
-        if error.code != 404:
+        if error.status != 404:
             say(f"the pod {name} ends by itself, but could not be removed: {error}")
 
 
@@ -183,12 +168,6 @@ def _connect(api: Session, name: str) -> Iterator[Channel]:
             last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
             why = last_words or "run the command again"
             raise KreduceError(f"the connection to the helper pod broke: {why}") from error
-        except messages.TransferError as error:
-            raise KreduceError(str(error)) from error
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise KreduceError(messages.explain(error)) from error
         finally:
             with suppress(OSError):
                 near.shutdown(socket.SHUT_RDWR)

@@ -18,7 +18,7 @@ _BORROWED = ("env", "envFrom", "volumeMounts", "securityContext")
 def helper_pod(
     name: str, config: Config, template: Manifest, claim: Manifest | None, *, as_worker: bool
 ) -> Manifest:
-    """It has a worker's identity, volumes and place, but none of its other containers.
+    """The helper has a worker's identity, volumes and place, but none of its other containers.
 
     With `as_worker` it has the worker's image too, and so can import what the job does.
     """
@@ -46,13 +46,10 @@ def helper_pod(
     spec = template.get("spec", {}) | {"containers": [borrowed], "initContainers": None}
     spec["schedulingGates"] = None  # whoever lets workers in does not know of this pod
     pod = merge(pod, {"metadata": _unqueued(template.get("metadata", {})), "spec": spec})
-
-    contexts = [each.get("securityContext", {}) for each in (pod["spec"], worker_container(pod))]
-    if any(context.get("runAsUser") == 0 for context in contexts):
-        pod = merge(pod, {"spec": {"securityContext": {"runAsNonRoot": False}}})
     metadata = {"name": name, "labels": {HELPER_LABEL: "true"}}
-    finished: Manifest = merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
-    return finished
+    return merge(
+        pods.allowing_root(pod), {"metadata": metadata, "spec": {"restartPolicy": "Never"}}
+    )
 
 
 def _unqueued(metadata: Manifest) -> Manifest:

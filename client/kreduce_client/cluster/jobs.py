@@ -7,12 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from kreduce_client import bars
-from kreduce_client.cluster.defaults import read_defaults
 from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError, say
 from kreduce_operator.controller import pods
 from kreduce_operator.coordinator.progress import Progress
-from kreduce_operator.k8s.names import CODE_ANNOTATION, JOBS, KIND, Manifest
+from kreduce_operator.k8s.api import ignoring
+from kreduce_operator.k8s.names import JOBS, KIND, Manifest
 from kreduce_operator.scheduler.checkpoint import Checkpoint
 
 UNNOTICED_SECONDS = 10
@@ -24,15 +24,10 @@ class JobDeletedError(KreduceError):
 
 
 def read_progress(job: Manifest) -> Progress:
-    """Without the checkpoint, which is the operator's own and may be of a later format."""
+    """A job's status, but for the checkpoint, which may be of a later format."""
     blank = Checkpoint(format=0, epoch=0)
     fields = {"phase": "Pending"} | job.get("status", {}) | {"checkpoint": blank}
-    progress = msgspec.convert(fields, Progress)
-    # An older operator does not know the name.
-    file = job["metadata"].get("annotations", {}).get(CODE_ANNOTATION, "<spec.code>")
-    for failure in progress.failures:
-        failure.traceback = failure.traceback.replace("<spec.code>", file)
-    return progress
+    return msgspec.convert(fields, Progress)
 
 
 def has_ended(job: Manifest) -> bool:
@@ -50,10 +45,9 @@ def look_again(api: Session, job: Manifest) -> Manifest:
 def paths_in_use(api: Session, claim: str) -> dict[str, str]:
     """The paths and globs on a claim that unfinished jobs read or write, each with its job."""
     used: dict[str, str] = {}
-    config = read_defaults(api)
     for job in (job for job in list_jobs(api) if not has_ended(job)):
         with suppress(ValueError):  # it will never run
-            places, meta = pods.read_spec(job, config)[1], job["metadata"]
+            places, meta = pods.read_spec(job, api.chart)[1], job["metadata"]
             paths = [*places.paths, f"{places.scratch}/*/{meta['uid']}*"]
             for found in filter(None, map(places.on_claim, paths)):
                 used |= {found[1]: meta["name"]} if found[0] == claim else {}
@@ -95,7 +89,7 @@ def create_owned(
     try:
         made = _replace(api, owner, owned) if replace else _create(api, owner, insist=False)
     except ClusterError as error:
-        if error.code != 409:
+        if error.status != 409:
             raise
         raise _name_taken(api, kind, name) from error
     reference = {"apiVersion": owner["apiVersion"], "kind": kind, "name": name}
@@ -112,18 +106,13 @@ def create_owned(
 
 def _replace(api: Session, owner: Manifest, owned: Iterable[Manifest]) -> Manifest:
     """The server checks an object before its name, so nothing is deleted for a wrong one."""
-    try:
+    with ignoring(409):
         return _create(api, owner, insist=False)
-    except ClusterError as error:
-        if error.code != 409:
-            raise
     for each in owned:
-        try:
+        with ignoring(404, 409):  # 404: a binding, whose role is not made yet
             api.call("POST", api.path(_plural(each)), each, fieldValidation="Strict", dryRun="All")
-        except ClusterError as error:
-            if error.code not in (404, 409):  # 404: a binding, whose role is not made yet
-                raise
-    _delete_namesake(api, owner)  # once, since another of that name would be someone else's
+    with ignoring(404):  # only once, since another of that name would be someone else's
+        api.call("DELETE", api.path(_plural(owner), owner["metadata"]["name"]))
     return _create(api, owner, insist=True)
 
 
@@ -133,17 +122,9 @@ def _create(api: Session, manifest: Manifest, insist: bool) -> Manifest:
         try:
             return api.call("POST", api.path(_plural(manifest)), manifest, fieldValidation="Strict")
         except ClusterError as error:
-            if error.code != 409 or time.monotonic() >= deadline:
+            if error.status != 409 or time.monotonic() >= deadline:
                 raise
         time.sleep(0.2)  # what the earlier one owned goes a moment after it
-
-
-def _delete_namesake(api: Session, manifest: Manifest) -> None:
-    try:
-        api.call("DELETE", api.path(_plural(manifest), manifest["metadata"]["name"]))
-    except ClusterError as error:
-        if error.code != 404:
-            raise
 
 
 def _plural(manifest: Manifest) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from kreduce.model.stages import StageGraph, split_run_name
-from kreduce.transfer.channel import checked
 from kreduce.transfer.messages import GetLogs, Log
 from kreduce.worker.transcript import lines_after
 from kreduce_client.cluster.helper import JobStorage, NoClaimError
@@ -17,6 +16,7 @@ from kreduce_client.cluster.session import ClusterError, Session
 from kreduce_client.errors import KreduceError
 from kreduce_operator.controller import checkpoint_text, diagnosis
 from kreduce_operator.coordinator.progress import StageStatus
+from kreduce_operator.k8s.api import ignoring
 from kreduce_operator.k8s.names import CONTAINER, JOB_LABEL, Manifest
 
 LOOK_SECONDS = 1
@@ -24,13 +24,12 @@ _HEADING = re.compile(rb"==> ([-@.\w\x80-\xff]+/\d+), attempt ([-\d]+) <==\n")
 
 
 def stored_logs(api: Session, job: Manifest, task: str) -> Iterator[Log]:
-    """`task` is a stage, STAGE/INDEX, or "" for all."""
+    """The logs of attempts that have ended. `task` is a stage, STAGE/INDEX, or "" for all."""
     storage, uid, order = JobStorage(api, job), job["metadata"]["uid"], _graph_of(job).run_order()
     asked = "" if _old_rounds(job, task) else task
     with suppress(NoClaimError), storage.open() as channel:
         channel.send(GetLogs(storage.scratch, uid, asked, order))
-        logs = (checked(message, Log) for message in channel.until_done())
-        yield from filter(_chosen(job, task), logs)
+        yield from filter(_chosen(job, task), channel.each(Log))
 
 
 def _graph_of(job: Manifest) -> StageGraph:
@@ -95,12 +94,9 @@ class _PodLogs:
 
     def _follow(self, pod: str) -> None:
         path = f"{self._api.path('pods', pod)}/log"
-        try:
-            query = {"container": CONTAINER, "follow": "true"}
+        query = {"container": CONTAINER, "follow": "true"}
+        with ignoring(400, 404):  # the pod has gone
             self._api.stream_lines(path, query, lambda line: self._inbox.put((pod, line)))
-        except ClusterError as error:
-            if error.code not in (400, 404):  # the pod has gone
-                raise
         self._printing[pod] = None
 
     def lines(self, seconds: float) -> Iterator[Log]:

@@ -9,33 +9,34 @@ import socket
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import aiohttp
+import msgspec
 
 from kreduce_client.errors import KreduceError, UsageError
 from kreduce_client.options import Options
+from kreduce_operator.controller.config import Config
+from kreduce_operator.controller.pods import config_for
 from kreduce_operator.k8s import api
 from kreduce_operator.k8s.credentials import Credentials, CredentialsError, load_credentials
 from kreduce_operator.k8s.names import Manifest
 
 TIMEOUT = 30
+DEFAULTS = "kreduce-defaults"
 _ROLE = "docs/command.md has the Role that kreduce needs"
 _Result = TypeVar("_Result")
 # Gets a frame's channel and content. Returns what to pass on to the socket.
 Demultiplexer = Callable[[int, bytes], bytes]
 
 
-class ClusterError(KreduceError):
-    """A refusal, or with `code` 0, no answer."""
-
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(message)
-        self.code = code
+class ClusterError(api.ApiError, KreduceError):
+    """An ApiError in words for the user."""
 
     @property
     def is_passing(self) -> bool:
-        return self.code in (0, 429) or self.code >= 500
+        return self.status in (0, 429) or self.status >= 500
 
 
 class Session:
@@ -68,12 +69,28 @@ class Session:
         return self._run(self._api.call(method, path, body, **query), path)
 
     def find(self, path: str) -> Manifest | None:
-        try:
+        with api.ignoring(404):
             return self.call("GET", path)
-        except ClusterError as error:
-            if error.code != 404:
-                raise
-            return None
+        return None
+
+    @cached_property
+    def chart(self) -> Config:
+        """The chart's settings. It publishes them, since few users may read its Deployment."""
+        config = self._published_config()
+        with api.ignoring(403, 404):  # only OpenShift needs the namespace, and lets users read it
+            return config_for(self.call("GET", api.path("namespaces", name=self.namespace)), config)
+        return config
+
+    def _published_config(self) -> Config:
+        """A release that is confined to some namespaces publishes its settings in each of those."""
+        for namespace in (self.namespace, "kube-public"):
+            with api.ignoring(403, 404):  # without the ConfigMap, there is no right to read it
+                found = self.call("GET", self.path("configmaps", DEFAULTS, namespace))
+                return msgspec.json.decode(found["data"]["config"], type=Config)
+        raise KreduceError(
+            f"no kreduce serves the namespace {self.namespace} (the ConfigMap {DEFAULTS} is neither"
+            " there nor in kube-public): install the chart, or choose another namespace with -n"
+        )
 
     def bridge(
         self,
@@ -157,8 +174,8 @@ class Session:
             *_, namespace, _, pod, action = path.split("/")
             message = f"pod {pod} refused {action}, with HTTP status {error.status}"
             if error.status == 403:
-                message = f"you cannot get and create pods/{action} in {namespace}: {_ROLE}"
-            raise ClusterError(error.status, message) from error
+                message = f"you cannot get and create pods/{action} in {namespace}"
+            raise api.ApiError(error.status, message) from error
         self._keep_running(_pump(stream, end, demultiplex))
 
 

@@ -14,10 +14,10 @@ from kreduce.plan.shipped_files import PACKED_SUFFIX, files_below, write_archive
 from kreduce.transfer.messages import Done, File, Lacking, Listing, Store
 from kreduce.transfer.sending import send_file
 from kreduce_client.cluster.helper import JobStorage
-from kreduce_client.copy_progress import amount, copy_bar
 from kreduce_client.errors import UsageError, say
 from kreduce_client.imports import OwnCode
 from kreduce_client.request import JobRequest
+from kreduce_client.transfers import amount, copy_bar
 from kreduce_operator.k8s.names import Manifest
 
 MAX_BYTES = 1 << 20  # Kubernetes' limit for a ConfigMap

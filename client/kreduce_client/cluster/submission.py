@@ -13,9 +13,8 @@ from kreduce_client.cluster.jobs import check_name_is_free, create_owned
 from kreduce_client.cluster.session import Session
 from kreduce_client.cluster.shipping import Shipment, imported_files, some_of
 from kreduce_client.errors import UsageError
-from kreduce_client.fields import Fields, set_field, to_spec
 from kreduce_client.options import Options, as_list
-from kreduce_client.request import JobRequest
+from kreduce_client.request import Fields, JobRequest, set_field, to_spec
 from kreduce_operator.k8s.names import API_VERSION, CODE_ANNOTATION, CONTAINER, KIND, Manifest
 from kreduce_operator.k8s.templates import merge
 
@@ -23,7 +22,7 @@ MAX_CODE_BYTES = 512 << 10  # the status must fit in the same object
 
 
 class Submission(ExitStack):
-    """All that can be checked without a cluster has been, once this is made."""
+    """A job's objects, ready to be sent. Making one checks all that needs no cluster."""
 
     def __init__(self, request: JobRequest, options: Options, is_dry: bool = False) -> None:
         super().__init__()
@@ -105,16 +104,11 @@ def _fields(request: JobRequest, options: Options) -> Fields:
     secrets = [{"secretRef": {"name": name}} for name in as_list(options.get("secret") or ())]
     if given := {key: items for key, items in {"env": env, "envFrom": secrets}.items() if items}:
         own = {"spec": {"containers": [{"name": CONTAINER, **given}]}}
-        fields["template"] = _added(fields.get("template"), own)
+        try:
+            fields["template"] = merge(fields.get("template") or {}, own)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise UsageError(f"template is not a pod template: {error!r}") from error
     return fields
-
-
-def _added(template: object, own: Manifest) -> Manifest:
-    try:
-        merged: Manifest = merge(template or {}, own)  # type: ignore[arg-type]
-    except (AttributeError, KeyError, TypeError) as error:
-        raise UsageError(f"template is not a pod template: {error!r}") from error
-    return merged
 
 
 def _new_name(metadata: Manifest, job: str) -> str:

@@ -1,16 +1,20 @@
-"""A job on the cluster, as its user holds it."""
+"""A job on the cluster, as its user holds it, and the way to its output."""
 
+import posixpath
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kreduce.transfer.channel import Channel
+from kreduce.transfer.messages import GetOutput, Listing
 from kreduce.transfer.receiving import receive_tree
+from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import follow, has_ended, look_again, read_progress
-from kreduce_client.cluster.output import open_output
 from kreduce_client.cluster.session import Session
-from kreduce_client.copy_progress import copy_bar
-from kreduce_client.job import Job
+from kreduce_client.errors import KreduceError
+from kreduce_client.job import Job, check_output_name
 from kreduce_client.options import Options
+from kreduce_client.transfers import copy_bar
 from kreduce_operator.coordinator.progress import Progress
 from kreduce_operator.k8s.names import Manifest
 
@@ -50,3 +54,23 @@ class SubmittedJob(Job):
     def __repr__(self) -> str:
         phase = read_progress(self._job).phase
         return f"<kreduce job {self.namespace}/{self.name}: last seen {phase}>"
+
+
+@contextmanager
+def open_output(
+    api: Session, job: Manifest, output: str | None
+) -> Iterator[tuple[Channel, Listing]]:
+    """Asks a helper for a job's output. The files then follow on the channel."""
+    name, progress = job["metadata"]["name"], read_progress(job)
+    # What lies at its path before then is some other job's output.
+    if progress.phase == "Failed":
+        raise KreduceError(f"the job {name} failed, so it has no output: {progress.message}")
+    if progress.phase != "Succeeded":
+        way_out = f"wait for it with `kreduce status {name} --wait`, or with its wait()"
+        raise KreduceError(f"the job {name} is {progress.phase}, not done: {way_out}")
+    check_output_name(progress, output)
+    storage = JobStorage(api, job)
+    folder, uid = posixpath.join(storage.spec.output.path, output or ""), job["metadata"]["uid"]
+    with storage.open() as channel:
+        channel.send(GetOutput(folder, output or "", storage.scratch, uid))
+        yield channel, channel.expect(Listing)

@@ -80,7 +80,7 @@ class PodCalls:
     async def claim(self) -> Manifest | None:
         if not self.claim_name:
             return None
-        wanted = pods.new_claim(self._coordinator.settings.spec, self._config)
+        wanted = pods.new_claim(self._coordinator.settings.spec.storage, self._config)
         return await self._cluster.api.ensure("persistentvolumeclaims", self._namespace, wanted)
 
     async def make(self, count: int, live: int, note: Callable[[Manifest], None]) -> Cause | None:

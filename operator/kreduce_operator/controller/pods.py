@@ -10,7 +10,7 @@ from kubernetes.utils.quantity import parse_quantity
 
 from kreduce.model.quantity import show_size
 from kreduce.model.settings import JobSettings
-from kreduce.model.spec import DEFAULT_CLAIM, Spec
+from kreduce.model.spec import DEFAULT_CLAIM, Spec, Storage
 from kreduce.output.receipt import RECEIPT
 from kreduce_operator.controller.config import Config
 from kreduce_operator.controller.places import Places
@@ -35,15 +35,15 @@ def is_shared(claim: Manifest) -> bool:
     return "ReadWriteMany" in claim["spec"]["accessModes"]
 
 
-def new_claim(spec: Spec, config: Config) -> Manifest:
-    """It has no owner: the output has to outlive the job."""
+def new_claim(storage: Storage, config: Config) -> Manifest:
+    """The claim to make. It has no owner, since the output has to outlive the job."""
     wanted = {
         "accessModes": [config.access_mode],
-        "resources": {"requests": {"storage": str(spec.storage.size)}},
+        "resources": {"requests": {"storage": str(storage.size)}},
     }
     return {
         "metadata": {
-            "name": spec.storage.claim,
+            "name": storage.claim,
             "labels": {"app.kubernetes.io/created-by": "kreduce"},
         },
         "spec": wanted | ({"storageClassName": config.class_name} if config.class_name else {}),
@@ -89,6 +89,14 @@ def restricted_pod(image: str) -> Manifest:
             "containers": [{"name": names.CONTAINER, "image": image, "securityContext": locked}],
         },
     }
+
+
+def allowing_root(pod: Manifest) -> Manifest:
+    """The pod without `runAsNonRoot`, if a template has asked for root."""
+    contexts = [each.get("securityContext", {}) for each in (pod["spec"], worker_container(pod))]
+    if any(context.get("runAsUser") == 0 for context in contexts):
+        return merge(pod, {"spec": {"securityContext": {"runAsNonRoot": False}}})
+    return pod
 
 
 def config_for(namespace: Manifest, config: Config) -> Config:
@@ -232,9 +240,6 @@ def worker_pod(
     container = worker_container(pod)
     container["image"] = image or container["image"]
     container["resources"] = worker_resources(template, config.resources)
-    contexts = [each.get("securityContext", {}) for each in (pod["spec"], container)]
-    if any(context.get("runAsUser") == 0 for context in contexts):
-        pod = merge(pod, {"spec": {"securityContext": {"runAsNonRoot": False}}})
 
     places = Places(spec, template)
     held = {names.OUTPUT_ANNOTATION: places.output, names.CACHE_ANNOTATION: places.cache}
@@ -248,7 +253,7 @@ def worker_pod(
             {"apiVersion": names.API_VERSION, "kind": names.KIND, **owner, "controller": True}
         ],
     }
-    return merge(pod, {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
+    return merge(allowing_root(pod), {"metadata": metadata, "spec": {"restartPolicy": "Never"}})
 
 
 def claim_of(job: Manifest, places: Places) -> str | None:

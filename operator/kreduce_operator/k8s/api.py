@@ -32,6 +32,16 @@ class ApiError(Exception):
         self.status, self.answer = status, answer or {}
 
 
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Like `contextlib.suppress`, for the refusals that have one of these statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
+
+
 def path(plural: str, namespace: str | None = None, name: str | None = None) -> str:
     group = f"/apis/{_GROUPS[plural]}" if plural in _GROUPS else "/api/v1"
     parts = [*(("namespaces", namespace) if namespace else ()), plural, name]
@@ -47,7 +57,7 @@ class Api:
         timeout: float = 10,
         note: Callable[[str, int], object] = lambda method, status: None,
     ) -> None:
-        """`note` hears of each call, with the status 0 if it got no answer."""
+        """`note` gets the method and status of each call. The status is 0 if none came."""
         self.host = credentials.configuration.host
         self._credentials, self._note = credentials, note
         proxy, tls = credentials.proxy, credentials.tls
@@ -64,7 +74,7 @@ class Api:
         await self.session.close()
 
     def options(self, *headers: tuple[str, str]) -> dict[str, Any]:
-        """What each request of `session` needs."""
+        """The keyword arguments that each request of `session` needs."""
         return {
             "headers": [*self._credentials.headers(), *headers],
             "server_hostname": self._credentials.configuration.tls_server_name,
@@ -83,7 +93,7 @@ class Api:
     async def call(
         self, method: str, url: str, body: Manifest | None = None, **query: str
     ) -> Manifest:
-        """One try. Whoever calls runs again later, and looks at the state of that time."""
+        """Tries once. Whoever calls runs again later, and looks at the state of that time."""
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         data, status = None if body is None else msgspec.json.encode(body), 0
         how: dict[str, Any] = self.options(("Content-Type", kind)) | {"params": query, "data": data}
@@ -105,22 +115,16 @@ class Api:
         return answer
 
     async def find(self, url: str) -> Manifest | None:
-        try:
+        with ignoring(404):
             return await self.call("GET", url)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
 
     async def ensure(self, plural: str, namespace: str, wanted: Manifest) -> Manifest:
         """The object of this name, made if it is missing."""
         url = path(plural, namespace, wanted["metadata"]["name"])
-        try:
+        with ignoring(409):
             return await self.find(url) or await self.call("POST", path(plural, namespace), wanted)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            return await self.call("GET", url)
+        return await self.call("GET", url)
 
     async def delete(self, plural: str, body: Manifest, *, force: bool = False) -> Manifest | None:
         """Deletes this very object, and never a later one of its name."""
@@ -128,9 +132,6 @@ class Api:
         options: Manifest = {"preconditions": {"uid": meta["uid"]}}
         if force:
             options["gracePeriodSeconds"] = 0
-        try:
+        with ignoring(404, 409):
             return await self.call("DELETE", path(plural, meta["namespace"], meta["name"]), options)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-            return None
+        return None

@@ -6,26 +6,22 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+
+from kreduce.worker import limits
+from kreduce_operator.local.job import LocalJob
 
 
 class Pool:
-    def __init__(
-        self,
-        folder: str,
-        memory: int | None,
-        cpus: int,
-        output: int | None,
-        variables: Mapping[str, str],
-        has_cache: bool,
-    ) -> None:
-        """Workers keep their files in `folder`, and print to `output` or standard error."""
+    def __init__(self, job: LocalJob) -> None:
+        shared = limits.memory_limit()  # this command may itself run in a container
+        memory = job.memory or (shared and shared // (job.workers + 1))
+        cpus = max(1, limits.cpus() // max(1, job.workers))
         self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
-        self._command += [f"--folder={folder}", f"--cpus={cpus}"]
+        self._command += [f"--folder={job.folder}", f"--cpus={cpus}"]
         self._command += [f"--memory={memory}"] if memory else []
-        self._command += ["--cache"] * has_cache
-        self._output = output
-        self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ, **variables}
+        self._command += ["--cache"] if job.spec.cache else []
+        self._output = job.output
+        self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ, **job.variables}
         self._names = (f"worker-{n}" for n in itertools.count(1))
         self._invitation = b""
         self.workers: dict[str, subprocess.Popen[bytes]] = {}

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kreduce.model.settings import JobSettings, is_remote
-from kreduce.worker import limits
 from kreduce_operator.local.job import LocalJob
 from kreduce_operator.local.killed_runs import noted
 from kreduce_operator.local.output_lock import hold_cache, hold_output
@@ -38,10 +37,7 @@ def run_job(job: LocalJob) -> "Coordinator":
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings, job.say)
-        cpus = max(1, limits.cpus() // max(1, job.workers))
-        pool = Pool(
-            job.folder, _worker_memory(job), cpus, job.output, job.variables, bool(settings.cache)
-        )
+        pool = Pool(job)
         stack.callback(pool.close)
         pool.grow(min(job.workers, _surely_needed(settings)))
         from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
@@ -82,25 +78,14 @@ def _settings(job: LocalJob) -> JobSettings:
 
 def _surely_needed(settings: JobSettings) -> int:
     """The workers to start before the plan says how many there is work for, by a glance."""
-    size = 0
-    paths = (
-        []
-        if settings.cache or settings.spec.limit
-        else map(settings.resolve, settings.spec.input_paths)
-    )
-    patterns = (
-        f"{path}/*" if os.path.isdir(path) else path for path in paths if not is_remote(path)
-    )
+    if settings.cache or settings.spec.limit:
+        return 1
+    paths = [p for p in map(settings.resolve, settings.spec.input_paths) if not is_remote(p)]
+    patterns = (f"{path}/*" if os.path.isdir(path) else path for path in paths)
+    files = islice(chain.from_iterable(map(glob.iglob, patterns)), 100)
     with contextlib.suppress(OSError):  # the plan says what is wrong with a path
-        size = sum(
-            map(os.path.getsize, islice(chain.from_iterable(map(glob.iglob, patterns)), 100))
-        )
-    return max(1, size // _INPUT_A_WORKER)
-
-
-def _worker_memory(job: LocalJob) -> int | None:
-    shared = limits.memory_limit()  # this command may itself run in a container
-    return job.memory or (shared and shared // (job.workers + 1))
+        return max(1, sum(map(os.path.getsize, files)) // _INPUT_A_WORKER)
+    return 1
 
 
 def _clean(settings: JobSettings, say: Callable[[str], None]) -> None:

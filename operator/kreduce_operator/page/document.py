@@ -5,6 +5,11 @@ import hashlib
 from importlib.resources import files
 from string import Template
 
+import msgspec
+
+from kreduce_operator.coordinator.coordinator import Coordinator
+from kreduce_operator.page.state import Job, encode_state
+
 SCRIPTS = ("elements", "patch", "tips", "timeline", "graph", "sizes", "panels", "main")
 
 
@@ -12,10 +17,11 @@ def live_page() -> str:
     return _assemble("null", connect="'self'")
 
 
-def still_page(state: str) -> str:
-    """The page with its state, as JSON, inside."""
+def still_page(name: str, coordinator: Coordinator) -> str:
+    """The page of one job that has ended, with its state inside, for `kreduce run --report`."""
+    job = Job(msgspec.to_builtins(coordinator.progress().progress), coordinator)
     # Without a "<", no text in the JSON can end its element.
-    return _assemble(state.replace("<", "\\u003c"), connect="'none'")
+    return _assemble(encode_state({name: job}).replace("<", "\\u003c"), connect="'none'")
 
 
 def _assemble(state: str, connect: str) -> str:

@@ -63,6 +63,10 @@ class Channel:
         while not isinstance(message := self.receive(), Done):
             yield message
 
+    def each(self, kind: type[_Expected]) -> Iterator[_Expected]:
+        """The messages up to Done, all of which must be of this kind."""
+        return (checked(message, kind) for message in self.until_done())
+
     def _listen(self) -> None:
         decoder = msgspec.msgpack.Decoder(AnyMessage)
         with suppress(OSError, EOFError, msgspec.DecodeError):

@@ -1,11 +1,12 @@
-"""Follows a copy on standard error: a bar on a terminal, and nothing otherwise."""
+"""What the user sees of a transfer of files: its bar on a terminal, its size and its errors."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kreduce.model.quantity import show_size
-from kreduce.transfer.messages import Listing
+from kreduce.transfer.messages import Listing, TransferError, explain
+from kreduce_client.errors import KreduceError
 
 
 @contextmanager
@@ -31,3 +32,14 @@ def copy_bar(listing: Listing) -> Iterator[Callable[[int], None]]:
 
 def amount(listing: Listing) -> str:
     return f"{listing.files} file{'s' * (listing.files != 1)} ({show_size(listing.size)}B)"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns the failure of a transfer, or of a file in it, into a KreduceError."""
+    try:
+        yield
+    except BrokenPipeError:  # the command's reader has left, which needs no message
+        raise
+    except (OSError, TransferError) as error:
+        raise KreduceError(explain(error)) from error
