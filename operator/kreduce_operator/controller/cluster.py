@@ -1,12 +1,11 @@
 """What the operator knows of the cluster, and what all its jobs do to it alike."""
 
 import asyncio
-import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 
-from kreduce_operator.controller import nodes, status
+from kreduce_operator.controller import nodes
 from kreduce_operator.controller.config import Config
 from kreduce_operator.controller.mirror import JobKey, Mirror
 from kreduce_operator.k8s import names
@@ -17,8 +16,14 @@ from kreduce_operator.k8s.names import Manifest
 SUSPICION_SECONDS = 60
 # How old a list of nodes may be to say that a pod fits, and to say that it does not.
 NODE_LIST_SECONDS = (300, 3)
+CALLS_AT_ONCE = 16
 
-log = logging.getLogger(__name__)
+
+async def all_at_once(calls: Iterable[Awaitable[None]]) -> None:
+    """Raises the first error, once every call has ended."""
+    for outcome in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
 
 
 class Cluster:
@@ -44,7 +49,13 @@ class Cluster:
             self.pods.take_list(pods, namespace)
             self.jobs.take_list(jobs, namespace)
 
-    async def delete_pod(self, pod: Manifest, *, force: bool = False) -> None:
+    async def delete_pods(self, doomed: list[tuple[Manifest, bool]]) -> None:
+        """Deletes each pod, with force where its flag says so."""
+        for start in range(0, len(doomed), CALLS_AT_ONCE):
+            some = doomed[start : start + CALLS_AT_ONCE]
+            await all_at_once(self._delete_pod(pod, force) for pod, force in some)
+
+    async def _delete_pod(self, pod: Manifest, force: bool) -> None:
         if answer := await self.api.delete("pods", pod, force=force):
             self.pods.put(answer)
         else:
@@ -91,19 +102,3 @@ class Cluster:
             if "message" in each and each.get("reason") != "FailedScheduling"
         ]
         return str(max(ranked)[2]) if ranked else "no event says why"
-
-    async def post(self, job: Manifest, event: status.Event) -> None:
-        meta, at = job["metadata"], status.now().isoformat()
-        subject = {key: meta[key] for key in ("name", "namespace", "uid")}
-        body = event._asdict() | {
-            "metadata": {"generateName": f"{meta['name'][:57].rstrip('-.')}-"},
-            "involvedObject": {"apiVersion": names.API_VERSION, "kind": names.KIND, **subject},
-            "source": {"component": "kreduce"},
-            "firstTimestamp": at,
-            "lastTimestamp": at,
-            "count": 1,
-        }
-        try:
-            await self.api.call("POST", path("events", meta["namespace"]), body)
-        except ApiError as error:
-            log.warning("an Event was not posted: %s", error)

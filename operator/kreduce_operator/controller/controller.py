@@ -16,7 +16,6 @@ from kreduce_operator.controller.identity import Identities
 from kreduce_operator.controller.job import Job
 from kreduce_operator.controller.mirror import JobKey, job_key
 from kreduce_operator.controller.outputs import Writer
-from kreduce_operator.controller.pod_calls import delete_pods
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.coordinator.progress import Phase
 from kreduce_operator.coordinator.service import Caller, NotReadyError
@@ -149,7 +148,7 @@ class Controller:
                     doomed.append((pod, True))
             elif key not in self.jobs:
                 doomed.append((pod, False))
-        await delete_pods(self.cluster, doomed)
+        await self.cluster.delete_pods(doomed)
 
     def measure(self) -> None:
         bodies = self.cluster.jobs.by_uid.values()

@@ -11,7 +11,7 @@ from kreduce_operator.controller.cluster import Cluster
 from kreduce_operator.controller.diagnosis import Cause
 from kreduce_operator.controller.image import JobImage
 from kreduce_operator.controller.mirror import job_key
-from kreduce_operator.controller.pod_calls import PodCalls, delete_pods, refusal
+from kreduce_operator.controller.pod_calls import PodCalls, refusal
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.k8s.api import ApiError
 from kreduce_operator.k8s.names import Manifest
@@ -249,7 +249,7 @@ class Crew:
             if self._image.is_renewed != was_renewed:  # its refusal must not condemn the new image
                 self._dismiss(member, _OTHER_RELEASE)
 
-        await delete_pods(self._cluster, doomed)  # first, so that a quota has room again
+        await self._cluster.delete_pods(doomed)  # first, so that a quota has room again
         if missing <= 0:
             return
         if cause := await self._calls.make(missing, len(self._live()), note):

@@ -5,8 +5,9 @@ from collections import Counter
 
 from kreduce_operator.controller.cluster import Cluster
 from kreduce_operator.controller.diagnosis import Cause
-from kreduce_operator.controller.status import Event
-from kreduce_operator.k8s.names import Manifest
+from kreduce_operator.controller.status import Event, now
+from kreduce_operator.k8s.api import ApiError, path
+from kreduce_operator.k8s.names import API_VERSION, KIND, Manifest
 
 EVENTS_A_REASON = 20
 
@@ -32,4 +33,17 @@ class Events:
 
     async def post(self) -> None:
         while self._unposted:
-            await self._cluster.post(self._job, self._unposted.pop(0))
+            meta, at = self._job["metadata"], now().isoformat()
+            subject = {key: meta[key] for key in ("name", "namespace", "uid")}
+            body = self._unposted.pop(0)._asdict() | {
+                "metadata": {"generateName": f"{meta['name'][:57].rstrip('-.')}-"},
+                "involvedObject": {"apiVersion": API_VERSION, "kind": KIND, **subject},
+                "source": {"component": "kreduce"},
+                "firstTimestamp": at,
+                "lastTimestamp": at,
+                "count": 1,
+            }
+            try:
+                await self._cluster.api.call("POST", path("events", meta["namespace"]), body)
+            except ApiError as error:
+                self.log.warning("an Event was not posted: %s", error)

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import msgspec
 
 from kreduce.model.reasons import Reason
 from kreduce.model.spec import Spec
-from kreduce_operator.controller import ending, metrics, pods, status
+from kreduce_operator.controller import diagnosis, metrics, pods, status
 from kreduce_operator.controller.cluster import Cluster
 from kreduce_operator.controller.crew import Crew
 from kreduce_operator.controller.diagnosis import Cause
@@ -38,6 +39,8 @@ IDLE_PASS_SECONDS = 1.0
 FIRST_CALL_SECONDS = 5
 FENCED_SECONDS = 20
 FAILURES_TO_TELL = 5
+CLEAN_UP_START_SECONDS = 30
+CLEAN_UP_SECONDS = 300
 
 
 @dataclass
@@ -72,7 +75,7 @@ class Job:
             self.coordinator.changed.set()
 
     async def run(self) -> None:
-        """Until it is cancelled, which the job's deletion does."""
+        """Reconciles the job until it is cancelled, which the job's deletion does."""
         failures = 0
         try:
             while True:
@@ -117,19 +120,40 @@ class Job:
                     timeout.reschedule(now + self._writer.seconds_until_due)
 
     async def _sync(self) -> float | None:
-        """One pass. Returns the seconds until the next is due, if any is."""
+        """Makes one pass. Returns the seconds until the next is due, if any is."""
         self.body = self._cluster.jobs.by_uid.get(self._key[1], self.body)
         facts = status.read_facts(self.body)
         stamp = Stamp(facts.epoch, self.body.get("status", {}).get("checkpoint"))
         if self.running and not self.running.fence.holds(stamp):
             await self._stand_back(self.running.fence)
             return 0
-        if ending.is_over(self._cluster, self.body, facts):
+        if (end := facts.completion_time) and self._is_cleaned_up(status.seconds_since(end)):
             self._let_go()
-            return await ending.retire(self._cluster, self.body, facts)
+            return await self._retire(end)
         if not self.running:
             return await self._take_over(facts, stamp)
         return await self._drive(self.running, facts)
+
+    def _is_cleaned_up(self, waited: float) -> bool:
+        """Whether the clean-up after the verdict is done, or has had its time."""
+        running = any(map(diagnosis.is_running, self._cluster.pods.of_job(self._key)))
+        if waited > (CLEAN_UP_SECONDS if running else CLEAN_UP_START_SECONDS):
+            return True
+        saved = status.read_progress(self.body)
+        return not saved or saved.checkpoint.cleaned
+
+    async def _retire(self, end: datetime) -> float | None:
+        """Deletes the pods, and at its TTL the job. Returns the seconds until then, if any."""
+        cluster = self._cluster
+        own = cluster.pods.of_job(self._key)
+        left = [pod for pod in own if "deletionTimestamp" not in pod["metadata"]]
+        await cluster.delete_pods([(pod, False) for pod in left])
+        if (ttl := self.body["spec"].get("ttlSecondsAfterFinished")) is None:
+            return None
+        if (seconds := ttl - status.seconds_since(end)) > 0:
+            return float(seconds)
+        await cluster.api.delete(names.JOBS, self.body)
+        return None
 
     async def _take_over(self, facts: status.ClusterFacts, stamp: Stamp) -> float | None:
         cluster = self._cluster
@@ -194,7 +218,7 @@ class Job:
         return IDLE_PASS_SECONDS if due else self._writer.seconds_until_due
 
     async def _save(self, running: Running, stall: Cause | None) -> bool:
-        """False if the job has changed since it was read. The next pass checks who changed it."""
+        """Returns False if the job has changed since it was read. The next pass checks by whom."""
         coordinator = running.coordinator
         snapshot = coordinator.progress()
         fields = status.compose(

@@ -1,36 +1,23 @@
-"""Makes and deletes one job's pods, many at once, and beside the loop that writes its status."""
+"""Makes one job's claim and pods, many at once, and beside the loop that writes its status."""
 
 import asyncio
 import secrets
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 
 from kreduce_operator.controller import diagnosis, pods
-from kreduce_operator.controller.cluster import Cluster
+from kreduce_operator.controller.cluster import CALLS_AT_ONCE, Cluster, all_at_once
 from kreduce_operator.controller.config import Config
 from kreduce_operator.controller.diagnosis import Cause
 from kreduce_operator.controller.image import JobImage
+from kreduce_operator.controller.mirror import job_key
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.k8s.api import ApiError, path
 from kreduce_operator.k8s.names import Manifest
 
-CALLS_AT_ONCE = 16
 PODS_A_ROUND = 64  # then the crew looks again at what is needed
-
-
-async def all_at_once(calls: Iterable[Awaitable[None]]) -> None:
-    """Raises the first error, once every call has ended."""
-    for outcome in await asyncio.gather(*calls, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-
-
-async def delete_pods(cluster: Cluster, doomed: list[tuple[Manifest, bool]]) -> None:
-    """Each pod, with whether to use force."""
-    for start in range(0, len(doomed), CALLS_AT_ONCE):
-        some = doomed[start : start + CALLS_AT_ONCE]
-        await all_at_once(cluster.delete_pod(pod, force=force) for pod, force in some)
 
 
 def refusal(what: str, error: ApiError) -> Cause:
@@ -39,28 +26,21 @@ def refusal(what: str, error: ApiError) -> Cause:
     return diagnosis.refusal(what, str(error))
 
 
+@dataclass
 class PodCalls:
-    def __init__(
-        self,
-        cluster: Cluster,
-        config: Config,
-        job: Manifest,
-        coordinator: Coordinator,
-        claim: str | None,
-        image: JobImage,
-        wake: Callable[[], None],
-    ) -> None:
-        """`config` is the chart's, as it applies to the job's namespace."""
-        self.claim_name = claim
-        self.most_pods = sys.maxsize  # that the claim admits
-        self._cluster = cluster
-        self._config = config
-        self._job = job
-        self._namespace = job["metadata"]["namespace"]
-        self._coordinator = coordinator
-        self._image = image
-        self._wake = wake
-        self._round: asyncio.Task[None] | None = None
+    _cluster: Cluster
+    _config: Config  # the chart's, as it applies to the job's namespace
+    _job: Manifest
+    _coordinator: Coordinator
+    claim_name: str | None
+    _image: JobImage
+    _wake: Callable[[], None]
+    most_pods: int = sys.maxsize  # that the claim admits
+    _round: asyncio.Task[None] | None = None
+
+    @property
+    def _namespace(self) -> str:
+        return job_key(self._job)[0]
 
     def is_free(self) -> bool:
         """Whether the last round of calls has ended. Raises its error, once."""
@@ -84,7 +64,7 @@ class PodCalls:
         return await self._cluster.api.ensure("persistentvolumeclaims", self._namespace, wanted)
 
     async def make(self, count: int, live: int, note: Callable[[Manifest], None]) -> Cause | None:
-        """Returns the refusal, if any. It begins with one pod, since a full quota refuses all."""
+        """Makes pods, and returns any refusal. One goes first, since a full quota refuses all."""
         what, batch = "claim", 1
         try:
             claim = await self.claim()

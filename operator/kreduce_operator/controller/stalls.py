@@ -22,9 +22,8 @@ class StallWatch:
         wants_none = coordinator.verdict or not coordinator.wanted_workers
         if output_holder or coordinator.workers or coordinator.workers_unreachable or wants_none:
             self._workerless_since = now
-            return output_holder or (
-                Cause(*coordinator.stall) if coordinator.stall else None
-            ), False
+            stall = Cause(*coordinator.stall) if coordinator.stall else None
+            return output_holder or stall, False
         waited = now - self._workerless_since
         if waited < min(STALL_SECONDS, coordinator.settings.spec.start_timeout_seconds - 1):
             return None, True

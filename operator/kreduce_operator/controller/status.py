@@ -118,18 +118,14 @@ def compose(
 def compose_refusal(job: Manifest, error: ValueError) -> Manifest:
     """The status of a job for which no coordinator can be made."""
     facts = read_facts(job)
+    fields: Manifest = dict(job.get("status", {}))
     if facts.epoch:  # some operator could run it
-        kind, cause = (
-            "Stalled",
-            Cause(Reason.OPERATOR_TOO_OLD, f"upgrade kreduce to go on: {error}"),
-        )
+        message = f"upgrade kreduce to go on: {error}"
+        _set(facts, "Stalled", True, Reason.OPERATOR_TOO_OLD, message)
     else:
-        kind, cause = "Failed", Cause(Reason.INVALID_JOB, str(error))
-    _set(facts, kind, True, cause.reason, cause.message)
-    fields: Manifest = job.get("status", {}) | {"message": one_line(cause.message)}
-    if kind == "Failed":
+        _set(facts, "Failed", True, Reason.INVALID_JOB, message := str(error))
         fields["phase"], facts.completion_time = "Failed", now()
-    fields.update(msgspec.to_builtins(facts))
+    fields.update(msgspec.to_builtins(facts), message=one_line(message))
     return fields
 
 

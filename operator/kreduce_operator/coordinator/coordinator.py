@@ -46,7 +46,7 @@ class Snapshot(NamedTuple):
 
 class Coordinator:
     def __init__(self, settings: JobSettings, saved: Progress | None = None) -> None:
-        """Needs a running event loop, and `close()` at the end."""
+        """A coordinator needs a running event loop, and `close()` at the end."""
         self.settings = settings
         self.changed = asyncio.Event()
         self.changed.set()
@@ -65,9 +65,7 @@ class Coordinator:
         self._profiles = Profiles(saved)
         self._last_failure: Ending | None = None
         self.stall: tuple[Reason, str] | None = None  # why the job, with workers, does not advance
-        self.workers_unreachable = (
-            False  # set by the platform while no worker gets through to this process
-        )
+        self.workers_unreachable = False  # set by the platform while no worker gets through
         self.heartbeat_pause = 0.0  # raised by the platform while it has thousands of workers
         self._demand = Demand()
         self._planned_at = math.inf
@@ -220,7 +218,7 @@ class Coordinator:
                 self.changed.set()
 
     def _settle(self) -> None:
-        """After any event: gives tasks to those who wait, and notes what has ended."""
+        """Gives tasks to those who wait, and notes what has ended. It follows every event."""
         scheduler = self.scheduler
         self._dispatcher.offer(self.now)
         for ending in scheduler.endings:

@@ -10,15 +10,13 @@ from kreduce_operator.scheduler.scheduler import Scheduler
 def run_in_process(
     scheduler: Scheduler, run_task: Callable[[Task], Report], after: Callable[[str], object] = str
 ) -> None:
-    """Until the job has ended. `after` gets the name of each stage that has finished."""
+    """Runs the job to its end. `after` gets the name of each stage that has finished."""
     dispatcher = Dispatcher(scheduler)
     reports: list[Report] = []
     while not scheduler.finished:
         replies: list[PollReply] = []
-        stage, request = (
-            scheduler.stage,
-            PollRequest(worker="w", processes=1, room=1, reports=reports),
-        )
+        stage = scheduler.stage
+        request = PollRequest(worker="w", processes=1, room=1, reports=reports)
         dispatcher.poll(Poll(request, replies.append), 0)
         while not replies:
             assert scheduler.must_save, "the scheduler has no task to give"

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from statistics import mean
 from typing import Any, NamedTuple
 
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.coordinator.timeline import span_of
-from kreduce_operator.page.time_left import time_left
 
 LISTED_JOBS = 200
 # Those that need someone come first. All other phases are of running jobs, and stand at 1.
@@ -72,7 +72,7 @@ def _detail(name: str, job: Job) -> dict[str, object]:
         detail["workers"] = (
             coordinator.timeline.most_workers if has_ended else len(coordinator.workers)
         )
-        detail["timeline"], detail["left"] = _timeline(coordinator), time_left(coordinator, status)
+        detail["timeline"], detail["left"] = _timeline(coordinator), _time_left(coordinator, status)
     return detail
 
 
@@ -90,3 +90,26 @@ def _timeline(coordinator: Coordinator) -> dict[str, object]:
         "dropped": timeline.dropped,
         "failed": timeline.outcomes["failed"],
     }
+
+
+def _time_left(coordinator: Coordinator, status: Mapping[str, Any]) -> dict[str, object] | None:
+    """The `seconds` that the part of the job named in `of` still needs, without `later` stages.
+
+    A stage that has not begun has no pace, and a guess from another's would mislead.
+    """
+    scheduler = coordinator.scheduler
+    if scheduler.verdict or scheduler.suspended:
+        return None
+    stage, graph = scheduler.stage, scheduler.history.graph
+    last, seconds = graph.nodes.index(stage.node), None
+    left: dict[str, object] = {"of": stage.name}
+    if spread := coordinator.spreads.of_stage.get(stage.name):
+        pace = (coordinator.now - spread.began) / len(spread.seconds)
+        seconds = pace * (stage.total - stage.done)
+    step = {each["name"]: each for each in status.get("steps", ())}.get(stage.node.step, {})
+    *earlier, present = step.get("roundSeconds") or [0]
+    if (loop := graph.loop_of(last)) and earlier:
+        seconds = max(0, mean(earlier) * (loop.at_most - step["round"] + 1) - present)
+        left, last = {"of": f"step {stage.node.step}", "atMost": loop.until}, loop.last
+    later = sum(node.moves_data for node in graph.nodes[last + 1 :])
+    return None if seconds is None else left | {"seconds": seconds, "later": later}
