@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kreduce.model.quantity import parse_size
-from kreduce.model.settings import resolve
+from kreduce.model.settings import JobSettings, resolve
 from kreduce.worker import limits
 from kreduce_client import bars
 from kreduce_client.errors import UsageError, say
@@ -61,22 +61,43 @@ class LocalRun(Job):
         weakref.finalize(self, shutil.rmtree, folder := os.path.abspath(folder), ignore_errors=True)
         return folder
 
+    def _settings(self) -> JobSettings:
+        storage, request = self.spec.storage, self._request
+        settings = JobSettings(
+            uid=os.urandom(8).hex(),
+            spec=self.spec,
+            root=os.getcwd(),
+            scratch_root=self._home,
+            script=request.script,
+            import_root=request.import_root,
+            receipt=self._receipt,
+        )
+        if storage.scratch or storage.keep or self._listen:  # others see no temporary folder
+            settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")
+        else:
+            settings.is_scratch_temporary = True
+        if request.files:
+            os.mkdir(folder := f"{self._home}/files")
+            settings.files = folder
+            for name, source in request.files.items():
+                if isinstance(source, bytes):
+                    Path(folder, name).write_bytes(source)
+                else:
+                    Path(folder, name).symlink_to(os.path.abspath(source))  # the plan copies it
+        return settings
+
     def execute(
         self, watch: bars.Watch, output: int | None, interrupts: Callable[[], int] = lambda: 0
     ) -> None:
         """`output` is a descriptor for what tasks print."""
         job = LocalJob(
-            spec=self.spec,
+            settings=self._settings(),
             folder=self._home,
             workers=self._workers,
             memory=_memory_limit(self.spec.resources),
             say=say,
-            script=self._request.script,
-            import_root=self._request.import_root,
             variables=self._request.variables,
-            files=self._request.files,
             listen=self._listen,
-            receipt=self._receipt,
             watch=watch,
             output=output,
             interrupts=interrupts,

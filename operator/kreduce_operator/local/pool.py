@@ -19,7 +19,7 @@ class Pool:
         self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
         self._command += [f"--folder={job.folder}", f"--cpus={cpus}"]
         self._command += [f"--memory={memory}"] if memory else []
-        self._command += ["--cache"] if job.spec.cache else []
+        self._command += ["--cache"] if job.settings.cache else []
         self._output = job.output
         self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ, **job.variables}
         self._names = (f"worker-{n}" for n in itertools.count(1))

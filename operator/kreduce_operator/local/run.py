@@ -6,7 +6,6 @@ import os
 import shlex
 from collections.abc import Callable
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kreduce.model.settings import JobSettings, is_remote
@@ -23,10 +22,10 @@ _INPUT_A_WORKER = 16 << 20
 
 
 def run_job(job: LocalJob) -> "Coordinator":
-    """Returns the coordinator once it has a verdict."""
+    """Runs the job, and returns its coordinator once it has a verdict."""
+    settings = job.settings
     with contextlib.ExitStack() as stack:
-        settings = _settings(job)
-        output = settings.resolve(job.spec.output.path)
+        output = settings.resolve(settings.spec.output.path)
         stack.enter_context(hold_output(output, job.say))
         # The plan refuses one folder for both, and this run must not wait for itself before that.
         if settings.cache and os.path.realpath(settings.cache) != os.path.realpath(output):
@@ -42,38 +41,12 @@ def run_job(job: LocalJob) -> "Coordinator":
         pool.grow(min(job.workers, _surely_needed(settings)))
         from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
 
-        coordinator = serve(job, settings, pool)
+        coordinator = serve(job, pool)
         if coordinator.finished:
             unfinished.pop_all()
-    if job.spec.storage.keep:
+    if settings.spec.storage.keep:
         job.say(f"intermediate files are kept in {settings.scratch}")
     return coordinator
-
-
-def _settings(job: LocalJob) -> JobSettings:
-    storage = job.spec.storage
-    settings = JobSettings(
-        uid=os.urandom(8).hex(),
-        spec=job.spec,
-        root=os.getcwd(),
-        scratch_root=job.folder,
-        script=job.script,
-        import_root=job.import_root,
-        receipt=job.receipt,
-    )
-    if storage.scratch or storage.keep or job.listen:  # other machines see no temporary folder
-        settings.scratch_root = settings.resolve(storage.scratch or ".kreduce").rstrip("/")
-    else:
-        settings.is_scratch_temporary = True
-    if job.files:
-        settings.files = f"{job.folder}/files"
-        os.mkdir(settings.files)
-        for name, source in job.files.items():
-            if isinstance(source, bytes):
-                Path(settings.files, name).write_bytes(source)
-            else:
-                Path(settings.files, name).symlink_to(os.path.abspath(source))  # the plan copies it
-    return settings
 
 
 def _surely_needed(settings: JobSettings) -> int:

@@ -13,7 +13,6 @@ from collections.abc import Sequence
 import grpc
 
 from kreduce.model.reasons import Reason
-from kreduce.model.settings import JobSettings
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.coordinator.service import Caller, make_server
 from kreduce_operator.local.job import ListenError, LocalJob
@@ -26,22 +25,20 @@ MAX_FAILED_STARTS = 5
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
-def serve(job: LocalJob, settings: JobSettings, pool: Pool) -> Coordinator:
+def serve(job: LocalJob, pool: Pool) -> Coordinator:
     has_signals = threading.current_thread() is threading.main_thread()
     handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS if has_signals}
     # One that is ignored, as under nohup, stays so.
     signals = [number for number, handler in handlers.items() if handler is not signal.SIG_IGN]
     try:
-        return asyncio.run(_serve(job, settings, pool, signals))
+        return asyncio.run(_serve(job, pool, signals))
     finally:
         for number, handler in handlers.items():  # closing the loop has reset them
             signal.signal(number, handler)
 
 
-async def _serve(
-    job: LocalJob, settings: JobSettings, pool: Pool, signals: Sequence[int]
-) -> Coordinator:
-    coordinator, secret = Coordinator(settings), os.urandom(16).hex()
+async def _serve(job: LocalJob, pool: Pool, signals: Sequence[int]) -> Coordinator:
+    coordinator, secret = Coordinator(job.settings), os.urandom(16).hex()
     signalled = 0
 
     async def authenticate(token: str) -> Caller | None:
