@@ -34,7 +34,7 @@ def _separator(text: str) -> str:
 
 
 def _names(text: str) -> list[str]:
-    """As a row of a CSV file, so a name in quotes may hold a comma."""
+    """Reads names as a row of a CSV file, so a name in quotes may hold a comma."""
     try:
         return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
     except csv.Error:

@@ -41,7 +41,7 @@ class _Version(argparse.Action):
 def build_parser(
     prepare: Callable[[argparse.ArgumentParser], None] | None = None,
 ) -> argparse.ArgumentParser:
-    """With `prepare`, which is given each command's parser, all commands are loaded."""
+    """Builds the top parser. With `prepare`, which gets each command's parser, it loads them."""
     parser = argparse.ArgumentParser(
         prog="kreduce",
         description="MapReduce for Kubernetes.",

@@ -17,7 +17,7 @@ CHARTS_IMAGE = "kreduce:dev"
 
 
 def schedule(submission: Submission, args: argparse.Namespace, where: str) -> None:
-    """`where` holds the flags that lead kubectl to the same cluster and namespace."""
+    """Makes the CronJob. `where` holds the flags that lead kubectl to the same namespace."""
     job, files = submission.job, submission.files
     name = job["metadata"]["name"]
     if len(name) > MAX_NAME:

@@ -14,7 +14,7 @@ WORTH_A_CACHE_SECONDS = 60
 
 
 def cache_hint(progress: "Progress", seconds: float) -> str:
-    """For a job that has no cache."""
+    """The advice for a job without a cache that lost much work, or else nothing."""
     has_lost_work = progress.phase == "Failed" and any(each.completed for each in progress.stages)
     if not has_lost_work or seconds < WORTH_A_CACHE_SECONDS:
         return ""
@@ -22,7 +22,7 @@ def cache_hint(progress: "Progress", seconds: float) -> str:
 
 
 def tell_verdict(progress: "Progress", has_cache: bool, seconds: float) -> int:
-    """Returns the exit status."""
+    """Says how the job ended, and returns the exit status."""
     tell_notes(progress)
     if progress.phase == "Succeeded":
         for name, value in sorted(progress.counters.items()):

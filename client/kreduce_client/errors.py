@@ -17,7 +17,7 @@ class UsageError(KreduceError):
 
 
 class JobFailed(KreduceError):
-    """`reason` is one word of docs/troubleshooting.md. `traceback` is the job's own, or empty."""
+    """A job failed. docs/troubleshooting.md explains `reason`. `traceback` may be empty."""
 
     def __init__(self, reason: str, message: str, traceback: str = "") -> None:
         super().__init__(reason, message, traceback)
@@ -28,10 +28,10 @@ class JobFailed(KreduceError):
 
 
 def say(message: str) -> None:
-    """Only results go to standard output."""
+    """Prints a message to standard error, since only results go to standard output."""
     print(f"kreduce: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:
-    """Messages and counters quote a job's data, which must not steer the terminal."""
+    """Escapes control characters: a job's data, in a message, must not steer the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: f"\\x{ord(m[0]):02x}", text)

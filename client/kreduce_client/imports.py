@@ -14,7 +14,7 @@ from kreduce_client.errors import UsageError
 
 
 def module_in_package(path: str, code: str) -> tuple[str, str] | None:
-    """For a file with relative imports: the folder above its package, and its module's name."""
+    """The folder above a file's package and its module's name, if it has relative imports."""
     levels = [0]
     with suppress(SyntaxError, ValueError):  # whoever loads it will say so
         levels += _import_levels(ast.parse(code))
@@ -29,7 +29,7 @@ def module_in_package(path: str, code: str) -> tuple[str, str] | None:
 
 
 def _import_levels(node: ast.AST) -> Iterator[int]:
-    """Not of those under `try` or `if`, by which a file may also run as a script."""
+    """The imports' levels, but for those under `try` or `if`: such a file may also be a script."""
     if isinstance(node, ast.ImportFrom):
         yield node.level
     for child in ast.iter_child_nodes(node):

@@ -18,7 +18,7 @@ class Job(ABC):
 
     @abstractmethod
     def _await_end(self) -> str:
-        """Returns the reason for it."""
+        """Waits for the job's end, and returns the reason for it."""
 
     @abstractmethod
     def _folder(self, name: str) -> AbstractContextManager[str]:

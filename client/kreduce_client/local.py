@@ -29,7 +29,7 @@ class LocalRun(Job):
     coordinator: "Coordinator"
 
     def __init__(self, request: JobRequest, listen: str | None = None) -> None:
-        """Without an output path it gets a temporary one, which goes with this object."""
+        """A job without an output path gets a temporary one, which goes with this object."""
         self._request, self._listen, fields = request, listen, request.fields
         if not (request.has_all_files or request.files):
             name = fields["filesFrom"]
@@ -89,7 +89,7 @@ class LocalRun(Job):
     def execute(
         self, watch: bars.Watch, output: int | None, interrupts: Callable[[], int] = lambda: 0
     ) -> None:
-        """`output` is a descriptor for what tasks print."""
+        """Runs the job to its end. `output` is a descriptor for what tasks print."""
         job = LocalJob(
             settings=self._settings(),
             folder=self._home,

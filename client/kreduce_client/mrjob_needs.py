@@ -42,7 +42,7 @@ def with_needs(request: JobRequest) -> JobRequest:
 
 
 def check_conf(args: list[str]) -> None:
-    """For a job on the cluster, whose workers cannot see this machine's mrjob.conf."""
+    """Checks this machine's mrjob.conf, which the workers on a cluster cannot see."""
     if not find_spec("mrjob"):
         return
     supply_removed_modules()

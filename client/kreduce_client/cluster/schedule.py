@@ -28,7 +28,7 @@ _OUTSIDE_ANY_MESH = {
 def scheduled_objects(
     job: Manifest, files: Manifest | None, schedule: str, config: Config
 ) -> list[Manifest]:
-    """The CronJob comes first. Its name is the job's."""
+    """The objects to make. The first is the CronJob, which has the job's name."""
     given = job["metadata"]
     place = {key: given[key] for key in ("namespace",) if key in given}
     own = {"name": f"{given['name']}-schedule"} | place

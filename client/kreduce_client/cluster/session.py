@@ -186,7 +186,7 @@ async def _open(credentials: Credentials) -> api.Api:
 async def _pump(
     stream: aiohttp.ClientWebSocketResponse, end: socket.socket, demultiplex: Demultiplexer
 ) -> None:
-    """Each frame starts with its channel's number. A slow reader holds up the writer."""
+    """Copies both ways, at the slower end's pace. Each frame starts with its channel's number."""
     reader, writer = await asyncio.open_connection(sock=end, limit=1 << 20)
 
     async def upward() -> None:

@@ -20,7 +20,7 @@ from kreduce_operator.k8s.names import Manifest
 
 
 class SubmittedJob(Job):
-    """Until it has ended, each look at it asks the cluster."""
+    """A job on the cluster. Until it has ended, each look at it asks the cluster."""
 
     def __init__(self, job: Manifest, options: Options) -> None:
         self.name: str = job["metadata"]["name"]

@@ -37,7 +37,7 @@ log = logging.getLogger("kreduce_operator.controller")
 
 
 async def insist(action: Callable[[], Awaitable[T]]) -> T:
-    """At the start the API server may be away, or the CRD or the Roles a moment behind."""
+    """Retries until it works: at the start the API server, the CRD or a Role may be missing."""
     while True:
         try:
             return await action()
@@ -61,7 +61,7 @@ async def load_certificate(api: Api, config: Config) -> tuple[bytes, bytes]:
 
 
 def watch(mirror: Mirror, *resource: str) -> None:
-    """`on.event` alone keeps kopf out of the objects: no finalizer, no annotation, no patch."""
+    """Feeds a mirror. With `on.event` alone, kopf writes no finalizer, annotation or patch."""
 
     async def reflect(event: kopf.RawEvent, **_: Any) -> None:
         (mirror.remove if event["type"] == "DELETED" else mirror.put)(dict(event["object"]))

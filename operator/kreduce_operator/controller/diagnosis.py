@@ -48,7 +48,7 @@ def has_stopped(pod: Manifest) -> bool:
 
 
 def is_ignored_by_node(pod: Manifest) -> bool:
-    """Scheduled, but its kubelet has said nothing of it."""
+    """Whether the pod is scheduled, but its kubelet has said nothing of it."""
     return "nodeName" in pod["spec"] and "startTime" not in pod.get("status", {})
 
 
@@ -75,7 +75,7 @@ def ending(pod: Manifest) -> Cause | None:
 
 
 def end_of_log(pod: Manifest) -> str:
-    """Without last words from a task, the kubelet gives the end of the log, line end and all."""
+    """The log's end, which the kubelet gives, line end and all, if no task left last words."""
     text: str = _worker_state(pod).get("terminated", {}).get("message", "")
     return text[-700:] if text.endswith("\n") else ""
 
@@ -145,7 +145,7 @@ def refusal(what: str, message: str) -> Cause:
 
 
 def _exceeds_whole_quota(text: str) -> bool:
-    """Then its turn never comes. A quota of zero is different: it is how a namespace is paused."""
+    """Whether the request can never fit. A quota of zero only pauses a namespace."""
     requested, limited = (
         {
             name: parse_quantity(amount)  # type: ignore[no-untyped-call]

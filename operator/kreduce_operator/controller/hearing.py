@@ -26,7 +26,7 @@ class Hearing:
         self._expected_since = self.last_call
 
     def workers_unreachable(self, pods: Iterable[Manifest]) -> bool:
-        """Ask about once a second, with the pods of running jobs."""
+        """Whether no call gets through. Ask once a second, with the pods of running jobs."""
         now = time.monotonic()
         if now - self.last_call < 1:
             return False

@@ -30,7 +30,7 @@ class OutputTurn:
     def __init__(
         self, cluster: Cluster, job: Manifest, writers: Callable[[str], Iterable[Writer]]
     ) -> None:
-        """`writers` gives those of a namespace."""
+        """`writers` gives the unfinished jobs of a namespace."""
         self.has_come: bool = job.get("status", {}).get("holdsOutput", False)
         self._cluster = cluster
         self._writers = writers

@@ -155,7 +155,7 @@ def _files(config_map: str, optional: bool) -> Manifest:
 
 
 def _placement(uid: str, avoid: Collection[str]) -> Manifest:
-    """Preferences only. Spreading would favour a dead node, which looks empty, so it gives way."""
+    """Where a pod would rather run. Spreading gives way to `avoid`: a dead node looks empty."""
     if avoid:
         fields = [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in avoid]
         term = {"weight": 100, "preference": {"matchFields": fields}}

@@ -18,7 +18,7 @@ class Poll:
 
 
 class Dispatcher:
-    """After telling the scheduler anything yourself, call `offer`."""
+    """Holds the waiting polls. After telling the scheduler anything yourself, call `offer`."""
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler

@@ -24,7 +24,7 @@ class StepTimes:
             self._rounds[step.name] = dict(enumerate(step.round_seconds, first))
 
     def add(self, step: str, round: int, start: float, end: float) -> None:
-        """For each attempt, in the order of their ends."""
+        """Counts an attempt's time. Attempts must come in the order of their ends."""
         seconds, self.counted_to = end - max(start, self.counted_to), end
         self._steps[step] += seconds
         if round:

@@ -25,7 +25,7 @@ class Span(NamedTuple):
 def span_of(
     attempt: Attempt, until: float, outcome: Outcome | Literal["running"], detail: str, size: int
 ) -> Span:
-    """By the worker's own account, if it gave one: a task in a batch first waits for its turn."""
+    """An attempt's span, by the worker's account if any: a task in a batch first waits."""
     (stage, task, name), (waited, seconds, _) = attempt.id, attempt.account
     start = min(attempt.started + (0 if attempt.adopted else waited), until)
     end = min(start + seconds, until) if seconds else until

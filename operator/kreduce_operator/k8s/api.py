@@ -49,7 +49,7 @@ def path(plural: str, namespace: str | None = None, name: str | None = None) -> 
 
 
 class Api:
-    """Needs a running event loop, and `close()` at the end."""
+    """A client of the API server. It needs a running event loop, and `close()` at the end."""
 
     def __init__(
         self,

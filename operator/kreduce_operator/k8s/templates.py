@@ -17,7 +17,7 @@ _REPLACED = {"command", "args"}
 
 
 def merge(base: Manifest, over: Manifest) -> Manifest:
-    """`over` laid on `base`; neither is changed. A null removes a field."""
+    """Returns `over` laid on `base`; neither is changed. A null removes a field."""
     merged = base | {key: _merge_field(key, base.get(key), value) for key, value in over.items()}
     return {key: value for key, value in merged.items() if value is not None}
 

@@ -77,7 +77,7 @@ def _detail(name: str, job: Job) -> dict[str, object]:
 
 
 def _shown(counter: float) -> str:
-    """As text, because JavaScript would round a 64-bit integer. A sum of floats ends in noise."""
+    """A counter as text, without a float's noise. JavaScript would round a 64-bit integer."""
     return f"{counter if isinstance(counter, int) else float(f'{counter:.12g}'):,}"
 
 

@@ -23,7 +23,7 @@ from kreduce.worker.front_ends import read_program
 def file_lines(
     path: str, load_job: Callable[[], object], label: Mapping[str, str] | None = None
 ) -> Iterator[bytes]:
-    """`load_job` is called only if a value is of one of the job's own classes.
+    """A file's lines. `load_job` is called only if a value is of one of the job's own classes.
 
     Each line begins with the fields of `label`.
     """

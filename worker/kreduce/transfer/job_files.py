@@ -29,7 +29,7 @@ def complete_output(folder: str) -> dict[str, Entry]:
 
 
 def own_output(folder: str, receipt: Receipt | None, name: str) -> dict[str, Entry]:
-    """As `complete_output`, unless the receipt is for other files. `name` is the output's."""
+    """An output's files, unless the job's receipt is for others. `name` is the output's."""
     files = complete_output(folder)
     if receipt and not receipt.covers(files, name):
         raise TransferError(
