@@ -223,7 +223,7 @@ def test_a_slow_reader_holds_up_the_sender(fake, here):
         ("a data:../b", "has no .."),
         ("a s3://bucket/a", "is not on a claim"),
         ("pipe data:", "pipe is a pipe, socket or device"),
-        ("a data: --size lots", "invalid size value"),
+        ("a data: --size lots", "'lots' is not a size: write one like"),
     ],
 )
 def test_a_wrong_call_is_refused_before_the_cluster_is_asked(call, fake, here, arguments, message):

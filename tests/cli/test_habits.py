@@ -50,6 +50,9 @@ def test_a_cluster_that_does_not_answer_is_named(call, fake):
 
 
 def test_a_missing_right_is_named(call, fake, here):
+    fake.forbidden.add(("GET", "pods/exec"))
+    said = call("cp", here, "data:", status=1).err
+    assert said.endswith("pods/exec in team: docs/command.md has the Role that kreduce needs\n")
     fake.forbidden.add(("POST", "pods"))
     said = call("cp", here, "data:", status=1).err
     assert 'cannot create resource "pods" in the namespace "team": docs/command.md' in said
