@@ -88,7 +88,10 @@ def test_status_exits_with_the_verdict_only_when_it_waits(call, fake):
 
 
 def test_logs_come_in_the_order_of_the_job_and_can_be_narrowed(call, fake):
-    uid = fake.job()["metadata"]["uid"]
+    nodes = [{"name": name} for name in ("plan", "map-1", "reduce-1", "map-2", "commit")]
+    graph = {"nodes": nodes, "loops": [{"first": 3, "last": 3, "atMost": 10}]}
+    checkpoint = json.dumps({"format": 2, "epoch": 1, "graph": graph})
+    uid = fake.job(status={"phase": "Succeeded", "checkpoint": checkpoint})["metadata"]["uid"]
     order = ["plan/0", "map-1/2", "map-1/10", "reduce-1/0", "map-2.9/0", "map-2.10/0", "commit/0"]
     files = {"{}/{:0>5}-1-0-1.log".format(*task.split("/")): b"\xff said" for task in order}
     make_files(fake.volume / f".kreduce/space/{uid}.logs", files)
@@ -251,8 +254,3 @@ def test_inspect_refuses_a_file_of_another_kind(call, here):
     make_files(here, {"notes": b"text" * 100})
     assert "is not a file of pairs" in call("inspect", "notes", status=1).err
     assert "is a folder: name one file" in call("inspect", ".", status=2).err
-
-
-def test_the_logs_of_a_later_releases_job_ask_for_that_release(call, fake):
-    fake.job(status={"phase": "Succeeded", "checkpoint": '{"format": 999}'})
-    assert "of a later kreduce" in call("logs", "job", status=1).err

@@ -13,7 +13,6 @@ from kreduce.worker.transcript import lines_after
 from kreduce_client.cluster.helper import JobStorage, NoClaimError
 from kreduce_client.cluster.jobs import has_ended, look_again, read_progress
 from kreduce_client.cluster.session import ClusterError, Session
-from kreduce_client.errors import KreduceError
 from kreduce_operator.controller import checkpoint_text, diagnosis
 from kreduce_operator.coordinator.progress import StageStatus
 from kreduce_operator.k8s.api import ignoring
@@ -33,11 +32,10 @@ def stored_logs(api: Session, job: Manifest, task: str) -> Iterator[Log]:
 
 
 def _graph_of(job: Manifest) -> StageGraph:
-    saved = job.get("status", {}).get("checkpoint")
-    try:
-        return checkpoint_text.decode(saved).graph if saved else StageGraph()
-    except ValueError as error:
-        raise KreduceError(f"the job is of a later kreduce ({error}): install that one") from error
+    """The job's stages. Without a checkpoint that can be read, logs only lose their order."""
+    with suppress(KeyError, ValueError):
+        return checkpoint_text.decode(job["status"]["checkpoint"]).graph
+    return StageGraph()
 
 
 def _old_rounds(job: Manifest, task: str) -> StageStatus | None:
