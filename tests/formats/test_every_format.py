@@ -36,6 +36,7 @@ def as_parquet():
 
 
 # By format: a file's name, and its content. A table's holds ROWS, and any other's holds TEXT.
+# A table that cannot hold such cells adds its own rows, each with an `id` and a `text`.
 SAMPLES = {
     **dict.fromkeys(["lines", "blocks", "files", "bytes"], ("a.txt", TEXT.encode())),
     **dict.fromkeys(["csv", "rows"], ("a.csv", as_csv())),
@@ -56,6 +57,7 @@ def write(folder, name, compression=None):
 
 def sample(folder, name):
     if name not in SAMPLES:
+        assert name in WRITTEN, "a format that cannot be written needs a file in SAMPLES"
         return write(folder, name)
     (path := folder / SAMPLES[name][0]).write_bytes(SAMPLES[name][1])
     return path
@@ -71,7 +73,8 @@ def content_of(job, pieces):
 
 
 def expected(name):
-    return ROWS if format_named(name).is_table else TEXT
+    own = SAMPLES.get(name, ())[2:]
+    return own[0] if own else ROWS if format_named(name).is_table else TEXT
 
 
 @pytest.mark.parametrize("size", [1, 97, 1000, 1 << 20])
@@ -83,7 +86,7 @@ def test_the_splits_of_a_file_give_the_records_of_the_whole(tmp_path, name, size
     cut = format_named(name).for_file(path.name).cut("utf-8")
     assert (len(pieces) > 1) == (cut is not Cut.NEVER and size < path.stat().st_size)
     if cut is Cut.ANYWHERE and size == 1:  # at every byte of the file's start
-        borders = [*range(200), pieces[0].size]
+        borders = [*range(min(200, pieces[0].size)), pieces[0].size]
         pieces = [pieces[0]._replace(start=start, end=end) for start, end in pairwise(borders)]
     assert content_of(job, pieces) == expected(name)
 
@@ -105,7 +108,7 @@ def test_a_table_is_known_by_its_extension_and_serves_a_table_step(tmp_path, nam
         outputs = [Output(TableStep(source=Input(columns=["text"], where=pc.field("id") != "1")))]
     """
     done = driver.Job(tmp_path, code, input={"paths": [sample(tmp_path, name).name]}).run()
-    texts = [{"text": row["text"]} for row in ROWS if row["id"] != "1"]
+    texts = [{"text": row["text"]} for row in expected(name) if row["id"] != "1"]
     assert pq.read_table(done.output).to_pylist() == texts
 
 

@@ -58,8 +58,7 @@ def run(
     task_state.params.clear()
     task_state.params.update(params or {})
     program = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job)))
-    by_name = isinstance(records, Mapping) and not program.is_chain
-    named: Any = records if by_name else {"": records}
+    named: Any = records if isinstance(records, Mapping) else {"": records}
     stored, counters = execute(program, {name: _as_input(each) for name, each in named.items()})
     outputs = Outputs()
     outputs.counters = counters

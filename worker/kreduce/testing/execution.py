@@ -1,7 +1,9 @@
 """Runs a loaded job's real tasks in this process, between formats that lie in memory."""
 
+import io
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -56,6 +58,7 @@ def execute(
         example = ", ".join(f"{name!r}: [...]" for name in sorted(needed))
         raise invalid_job(f"give the records of each input that the job reads: {{{example}}}")
     _choose_partitions(program)
+    _keep_the_real_open()
     with TemporaryDirectory(prefix="kreduce-") as folder:
         own = _use_memory_formats(program, inputs, folder)
         formats.loaded |= own
@@ -66,6 +69,13 @@ def execute(
                 del formats.loaded[name]
         outputs = {o.name: [*read_pickles(Path(folder, "out", o.name))] for o in program.outputs}
     return outputs, {name: n for name, n in counters.items() if not name.startswith("kreduce.")}
+
+
+def _keep_the_real_open() -> None:
+    """A test may have put a mock in place of `open`, which is meant for its job alone."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("kreduce."):
+            vars(module).setdefault("open", io.open)
 
 
 def _run(program: Program, settings: JobSettings) -> dict[str, float]:
@@ -113,7 +123,7 @@ def _choose_partitions(program: Program) -> None:
     """A Step's pairs stay in the order that one reducer gives, so that tests can compare lists."""
     for step in program.steps:
         if step.reducers == 1 or step.partitioner:
-            step.reducers = 1
+            step.reducers = step.reducers or 1
             continue
         step.reducers = 0
         if step.records is Records.PAIRS and step.reducer and not step.total_order:

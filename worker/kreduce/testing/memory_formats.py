@@ -21,6 +21,13 @@ def _share(source: Source, count: int) -> slice:
     return slice(number * count // files, (number + 1) * count // files)
 
 
+def _copy_of(pair: Pair) -> Any:
+    try:
+        return pickle.loads(pickle.dumps(pair))
+    except (pickle.PicklingError, TypeError, AttributeError):  # such as a mock
+        return pair
+
+
 class GivenPairs(FileFormat):
     def __init__(self, name: str, pairs: Sequence[Pair], is_read_again: bool) -> None:
         """If it `is_read_again`, each mapper gets a copy, which it may change."""
@@ -30,7 +37,7 @@ class GivenPairs(FileFormat):
 
     def read(self, source: Source) -> Iterator[Batch]:
         for pair in self._pairs[_share(source, len(self._pairs))]:
-            key, value = pickle.loads(pickle.dumps(pair)) if self._is_read_again else pair
+            key, value = _copy_of(pair) if self._is_read_again else pair
             yield Batch(key, [value], lambda _: KEY)
 
 
@@ -44,7 +51,8 @@ class GivenTable(FileFormat):
     def read_batches(self, source: Source) -> Iterator[Batch]:
         from kreduce.program.table_results import batches_of
 
-        for _, batch in batches_of(self._table[_share(source, len(self._table))], 1 << 30):
+        rows = self._table[_share(source, len(self._table))]
+        for _, batch in batches_of(rows, 1 << 30) if rows.num_columns else ():
             yield Batch(KEY, [batch], lambda _: KEY)
 
     def read_rows(self, source: Source) -> Iterator[Batch]:
