@@ -10,7 +10,7 @@ import grpc
 import jwt
 import msgspec
 
-from kreduce.model.stages import COMMIT, PLAN, Node, StageGraph
+from kreduce.model.stages import COMMIT, PLAN, Node, StageGraph, StageKind
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.protocol.coordinator_pb2_grpc import CoordinatorStub
 from kreduce.worker.connection import CHANNEL_OPTIONS, RETRY_SECONDS
@@ -28,7 +28,7 @@ class Crowd:
         self.reached_commit = asyncio.Event()
         self._address, self._credentials = address, grpc.ssl_channel_credentials(certificate)
         self._endless = endless
-        nodes = Node(PLAN), Node("map-1", tasks, moves_data=True), Node(COMMIT)
+        nodes = Node(PLAN), Node("map-1", tasks, moves_data=True, kind=StageKind.MAP), Node(COMMIT)
         self._graph = msgspec.json.encode(StageGraph(nodes))
 
     async def work(self, name: str) -> None:

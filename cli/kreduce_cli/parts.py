@@ -1,5 +1,6 @@
 """Prints the parts of a job's output."""
 
+import os
 import posixpath
 import shutil
 import sys
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from kreduce.formats.by_extension import is_binary_table, tables_of_part
 from kreduce.formats.compression import compression_of, open_stream
 from kreduce_client.errors import KreduceError
 
@@ -29,7 +31,7 @@ def print_parts(parts: Iterable[tuple[str, Iterable[bytes]]], decompress: bool =
             out.write(f"==> {folder} <==\n".encode(errors="surrogateescape"))
         last_folder = folder
         compression = compression_of(path) if decompress or sys.stdout.isatty() else None
-        if not (compression or path.endswith(".parquet")):
+        if not (compression or is_binary_table(path)):
             out.writelines(chunks)
             continue
         with tempfile.TemporaryFile() as file:
@@ -39,20 +41,19 @@ def print_parts(parts: Iterable[tuple[str, Iterable[bytes]]], decompress: bool =
                 with open_stream(file, compression, "rb") as content:
                     shutil.copyfileobj(content, out)
             else:
-                _print_parquet(file)
+                _print_rows(path, file)
 
 
-def _print_parquet(file: BinaryIO) -> None:
-    """Parquet files cannot be joined end to end, so their rows are printed as JSON Lines."""
+def _print_rows(path: str, file: BinaryIO) -> None:
+    """Parquet files and their like cannot be joined, so their rows are printed as JSON Lines."""
     import msgspec
 
     from kreduce.arrow.pair_rows import table_rows
     from kreduce.formats.json_text import as_json
-    from kreduce.formats.parquet.batches import BatchReader
     from kreduce.model.reasons import TaskError
 
     try:
-        for batch in BatchReader(file):
+        for batch in tables_of_part(path, file, os.fstat(file.fileno()).st_size):
             for start in range(0, len(batch), _ROWS):
                 for row in table_rows(batch.slice(start, _ROWS)):
                     sys.stdout.buffer.write(msgspec.json.format(as_json(row), indent=0) + b"\n")

@@ -1,17 +1,16 @@
 """Reads an output folder as one table."""
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from kreduce.arrow.pair_tables import batches_of_pairs
-from kreduce.formats.compression import compression_of, extension_of
+from kreduce.formats.by_extension import is_table_file, tables_of_part
+from kreduce.formats.compression import compression_of
 from kreduce.formats.decompression import decompressed
+from kreduce.formats.row_batches import with_folder_columns
 from kreduce.inputs.hive import FolderColumns
 from kreduce.model.reasons import TaskError
 from kreduce.storage import storage_at
@@ -28,7 +27,8 @@ def read_output(folder: str) -> Any:
         folders, tables = FolderColumns.find([""], parts), []
         for name, entry in parts.items():
             with storage_at(folder).open(entry.path, entry) as file:
-                tables += [_with_columns(each, folders, name) for each in _tables(name, file)]
+                own = _tables(name, file, entry.size)
+                tables += [pa.table(with_folder_columns(each, folders.of(name))) for each in own]
         return pa.concat_tables(tables or [pa.table({})], promote_options="permissive")
     except (OSError, TransferError) as error:
         raise KreduceError(explain(error)) from error
@@ -37,22 +37,10 @@ def read_output(folder: str) -> Any:
         raise KreduceError(f"the output makes no table ({error}): {way_out}") from error
 
 
-def _tables(name: str, file: BinaryIO) -> Iterator[Any]:
-    if name.endswith(".parquet"):
-        yield pq.ParquetFile(file).read()
-        return
-    if kind := compression_of(name):
-        file = decompressed(file, kind, name, sys.maxsize)
+def _tables(name: str, file: BinaryIO, size: int) -> Iterator[Any]:
+    if codec := compression_of(name):
+        file = decompressed(file, codec, name, sys.maxsize)
+    if is_table_file(name):
+        return tables_of_part(name, file, size)
     lines = io.TextIOWrapper(file, encoding="utf-8", newline="\n")
-    if extension_of(name) == ".jsonl":
-        yield from map(pa.table, batches_of_pairs((None, json.loads(line)) for line in lines))
-    else:
-        yield pa.table({"line": pa.array((x.removesuffix("\n") for x in lines), pa.string())})
-
-
-def _with_columns(table: Any, folders: FolderColumns, part: str) -> Any:
-    for name, value, is_integer in folders.of(part):
-        if name not in table.column_names:
-            constant = pa.scalar(value, pa.int64() if is_integer else pa.string())
-            table = table.append_column(name, pa.repeat(constant, len(table)))
-    return table
+    return iter([pa.table({"line": pa.array((x.removesuffix("\n") for x in lines), pa.string())})])

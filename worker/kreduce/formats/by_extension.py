@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from kreduce.formats import format_named
 from kreduce.formats.compression import extension_of, last_extension
 from kreduce.formats.interface import FileFormat
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, refuse_unreadable
-from kreduce.formats.source import Batch, Source, bad_input
+from kreduce.formats.source import Batch, Piece, Source, bad_input, refuse
 from kreduce.model.formats import FORMATS
+from kreduce.model.spec import InputSpec
 
 
 @cache
@@ -54,3 +55,14 @@ class Batches(Rows):
 
     def first_of(self, record: Any, most: int) -> tuple[Any, int]:
         return record.slice(0, most), min(most, len(record))
+
+
+def tables_of_part(name: str, content: BinaryIO, size: int) -> Iterator[Any]:
+    """The record batches of a file for which `is_table_file` holds, once it is decompressed."""
+    whole = Piece(name, size, "", 0, size)
+    source = Source(whole, content, InputSpec(paths=[]), refuse, lambda start, length: b"")
+    return (each.values[0] for each in _by_extension()[extension_of(name)].read_batches(source))
+
+
+def is_binary_table(name: str) -> bool:
+    return is_table_file(name) and not _by_extension()[extension_of(name)].is_text
