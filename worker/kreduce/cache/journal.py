@@ -86,9 +86,7 @@ def _keep_files(context: TaskContext) -> Iterator[KeptFile]:
 
 
 def _digest_of_columns(context: TaskContext) -> bytes:
-    outlets = enumerate(getattr(context.work, "outlets", ()))
-    files = (
-        outlet_file(context.file_name, n) for n, each in outlets if each.to is Destination.EDGE
-    )
+    edges = (n for n, each in enumerate(context.outlets) if each.to is Destination.EDGE)
+    files = (outlet_file(context.file_name, n) for n in edges)
     paths = list(map(context.intermediate_path, files)) if context.report.intermediate_files else []
     return kind_of(context.step.records).digest_of_columns(paths) if paths else b""

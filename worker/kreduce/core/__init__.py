@@ -3,6 +3,8 @@
 It knows nothing of files, tasks or jobs. docs/data-path.md describes the encodings.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from kreduce.core.errors import DamagedError, PairError, UnreadTagError
 from kreduce.core.native import (
     HEAVY_KEYS,
@@ -28,31 +30,3 @@ from kreduce.core.native import (
     refuse_pairs,
     split_lines,
 )
-
-__all__ = [
-    "HEAVY_KEYS",
-    "BlockSink",
-    "CallSink",
-    "Caller",
-    "CoGroups",
-    "Copier",
-    "Cursor",
-    "DamagedError",
-    "Grouper",
-    "Groups",
-    "KeyColumns",
-    "Merge",
-    "NoValues",
-    "Once",
-    "PairError",
-    "Pairs",
-    "Router",
-    "Sink",
-    "Sorted",
-    "TextSink",
-    "UnreadTagError",
-    "Values",
-    "encode_key",
-    "refuse_pairs",
-    "split_lines",
-]

@@ -1,5 +1,6 @@
 """Where a record lies in its file."""
 
+from collections.abc import Callable
 from typing import Self
 
 
@@ -18,6 +19,11 @@ class Place(str):
 
     def __getnewargs__(self) -> tuple[str, str, int, str]:  # type: ignore[override]
         return self.file, self.unit, self.number, self.after
+
+
+def row_places(file: str, before: int = 0) -> Callable[[int], str]:
+    """The places of a batch's rows, by their indexes. `before` rows lie before the batch."""
+    return lambda row: Place(file, "row", before + row + 1)
 
 
 def number_of(place: str) -> int:

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 from zlib_ng.zlib_ng import crc32  # the same as that of zlib, and ten times as fast
 
-from kreduce.core import Merge, Pairs
+from kreduce.core import BlockSink, Merge, Pairs
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
-from kreduce.shuffle.errors import UnreadableError
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_errors
 from kreduce.storage.threads import MOST_AHEAD, REQUEST_SIZE, Fetches
@@ -30,6 +30,15 @@ _TRAILER = struct.Struct(f"<{_LANDMARKS}QI8s")  # starts of blocks, partitions, 
 _ENTRY_SIZE = _RANGE.size + 4
 
 Create = Callable[[str], AbstractContextManager[BinaryIO]]
+
+
+class UnreadableError(TaskError):
+    """An intermediate file is missing or damaged."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(Reason.STORAGE_ERROR, f"the intermediate file {path} {problem}")
+        self.path = path
+        self.problem = problem
 
 
 class Segment(NamedTuple):
@@ -97,6 +106,13 @@ class FileWriter(ExitStack):
             index += entry + _entry_checksum(entry, partition, size)
         landmarks = (starts[i * len(starts) // _LANDMARKS] for i in range(_LANDMARKS))
         self.open().write(index + _TRAILER.pack(*landmarks, partitions, self.magic))
+
+
+@contextmanager
+def in_order(file: FileWriter) -> Iterator[BlockSink]:
+    """A sink whose pairs go to the file's current partition as they come."""
+    yield (sink := BlockSink(file.add))
+    sink.flush()
 
 
 def find_segment(path: str, partition: int = 0, partitions: int = 1) -> Segment:

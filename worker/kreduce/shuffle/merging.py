@@ -1,27 +1,27 @@
 """Merges any number of sorted segments in bounded memory, keeping equal keys in their order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from kreduce.core import BlockSink, Merge
+from kreduce.core import Merge
 from kreduce.model.settings import is_remote
-from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segment, read_blocks
+from kreduce.shuffle.file import MIN_CHUNK, FileWriter, Segment, find_segment, in_order, read_blocks
 from kreduce.shuffle.spills import Spills
 from kreduce.storage.threads import MOST_AHEAD
 
 _OVERHEAD = 4 << 10  # the objects that read one segment
 _LOCAL_CHUNK = 256 << 10  # more would only fall out of the CPU's cache
 
+Band = Iterable[Sequence[Segment]]  # neighbouring partitions, each with its segments
+
 
 @contextmanager
-def merged(segments: list[Segment], memory: int, spills: Spills) -> Iterator[Merge]:
+def merged(segments: Sequence[Segment], memory: int, spills: Spills) -> Iterator[Merge]:
     own: set[str] = set()
 
     def combine(group: list[Segment]) -> Segment:
-        with spills.writer() as file:
-            blocks = BlockSink(file.add)
+        with spills.writer() as file, in_order(file) as blocks:
             blocks.copy(_open(group, memory, spills))
-            blocks.flush()
         spills.remove(own.intersection(segment.path for segment in group))
         own.add(file.path)
         return find_segment(file.path)
@@ -29,6 +29,12 @@ def merged(segments: list[Segment], memory: int, spills: Spills) -> Iterator[Mer
     few = narrow([segment for segment in segments if segment.size], memory, _cost, combine)
     yield _open(few, memory, spills)
     spills.remove(own)
+
+
+def merge_into(file: FileWriter, band: Band, memory: int, spills: Spills) -> None:
+    for file.partition, segments in enumerate(band):
+        with merged(segments, memory, spills) as cursor, in_order(file) as blocks:
+            blocks.copy(cursor)
 
 
 def narrow(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kreduce.core import BlockSink, Grouper, Sorted
 from kreduce.shuffle.file import FileWriter, find_segment
-from kreduce.shuffle.merging import merged
+from kreduce.shuffle.merging import merge_into
 from kreduce.shuffle.spills import Spills
 
 _FIRST_MEMORY = 1 << 20
@@ -57,13 +57,9 @@ class Sorter:
             self._write_all(grouper, file)
             return
         self.spill(grouper)
-        blocks, room = BlockSink(file.add), memory()
-        for partition in range(self._partitions):
-            file.partition = partition
-            segments = [find_segment(path, partition, self._partitions) for path in self._spilled]
-            with merged(segments, room, self._spills) as cursor:
-                blocks.copy(cursor)
-            blocks.flush()
+        count = self._partitions
+        band = ([find_segment(path, at, count) for path in self._spilled] for at in range(count))
+        merge_into(file, band, memory(), self._spills)
 
     def _write_all(self, grouper: Grouper, file: FileWriter) -> None:
         if not grouper:

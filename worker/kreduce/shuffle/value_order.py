@@ -6,8 +6,8 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from kreduce.core import BlockSink, Merge, Pairs, Values
-from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segment, read_blocks
+from kreduce.core import Merge, Pairs, Values
+from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segment, in_order, read_blocks
 from kreduce.shuffle.merging import narrow
 from kreduce.shuffle.spills import Spills
 
@@ -40,10 +40,8 @@ class ValueSorter:
         return self._merge(self._runs)
 
     def _write(self, values: Iterable[Any]) -> Segment:
-        with self._spills.writer() as file:
-            blocks = BlockSink(file.add)
+        with self._spills.writer() as file, in_order(file) as blocks:
             blocks.extend(zip(repeat(None), values))
-            blocks.flush()
         return find_segment(file.path)
 
     def _merge(self, runs: list[Segment]) -> Iterator[Any]:

@@ -1,1 +1,1 @@
-"""What a task does: it reads, applies job code, and writes. `runner.py` is the way in."""
+"""What a task does: it reads, applies job code, and writes. `worker/runner.py` is the way in."""

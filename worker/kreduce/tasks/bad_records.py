@@ -57,7 +57,19 @@ def _first_skipped(staging: Callable[[], str]) -> str:
     return ""
 
 
-class BadRecords(ExitStack):
+class Skipper:
+    """Passes over bad records in silence: for a sample, whose records the map tasks meet again."""
+
+    def count(self, records: int) -> None:
+        pass
+
+    def skip(self, error: TaskError, record: str) -> None:
+        pass
+
+    skip_unreadable = skip
+
+
+class BadRecords(Skipper, ExitStack):
     """Counts and lists an attempt's bad records. The list is durable when `with` ends.
 
     Several stages may read one input. Their Readings say which of them counts its records,

@@ -1,17 +1,20 @@
 """What a running task is given, and what it reports."""
 
 from collections import Counter
+from contextlib import AbstractContextManager
+from typing import BinaryIO
 
 from kreduce.core import Caller
 from kreduce.model.pulse import Pulse
 from kreduce.model.settings import is_remote
 from kreduce.model.stages import split_run_name
-from kreduce.model.work import Destination, Feed, Map, Reading
+from kreduce.model.work import Destination, Feed, Map, Outlet, Reading
 from kreduce.plan.file import PlanFile
 from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
 from kreduce.protocol import file_name
 from kreduce.protocol.coordinator_pb2 import Task
+from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.spills import Spills
 from kreduce.storage.threads import MOST_AHEAD
 from kreduce.tasks.edges import Edges
@@ -65,6 +68,7 @@ class TaskContext:
         self.stages = plan.header.work
         stage, self.round = split_run_name(task.id.stage)
         self.work = self.stages[stage]
+        self.outlets: list[Outlet] = getattr(self.work, "outlets", [])
         self.step = self.program.steps[self.work.step]
         self.caller = Caller(pulse.progress)
         self.spills = Spills(f"{self.workspace}/spills", pulse.advance)
@@ -77,7 +81,7 @@ class TaskContext:
         intermediate = self.settings.intermediate_root
         uploads = sum(
             is_remote(self.plan.staging.path if each.to is Destination.OUTPUT else intermediate)
-            for each in getattr(self.work, "outlets", ())
+            for each in self.outlets
         )
         is_map = isinstance(self.work, Map)  # a reduce task reads ahead within its buffers
         downloads = is_map and any(map(is_remote, (intermediate, *self.settings.spec.input_paths)))
@@ -104,6 +108,13 @@ class TaskContext:
 
     def intermediate_path(self, file: str) -> str:
         return self.intermediates.path(self.task.id.stage, file)
+
+    def intermediate_file(self, name: str, partitions: int = 1) -> FileWriter:
+        def create(path: str) -> AbstractContextManager[BinaryIO]:
+            self.report.intermediate_files.append(path)
+            return self.intermediates.create(path)
+
+        return FileWriter(self.intermediate_path(name), partitions, create, self.pulse.advance)
 
     def staged_path(self, file: str) -> str:
         """Where a file of this task waits for the commit."""

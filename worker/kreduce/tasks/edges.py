@@ -10,7 +10,7 @@ from kreduce.model.work import Feed
 from kreduce.program.model import Records
 from kreduce.protocol import winners_of
 from kreduce.protocol.coordinator_pb2 import Task, Winners
-from kreduce.shuffle.errors import UnreadableError
+from kreduce.shuffle.file import UnreadableError
 from kreduce.tasks.intermediates import Intermediates
 
 

@@ -1,35 +1,26 @@
 """Reads the records of one of the job's inputs, and keeps the task's place and figures current."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import Protocol
 
 from kreduce.formats import format_named
 from kreduce.formats.by_extension import Batches
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.inputs.advice import advice_for
 from kreduce.model.activity import Activity
-from kreduce.model.reasons import TaskError
-from kreduce.model.spec import allows_any
 from kreduce.model.table_options import TableOptions
 from kreduce.model.warnings import warn
-from kreduce.model.work import Destination, Map, Reading
+from kreduce.model.work import Destination, Map
 from kreduce.program.job_errors import JobCode
 from kreduce.storage.errors import storage_errors
-from kreduce.tasks.bad_records import BadRecords
+from kreduce.tasks.bad_records import Skipper
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.limit import Limit
 
 ACTIVITY = Activity.READING
-
-
-class Skipper(Protocol):
-    def count(self, records: int) -> None: ...
-    def skip(self, error: TaskError, record: str) -> None: ...
-    def skip_unreadable(self, error: TaskError, record: str) -> None: ...
 
 
 class InputReader:
@@ -117,17 +108,3 @@ def _described(pieces: list[Piece]) -> str:
     name, size, _, start, end = pieces[0]
     first = name if (start, end) == (0, size) else f"{name}, bytes {start} to {end}"
     return f"{first}, and {len(pieces) - 1:,} more" if len(pieces) > 1 else first
-
-
-@contextmanager
-def read_split(
-    context: TaskContext, input: InputReader, reading: Reading
-) -> Iterator[tuple[Iterator[Batch], Skipper | None]]:
-    """A map task's records, and what takes the bad ones, if the job allows any."""
-    with ExitStack() as stack:
-        skipper = None
-        if allows_any(context.settings.spec.max_bad_records):
-            skipper = stack.enter_context(BadRecords(context, input.plan.name, reading))
-        pieces = input.own_pieces()
-        batches = (batch for piece in pieces for batch in input.read(piece, skipper))
-        yield stack.enter_context(closing(batches)), skipper

@@ -1,12 +1,13 @@
 """Pairs and tables are two kinds of record, with one set of tasks. All that differs is here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from kreduce.model.work import Outlet, Reduce
+from kreduce.model.work import Reduce
 from kreduce.program.model import Records, Step
 from kreduce.shuffle.file import FileWriter, Segment
+from kreduce.shuffle.merging import Band
 from kreduce.tasks import pairs
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
@@ -18,10 +19,8 @@ class RecordKind(Protocol):
 
     # For a step of this kind
 
-    def open_outlets(
-        self, context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
-    ) -> AbstractContextManager[Any]:
-        """The sink for all that a task gives. `bounds` are the key ranges of a total order."""
+    def open_outlets(self, context: TaskContext) -> AbstractContextManager[Any]:
+        """The sink for all that a task gives."""
 
     def key_sink(self, context: TaskContext, source: int, add: Callable[[bytes], None]) -> Any:
         """A sink that passes on only the encoded keys, for a sample."""
@@ -33,11 +32,6 @@ class RecordKind(Protocol):
 
     def reduce(self, context: TaskContext, work: Reduce) -> None: ...
 
-    def sample_input(
-        self, context: TaskContext, index: int, source: int, partitions: int
-    ) -> Stream:
-        """A little of an input, from places all over it."""
-
     # For the files that such a step has written
 
     def read_files(
@@ -45,18 +39,13 @@ class RecordKind(Protocol):
     ) -> Stream:
         """Files with one partition, each given with the task that made it."""
 
-    def sample_files(self, context: TaskContext, edges: Edges, partitions: int) -> Stream: ...
+    def sample_files(self, context: TaskContext, edges: Edges, places: Iterable[Segment]) -> Stream:
+        """The first records of each segment."""
 
     def merge_files(
-        self,
-        context: TaskContext,
-        edges: Edges,
-        paths: list[str],
-        count: int,
-        partitions: Iterable[Sequence[Segment]],
-        file: FileWriter,
+        self, context: TaskContext, paths: list[str], band: Band, file: FileWriter
     ) -> None:
-        """Writes one file of some partitions, from files that have `count` each."""
+        """Writes one file of some partitions, from their segments in each of the files."""
 
     def side_data(self, context: TaskContext, origin: Step, stream: Stream, described: str) -> Any:
         """What `kreduce.side` holds of a stream that `read_files` gave."""

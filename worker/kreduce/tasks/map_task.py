@@ -1,21 +1,22 @@
 """The tasks that run a mapper: map, sample, and keep, which collects a loop's tagged records."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
+from kreduce.model.spec import allows_any
 from kreduce.model.work import Keep, Map, Sample
+from kreduce.tasks.bad_records import BadRecords
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
-from kreduce.tasks.input_reading import InputReader, read_split
+from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.kinds import kind_of
-from kreduce.tasks.sampling import KeySample, read_bounds
-from kreduce.tasks.streams import Stream, input_stream
+from kreduce.tasks.sampling import KeySample, places_in_files, sample_input
+from kreduce.tasks.streams import InputRecords, Stream, Tables
 
 
 def run_map(context: TaskContext, work: Map) -> None:
     kind = kind_of(context.step.records)
-    bounds = read_bounds(context, work.bounds) if work.bounds else None
-    with kind.open_outlets(context, work.outlets, bounds) as sink, _share(context, work) as stream:
+    with kind.open_outlets(context) as sink, _share(context, work) as stream:
         kind.map_stream(context, work.reading.source, stream, sink)
 
 
@@ -23,7 +24,7 @@ def run_keep(context: TaskContext, work: Keep) -> None:
     kind, edges = kind_of(context.step.records), context.source_of(work.reading)
     assert isinstance(edges, Edges)
     files = [("the rounds so far", p) for p in edges.every_nth(context.task.id.index, work.tasks)]
-    with kind.open_outlets(context, work.outlets) as sink, edges.blaming_makers():
+    with kind.open_outlets(context) as sink, edges.blaming_makers():
         kind.map_stream(context, None, kind.read_files(context, edges, files), sink)
 
 
@@ -33,13 +34,13 @@ def run_sample(context: TaskContext, work: Sample) -> None:
     for reading in work.readings:
         at, source = reading.source, context.source_of(reading)
         sink = kind.key_sink(context, at, sample.add)
-        if not isinstance(source, Edges):
-            stream = kind.sample_input(context, source, at, work.partitions)
-            kind.map_stream(context, at, stream, sink)
-            continue
-        with source.blaming_makers():
-            stream = kind_of(source.records).sample_files(context, source, work.partitions)
-            kind.map_stream(context, at, stream, sink)
+        if isinstance(source, Edges):
+            with source.blaming_makers():
+                places = places_in_files(context, source, work.partitions)
+                stream = kind_of(source.records).sample_files(context, source, places)
+                kind.map_stream(context, at, stream, sink)
+        else:
+            kind.map_stream(context, at, sample_input(context, source, at, work.partitions), sink)
     sample.write_bounds(work.partitions)
 
 
@@ -51,7 +52,16 @@ def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
         files = source.run_of(context.task.id.index, work.tasks[context.round > 1])
         with source.blaming_makers():
             yield kind_of(source.records).read_files(context, source, files)
-    else:
-        input = InputReader(context, source)
-        with read_split(context, input, work.reading) as (batches, skipper):
-            yield input_stream(input, batches, skipper)
+        return
+    input = InputReader(context, source)
+    may_skip = allows_any(context.settings.spec.max_bad_records)
+    bad = BadRecords(context, input.plan.name, work.reading) if may_skip else nullcontext()
+    with (
+        bad as skipper,
+        closing(b for piece in input.own_pieces() for b in input.read(piece, skipper)) as batches,
+    ):
+        # A table on its way to be side data passes through a Step, with its batches as values.
+        if input.gives_tables and input.reader.tables and not input.is_side:
+            yield Tables(batches, input.reader.tables.dtype)
+        else:
+            yield InputRecords(batches, skipper)

@@ -1,16 +1,13 @@
 """The merge task: makes one file of a band of partitions from a group of map tasks' files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kreduce.model.activity import Activity
 from kreduce.model.work import MergePieces
-from kreduce.shuffle.errors import UnreadableError
-from kreduce.shuffle.excerpt import fetch_segments
-from kreduce.shuffle.file import MIN_CHUNK, Segment, find_segments_of
+from kreduce.shuffle.file import MIN_CHUNK, Segment, UnreadableError, find_segments_of, read_range
 from kreduce.storage.threads import REQUEST_SIZE, REQUESTS_AT_ONCE
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.kinds import kind_of
-from kreduce.tasks.outlets import intermediate_file
 from kreduce.tasks.segments import look_into
 
 ACTIVITY = Activity.SHUFFLE
@@ -46,14 +43,30 @@ def run_merge(context: TaskContext, work: MergePieces) -> None:
 
     partitions = (pieces for run in _runs(zip(*found, strict=True)) for pieces in at_hand(run))
     try:
-        with intermediate_file(context, context.file_name, work.grid.band + extra) as file:
-            merge = kind_of(context.step.records).merge_files
-            merge(context, edges, paths, work.partitions, partitions, file)
+        with context.intermediate_file(context.file_name, work.grid.band + extra) as file:
+            kind_of(context.step.records).merge_files(context, paths, partitions, file)
     except UnreadableError as error:
         originals = [path for path, copy in copies.items() if error.path in (path, copy)]
         edges.report_lost([UnreadableError(path, error.problem) for path in originals])
         raise
     context.report.has_written = file.exists
+
+
+def fetch_segments(
+    segments: list[Segment], copy: str, request_size: int, advance: Callable[[], None]
+) -> list[Segment]:
+    """Copies neighbouring segments to the local file `copy` in few requests, and returns them.
+
+    A block's checksum covers its offset, so the copy has all at the same offsets, after a hole.
+    """
+    filled = [segment for segment in segments if segment.size]
+    start, end = (filled[0].start, filled[-1].start + filled[-1].size) if filled else (0, 0)
+    with open(copy, "wb") as file:
+        file.seek(start)
+        for position in range(start, end, request_size):
+            file.write(read_range(filled[0].path, position, min(request_size, end - position)))
+            advance()
+    return [segment._replace(path=copy) for segment in segments]
 
 
 def _size(segments: Iterable[Segment]) -> int:

@@ -13,11 +13,10 @@ from typing import Any
 import msgspec
 
 from kreduce.arrow.pair_rows import PairRows
-from kreduce.core import BlockSink, CallSink, Groups, Sink, Sorted
+from kreduce.core import CallSink, Groups, Sink
 from kreduce.formats import format_named
 from kreduce.formats.interface import Part, PartOptions, Write
 from kreduce.model.activity import Activity
-from kreduce.model.work import Outlet
 from kreduce.output.partitioning import Partitioner, without_columns
 from kreduce.output.parts import write_part
 from kreduce.output.staged_parts import LIST_SUFFIX, ListedPart, listed_file
@@ -31,100 +30,80 @@ from kreduce.tasks.context import TaskContext
 
 ACTIVITY = Activity.WRITING
 
-PartSink = Callable[[Part, Callable[[Write], Write]], Sink]  # Part's pair_sink or table_sink
+# Chooses a part's pair_sink or its table_sink.
+PartSink = Callable[[Part], Callable[[Callable[[Write], Write]], Sink]]
 
 
-@contextmanager
-def output_sink(
-    context: TaskContext, outlet: Outlet, path: str, memory: Callable[[], int], sink_of: PartSink
-) -> Iterator[Sink]:
-    output = context.plan.header.outputs[outlet.target]
-    writer = _PartWriter(context, outlet.target, sink_of)
-    listed: list[ListedPart] = []
-    with storage_errors(context.plan.staging.output):
-        if output.partition_by:
-            with _by_folder(context, writer, path, memory, listed) as sink:
-                yield sink
-        else:
-            first = listed_file(path, 0) if output.lists_parts else path
-            with writer.sink(first) as sink:
-                yield sink
-            listed.append(ListedPart("", writer.has_pairs))
-        if output.lists_parts:
-            storage_at(path).write(path + LIST_SUFFIX, msgspec.json.encode(listed))
-            context.report.staged_files.append(path + LIST_SUFFIX)
+class OutputWriter:
+    """Writes one task's parts of an output. Their names in the staging folder begin with `path`."""
 
-
-class _PartWriter:
-    def __init__(self, context: TaskContext, output: int, sink_of: PartSink) -> None:
-        self.output = context.plan.header.outputs[output]
-        self.described = context.program.outputs[output].described
-        self.has_pairs = False
+    def __init__(self, context: TaskContext, index: int, path: str, sink_of: PartSink) -> None:
         self._context = context
-        self.format = format_named(self.output.format)
+        self._path = path
         self._sink_of = sink_of
-        self._progress = context.pulse.progress
+        self._output = output = context.plan.header.outputs[index]
+        self._described = context.program.outputs[index].described
+        self._format = format_named(output.format)
+        self._listed: list[ListedPart] = []
+        self._has_pairs = False
         self._options = PartOptions(
-            self.output.compression,
+            output.compression,
             context.settings.spec.output.separator,
-            without_columns(context.program.outputs[output].schema, self.output.partition_by),
+            without_columns(context.program.outputs[index].schema, output.partition_by),
             context.workspace,
-            PairRows(f"the output {self.output.name}".strip(), context.report.counters),
+            PairRows(f"the output {output.name}".strip(), context.report.counters),
         )
 
     @contextmanager
-    def sink(self, path: str) -> Iterator[Sink]:
+    def sink(self, memory: Callable[[], int]) -> Iterator[Sink]:
+        output, path = self._output, self._path
+        with storage_errors(self._context.plan.staging.output):
+            with self._by_folder(memory) if output.partition_by else self._part("") as sink:
+                yield sink
+            if output.lists_parts:
+                storage_at(path).write(path + LIST_SUFFIX, msgspec.json.encode(self._listed))
+                self._context.report.staged_files.append(path + LIST_SUFFIX)
+
+    @contextmanager
+    def _part(self, folder: str) -> Iterator[Sink]:
+        number = len(self._listed)
+        path = listed_file(self._path, number) if self._output.lists_parts else self._path
         self._context.report.staged_files.append(path)
-        with write_part(path, self.format, self._options) as part:
-            sink = self._sink_of(part, self._guarded)
-            yield sink
+        with write_part(path, self._format, self._options) as part:
+            yield (sink := self._sink_of(part)(self._guarded))
             sink.flush()
+        self._listed.append(ListedPart(folder, bool(folder) or self._has_pairs))
 
     def _guarded(self, write: Write) -> Write:
+        progress = self._context.pulse.progress
+
         def guarded(prepared: Any) -> None:
-            self.has_pairs = True
+            self._has_pairs = True
             try:  # far cheaper than `with storage_errors`, for each pair
                 write(prepared)
             except OSError as error:
                 raise storage_error(error, self._context.plan.staging.output) from error
-            self._progress[0] += 1
+            progress[0] += 1
 
         return guarded
 
+    @contextmanager
+    def _by_folder(self, memory: Callable[[], int]) -> Iterator[Sink]:
+        """Sorts the rows by folder on the local disk, so that only one part is open at a time."""
+        spills, described = self._context.spills, self._described
+        split = Partitioner(self._output.partition_by, self._format, described).split
+        sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), lambda run, to: to.copy(run))
+        grouper = SpillingGrouper(memory, sorter.spill).sink
 
-@contextmanager
-def _by_folder(
-    context: TaskContext,
-    writer: _PartWriter,
-    path: str,
-    memory: Callable[[], int],
-    listed: list[ListedPart],
-) -> Iterator[Sink]:
-    """Sorts the rows by folder on the local disk, so that only one part is open at a time."""
-    output, spills = writer.output, context.spills
-    partitioner = Partitioner(output.partition_by, writer.format, writer.described)
-    sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), _copy)
-    grouper = SpillingGrouper(memory, sorter.spill).sink
+        def prepare(key: Any, value: Any) -> list[tuple[str, bytes]]:
+            return [(folder, pickle.dumps(pair, 5)) for folder, pair in split(key, value)]
 
-    def prepare(key: Any, value: Any) -> list[tuple[str, bytes]]:
-        return [(folder, pickle.dumps(pair, 5)) for folder, pair in partitioner.split(key, value)]
-
-    sink = CallSink(prepare, grouper.extend)
-    yield sink
-    sink.flush()
-    with spills.writer() as file:
-        sorter.finish(grouper, file, memory)
-    segments = [find_segment(file.path)] if file.exists else []
-    with merged(segments, memory(), spills) as cursor:
-        for folder, pairs in Groups(cursor):
-            with (
-                writer.sink(listed_file(path, len(listed))) as part,
-                JobCode(writer.described, partial(str, folder), cursor),
-            ):
-                part.extend(map(pickle.loads, pairs))
-            listed.append(ListedPart(folder, True))
-            context.pulse.advance()
-
-
-def _copy(cursor: Sorted, blocks: BlockSink) -> None:
-    blocks.copy(cursor)
+        yield (sink := CallSink(prepare, grouper.extend))
+        sink.flush()
+        with spills.writer() as file:
+            sorter.finish(grouper, file, memory)
+        with merged([find_segment(file.path)] if file.exists else [], memory(), spills) as cursor:
+            for folder, pairs in Groups(cursor):
+                with self._part(folder) as part, JobCode(described, partial(str, folder), cursor):
+                    part.extend(map(pickle.loads, pairs))
+                self._context.pulse.advance()

@@ -6,15 +6,16 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 from kreduce.model import PACKAGE_FOLDER
 from kreduce.model.activity import Activity
-from kreduce.model.settings import JobSettings
+from kreduce.model.work import Destination
 from kreduce.program.packages import is_installed
 from kreduce.protocol.coordinator_pb2 import Profile
+from kreduce.tasks.context import TaskContext
 
 SAMPLE_SECONDS = 0.002
 _KEPT_FUNCTIONS = 20
@@ -22,15 +23,16 @@ _RESUME = opcode.opmap["RESUME"]
 
 
 class Profiler:
-    def __init__(self, settings: JobSettings, only_writes_output: bool) -> None:
-        self._settings = settings
+    def __init__(self, context: TaskContext) -> None:
+        self._settings = settings = context.settings
+        only_writes_output = all(each.to is Destination.OUTPUT for each in context.outlets)
         self._sink = Activity.WRITING if only_writes_output else Activity.SHUFFLE
         self._app = f"/{(settings.spec.app or '').partition('.')[0]}/"
         self._parts: dict[str, float] = defaultdict(float)
         self._functions: dict[str, float] = defaultdict(float)
 
     @contextmanager
-    def sampling(self) -> Iterator[None]:
+    def sampling(self) -> Iterator[Callable[[], Profile]]:
         task, done, usual = threading.get_ident(), threading.Event(), sys.getswitchinterval()
 
         def sample() -> None:
@@ -43,13 +45,13 @@ class Profiler:
         sys.setswitchinterval(SAMPLE_SECONDS / 20)  # or it would mostly get its turn during I/O
         (sampler := threading.Thread(target=sample, daemon=True)).start()
         try:
-            yield
+            yield self._result
         finally:
             done.set()
             sampler.join()
             sys.setswitchinterval(usual)
 
-    def result(self) -> Profile:
+    def _result(self) -> Profile:
         slowest = sorted(self._functions.items(), key=lambda each: -each[1])[:_KEPT_FUNCTIONS]
         return Profile(
             parts={str(part): n for part, n in self._parts.items()}, functions=dict(slowest)
@@ -62,9 +64,8 @@ class Profiler:
         frame, part = top.f_back if is_entering and is_from_core else top, None
         while frame and not (part := self._activity_of(frame)):
             frame = frame.f_back
-        self._parts[self._sink if part is Activity.PASSING_ON else part or Activity.OTHER] += (
-            seconds
-        )
+        part = self._sink if part is Activity.PASSING_ON else part or Activity.OTHER
+        self._parts[part] += seconds
         if frame and part == Activity.JOB_CODE:
             self._functions[self._name_of(frame)] += seconds
 

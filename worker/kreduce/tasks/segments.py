@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from kreduce.model.activity import Activity
-from kreduce.shuffle.errors import UnreadableError
-from kreduce.shuffle.file import Segment, find_segment, read_alone
+from kreduce.shuffle.file import Segment, UnreadableError, find_segment, read_alone
 from kreduce.storage import map_concurrently
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges

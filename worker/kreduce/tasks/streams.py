@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from kreduce.formats.source import Batch
-from kreduce.tasks.input_reading import InputReader, Skipper
+from kreduce.tasks.bad_records import Skipper
 
 
 class InputRecords(NamedTuple):
@@ -28,10 +28,3 @@ class Tables(NamedTuple):
 
 
 Stream = InputRecords | StoredPairs | Tables
-
-
-def input_stream(input: InputReader, batches: Iterable[Batch], skipper: Skipper | None) -> Stream:
-    # A table on its way to be side data passes through a Step, with its batches as values.
-    if input.gives_tables and input.reader.tables and not input.is_side:
-        return Tables(batches, input.reader.tables.dtype)
-    return InputRecords(batches, skipper)

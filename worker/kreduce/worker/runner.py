@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -16,7 +16,6 @@ from kreduce.model.stages import CLEAN, COMMIT, PLAN, split_run_name
 from kreduce.model.warnings import take_warnings
 from kreduce.model.work import (
     Chore,
-    Destination,
     JobCodeWork,
     Keep,
     Lookup,
@@ -191,17 +190,12 @@ class TaskRunner:
         )
 
 
-@contextmanager
-def _profiled(context: TaskContext) -> Iterator[Callable[[], Profile | None]]:
+def _profiled(context: TaskContext) -> AbstractContextManager[Callable[[], Profile | None]]:
     if not context.settings.spec.profile:
-        yield lambda: None
-        return
+        return nullcontext(lambda: None)
     from kreduce.tasks.profiling import Profiler
 
-    outlets = getattr(context.work, "outlets", ())
-    profiler = Profiler(context.settings, all(each.to is Destination.OUTPUT for each in outlets))
-    with profiler.sampling():
-        yield profiler.result
+    return Profiler(context).sampling()
 
 
 @contextmanager

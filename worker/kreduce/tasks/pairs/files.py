@@ -1,31 +1,26 @@
 """Reads the files of pairs that earlier stages wrote."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from kreduce.core import BlockSink, Merge, Pairs
+from kreduce.core import Merge, Pairs
 from kreduce.model.activity import Activity
-from kreduce.model.settings import is_remote
 from kreduce.program.job_errors import JobCode
-from kreduce.program.model import Step
-from kreduce.program.side_values import as_dict, as_table
+from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.file import (
     MIN_CHUNK,
     FileWriter,
     Segment,
-    find_landmarks,
     find_segment,
     read_alone,
     read_blocks,
 )
-from kreduce.shuffle.merging import merged
+from kreduce.shuffle.merging import Band, merge_into
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.memory import while_they_fit
-from kreduce.tasks.sample_places import count_places
-from kreduce.tasks.sampling import spread
 from kreduce.tasks.streams import StoredPairs, Stream
 
 ACTIVITY = Activity.SHUFFLE
@@ -41,31 +36,13 @@ def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]])
     return StoredPairs((maker, blocks(maker, path)) for maker, path in files)
 
 
-def sample_files(context: TaskContext, edges: Edges, partitions: int) -> Stream:
-    places = count_places(partitions, is_remote(context.settings.intermediate_root))
-    paths = spread(edges.paths(), places)
-
-    def blocks() -> Iterator[bytes]:
-        for path in paths:
-            for rest in spread(find_landmarks(find_segment(path)), places // len(paths)):
-                yield from islice(read_blocks(rest, 2 * MIN_CHUNK), 1)
-
-    return StoredPairs([("a sample", blocks())])
+def sample_files(context: TaskContext, edges: Edges, places: Iterable[Segment]) -> Stream:
+    blocks = (block for rest in places for block in islice(read_blocks(rest, 2 * MIN_CHUNK), 1))
+    return StoredPairs([("a sample", blocks)])
 
 
-def merge_files(
-    context: TaskContext,
-    edges: Edges,
-    paths: list[str],
-    count: int,
-    partitions: Iterable[Sequence[Segment]],
-    file: FileWriter,
-) -> None:
-    blocks, memory = BlockSink(file.add), context.memory()
-    for file.partition, pieces in enumerate(partitions):
-        with merged(list(pieces), memory, context.spills) as cursor:
-            blocks.copy(cursor)
-        blocks.flush()
+def merge_files(context: TaskContext, paths: list[str], band: Band, file: FileWriter) -> None:
+    merge_into(file, band, context.memory(), context.spills)
 
 
 def side_data(context: TaskContext, origin: Step, stream: Stream, described: str) -> Any:
@@ -74,13 +51,32 @@ def side_data(context: TaskContext, origin: Step, stream: Stream, described: str
     cursor = Merge([while_they_fit(context.memory(), described, blocks)])
     with JobCode(described, str, cursor):
         if (input := origin.side_input) is None:
-            return as_dict(Pairs(cursor), described)
+            return _as_dict(Pairs(cursor), described)
         values = [value for _, value in Pairs(cursor)]
     reader = InputReader(context, context.program.inputs.index(input)).reader
     if not reader.tables:
         return values
+    from kreduce.tasks.tables.files import as_table
+
     return as_table(values, described, None if any(map(len, values)) else reader.tables.dtype)
 
 
 def digest_of_columns(paths: list[str]) -> bytes:
     return b""
+
+
+def _as_dict(pairs: Iterable[tuple[Any, Any]], described: str) -> dict[Any, Any]:
+    data: dict[Any, Any] = {}
+    for key, value in pairs:
+        try:
+            is_repeated = key in data
+        except TypeError:
+            problem = f"is a dict, which cannot have the key {key!r:.80}: yield a str or a tuple"
+            raise invalid_job(f"{described} {problem}") from None
+        if is_repeated:
+            raise invalid_job(
+                f"{described} is a dict, and has the key {key!r:.80} twice: give the step that"
+                " makes it a reducer, which yields each key once"
+            )
+        data[key] = value
+    return data

@@ -6,14 +6,14 @@ from itertools import chain
 from typing import Any
 
 from kreduce.api import child_counts, task_state
-from kreduce.core import Caller, Cursor, Merge, Once, Pairs, Sink
+from kreduce.core import Caller, Merge, Once, Pairs, Sink
 from kreduce.formats.source import Batch, refuse
 from kreduce.model.activity import Activity
 from kreduce.model.reasons import Reason
 from kreduce.program.job_errors import JobCode, job_error, key_place
 from kreduce.program.model import Function
+from kreduce.tasks.bad_records import Skipper
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.input_reading import Skipper
 from kreduce.tasks.streams import InputRecords, StoredPairs, Stream
 
 ACTIVITY = Activity.PASSING_ON
@@ -24,7 +24,13 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: S
     mapper, map_task = (None, None) if source is None else (step.mappers[source], step.map_task)
     if isinstance(stream, StoredPairs):
         cursor = Merge([chain.from_iterable(blocks for _, blocks in stream.files)])
-        _map_pairs(context, mapper, map_task, cursor, sink)
+        if map_task:
+            with JobCode("map_task", str, cursor):
+                pairs = _counted(Pairs(cursor), context.pulse.progress)
+                sink.extend(map_task(Once(pairs, "records")))
+        else:
+            with JobCode("the mapper", lambda: key_place(context.caller.key), cursor):
+                context.caller.map_pairs(mapper, Pairs(cursor), sink)
         return
     batches, skipper = stream if isinstance(stream, InputRecords) else (_rows(stream.batches), None)
     if map_task:
@@ -38,22 +44,6 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: S
             continue
         with JobCode("the mapper", partial(_place_of_call, batch, context.caller)):
             context.caller.map_values(mapper or _identity, batch.key, batch.values, sink)
-
-
-def _map_pairs(
-    context: TaskContext,
-    mapper: Function | None,
-    map_task: Function | None,
-    cursor: Cursor,
-    sink: Sink,
-) -> None:
-    if map_task:
-        with JobCode("map_task", str, cursor):
-            records = _counted(Pairs(cursor), context.pulse.progress)
-            sink.extend(map_task(Once(records, "records")))
-    else:
-        with JobCode("the mapper", lambda: key_place(context.caller.key), cursor):
-            context.caller.map_pairs(mapper, Pairs(cursor), sink)
 
 
 def _rows(tables: Iterable[Batch]) -> Iterator[Batch]:

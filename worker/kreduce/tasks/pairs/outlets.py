@@ -1,51 +1,38 @@
 """Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from kreduce.core import BlockSink, Router, Sink
-from kreduce.formats.interface import Part, Write
+from kreduce.core import CallSink, Router, Sink, encode_key
 from kreduce.model.warnings import warn
 from kreduce.model.work import Destination, Outlet
 from kreduce.program.model import Step
-from kreduce.shuffle.file import FileWriter
+from kreduce.shuffle.file import FileWriter, in_order
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
 from kreduce.tasks.pairs.shuffling import shuffle_sink
 
 
 @contextmanager
-def open_outlets(
-    context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
-) -> Iterator[Sink]:
-    """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
-    sorts = max(1, count_sorts(context, outlets))
+def open_outlets(context: TaskContext) -> Iterator[Sink]:
+    sorts = max(1, count_sorts(context))
 
     def memory() -> int:
         return context.memory() // sorts
 
     def to_file(outlet: Outlet, file: FileWriter) -> AbstractContextManager[Sink]:
         if outlet.to is Destination.EDGE:
-            return _in_order(file)
-        reader = context.program.steps[outlet.target]
-        return shuffle_sink(
-            context, reader, file, bounds if reader is context.step else None, memory
-        )
+            return in_order(file)
+        return shuffle_sink(context, context.program.steps[outlet.target], file, memory)
 
-    with open_sinks(context, outlets, memory, to_file, _to_part, lambda sink: sink) as sinks:
+    with open_sinks(context, memory, to_file, lambda part: part.pair_sink, lambda s: s) as sinks:
         yield _routed(context.step, sinks)
 
 
-def _to_part(part: Part, guarded: Callable[[Write], Write]) -> Sink:
-    return part.pair_sink(guarded)
-
-
-@contextmanager
-def _in_order(file: FileWriter) -> Iterator[Sink]:
-    sink = BlockSink(file.add)
-    yield sink
-    sink.flush()
+def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) -> Sink:
+    keys = CallSink(lambda key, _: encode_key(key), add)
+    return Router([keys], {}, strict=False)  # tagged pairs do not reach the reducers
 
 
 def _routed(step: Step, sinks: dict[str | None, list[Sink]]) -> Sink:

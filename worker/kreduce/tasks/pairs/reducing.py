@@ -9,7 +9,7 @@ from kreduce.core import CoGroups, Cursor, Groups, Once, Pairs, Sink, Values
 from kreduce.model.activity import Activity
 from kreduce.model.work import Reduce
 from kreduce.program.job_errors import JobCode, job_error, key_place
-from kreduce.shuffle.errors import UnreadableError
+from kreduce.shuffle.file import UnreadableError
 from kreduce.shuffle.merging import merged
 from kreduce.shuffle.value_order import ValueSorter
 from kreduce.tasks.context import TaskContext
@@ -29,11 +29,11 @@ def reduce(context: TaskContext, work: Reduce) -> None:
     sources = [context.edges(each) for each in feeds]
     segments = [find_segments(context, edges, work.partitions, index) for edges in sources]
     context.report.bytes_read = sum(segment.size for segment in chain(*segments))
-    shares = len(sources) * (2 if step.sort_values else 1) + count_sorts(context, work.outlets)
+    shares = len(sources) * (2 if step.sort_values else 1) + count_sorts(context)
     if len(sources) > 1 and index == 0 and context.round <= 1:
         check_keys_can_match(context, sources, segments, work.partitions)
     try:
-        with open_outlets(context, work.outlets) as sink, ExitStack() as stack:
+        with open_outlets(context) as sink, ExitStack() as stack:
             memory = context.memory() // shares
             cursors = [stack.enter_context(merged(s, memory, context.spills)) for s in segments]
             _reduce(context, list(cursors), sink, memory)

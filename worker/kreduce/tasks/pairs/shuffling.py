@@ -11,20 +11,17 @@ from kreduce.program.model import Function, Step
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.sorting import Sorter, SpillingGrouper
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.sampling import read_bounds
 
 ACTIVITY = Activity.SHUFFLE
 
 
 @contextmanager
 def shuffle_sink(
-    context: TaskContext,
-    step: Step,
-    file: FileWriter,
-    bounds: list[bytes] | None,
-    memory: Callable[[], int],
+    context: TaskContext, step: Step, file: FileWriter, memory: Callable[[], int]
 ) -> Iterator[Sink]:
     """`step` is the one whose reducers read the file."""
-    sort = partial(_sort, context, step, file.partitions, bounds)
+    sort = partial(_sort, context, step, file.partitions, read_bounds(context, step))
     sorter = Sorter(file.partitions, context.spills, sort, partial(_write, context, step))
     once_a_key = bool(step.combiner or step.partitioner)
     # In a plain sort each pair keeps the spelling of its own key.

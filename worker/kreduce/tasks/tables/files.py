@@ -1,9 +1,8 @@
 """The tables that earlier stages wrote, all with the same columns."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from hashlib import sha256
 from itertools import islice
 from typing import Any
@@ -11,20 +10,25 @@ from typing import Any
 import pyarrow as pa
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import Columns, as_type, common_columns
+from kreduce.arrow.tables import Columns, as_type, common_columns, table_of
 from kreduce.formats.source import Batch
 from kreduce.model.activity import Activity
-from kreduce.model.place import Place
-from kreduce.model.reasons import Reason, TaskError
-from kreduce.program.model import Step
-from kreduce.program.side_values import as_table
-from kreduce.shuffle.errors import UnreadableError
-from kreduce.shuffle.file import FileWriter, Segment, find_landmarks, find_segment, read_blocks
+from kreduce.model.place import row_places
+from kreduce.model.work import MergePieces
+from kreduce.program.model import Step, invalid_job
+from kreduce.shuffle.file import (
+    FileWriter,
+    Segment,
+    UnreadableError,
+    find_segment,
+    read_blocks,
+)
+from kreduce.shuffle.merging import Band
 from kreduce.shuffle.table_file import TableWriter, read_batches, read_columns
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.memory import while_they_fit
-from kreduce.tasks.sampling import SAMPLED_ROWS, spread, table_places
+from kreduce.tasks.sampling import SAMPLED_ROWS
 from kreduce.tasks.segments import check_all, look_into
 from kreduce.tasks.streams import Stream, Tables
 
@@ -69,50 +73,35 @@ class TableFiles:
         while begun:
             yield from begun.popleft()[1]
 
-    def in_order(self, files: Iterable[tuple[str, str]]) -> Iterator[Batch]:
-        """The rows of files with one partition, each given with the task that made it."""
-        for maker, path in files:
-            self._context.pulse.place = f"the rows of {maker}"
-            with self._edges.blaming_makers():
-                segment, before = find_segment(path, 0, 2), 0
-            self._context.report.bytes_read += segment.size
-            for batch in self.read([segment]):
-                yield Batch(maker, [batch], partial(row_place, maker, before))
-                before += len(batch)
-
-    def heads(self, partitions: int) -> Iterator[Batch]:
-        """A few rows from each of some places, spread over files with one partition."""
-        places = table_places(partitions)
-        paths = spread(self._edges.paths(), places)
-        for path in paths:
-            with self._edges.blaming_makers():
-                landmarks = find_landmarks(find_segment(path, 0, 2))
-            for rest in spread(landmarks, places // len(paths)):
-                for batch in islice(self.read([rest]), 1):
-                    yield Batch(path, [batch.slice(0, SAMPLED_ROWS)], lambda _: "a sample")
-
 
 def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
     tables = TableFiles(context, edges)
-    return Tables(tables.in_order(files), tables.columns.dtype)
+
+    def batches() -> Iterator[Batch]:
+        for maker, path in files:
+            context.pulse.place = f"the rows of {maker}"
+            segment, before = find_segment(path, 0, 2), 0
+            context.report.bytes_read += segment.size
+            for batch in tables.read([segment]):
+                yield Batch(maker, [batch], row_places(maker, before))
+                before += len(batch)
+
+    return Tables(batches(), tables.columns.dtype)
 
 
-def sample_files(context: TaskContext, edges: Edges, partitions: int) -> Stream:
-    return Tables(TableFiles(context, edges).heads(partitions))
+def sample_files(context: TaskContext, edges: Edges, places: Iterable[Segment]) -> Stream:
+    tables = TableFiles(context, edges)
+    heads = ((rest.path, batch) for rest in places for batch in islice(tables.read([rest]), 1))
+    return Tables(Batch(path, [b[:SAMPLED_ROWS]], lambda _: "a sample") for path, b in heads)
 
 
-def merge_files(
-    context: TaskContext,
-    edges: Edges,
-    paths: list[str],
-    count: int,
-    partitions: Iterable[Sequence[Segment]],
-    file: FileWriter,
-) -> None:
+def merge_files(context: TaskContext, paths: list[str], band: Band, file: FileWriter) -> None:
+    assert isinstance(context.work, MergePieces)
+    edges, count = context.edges(context.work.feeds), context.work.partitions
     writer = TableWriter(file)
     columns = look_into(context, edges, paths, lambda path: read_columns(path, count))
     numbers = [list(map(writer.note_columns, own)) for own in columns]
-    for file.partition, pieces in enumerate(partitions):
+    for file.partition, pieces in enumerate(band):
         for segment, own in zip(pieces, numbers, strict=True):
             for block in read_blocks(segment):
                 writer.copy(block, own)
@@ -125,6 +114,15 @@ def side_data(context: TaskContext, origin: Step, stream: Stream, described: str
     return as_table([batch.values[0] for batch in batches], described, stream.columns)
 
 
+def as_table(batches: list[Any], described: str, dtype: Any) -> Any:
+    """One pyarrow.Table of side data, from batches whose columns may differ."""
+    try:
+        return table_of(batches, dtype)
+    except MisfitError as error:
+        problem = f"makes no table ({error}): give the Input a `schema`"
+        raise invalid_job(f"{described} {problem}") from None
+
+
 def digest_of_columns(paths: list[str]) -> bytes:
     """A task that maps one file of tables gets the columns of all the stage's files."""
     facts = [
@@ -135,17 +133,12 @@ def digest_of_columns(paths: list[str]) -> bytes:
     return sha256(repr(facts).encode()).digest()[:16]
 
 
-def row_place(maker: str, before: int, row: int) -> str:
-    return Place(maker, "row", before + row + 1)
-
-
 @contextmanager
 def _explained(context: TaskContext) -> Iterator[None]:
     try:
         yield
     except MisfitError as error:
-        raise TaskError(
-            Reason.INVALID_JOB,
+        raise invalid_job(
             f"the tables that {context.step.described or 'the step'} reads do not agree ({error}):"
             " cast that column to one type where it is made",
         ) from None

@@ -12,13 +12,12 @@ from kreduce.arrow.pair_tables import batches_of_pairs
 from kreduce.arrow.tables import table_of
 from kreduce.core import Merge, Pairs
 from kreduce.formats.source import Batch, from_row
-from kreduce.model.place import stretch
+from kreduce.model.place import row_places, stretch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
 from kreduce.program.table_results import batches_of, call_on_no_rows
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import StoredPairs, Stream, Tables
-from kreduce.tasks.tables.files import row_place
 
 Put = Callable[[str | None, Any], None]
 _Place = Callable[[], str]
@@ -26,15 +25,14 @@ _Place = Callable[[], str]
 
 def call(
     context: TaskContext,
-    role: str,
+    guard: JobCode,
     function: Function | None,
     tables: list[Any],
-    place: _Place,
     put: Put,
     order: Callable[[Any], Any] | None = None,
 ) -> None:
     """With no function, the one table is passed on."""
-    with JobCode(role, place):
+    with guard:
         result = function(*tables) if function else tables[0]
         tables.clear()  # so that they can be freed while the result is written
         for tag, batch in batches_of(result, context.table_memory.batch, order):
@@ -60,14 +58,10 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
     rows = PairRows(f"source {(source or 0) + 1} of step {step.name}", context.report.counters)
     for table, place in _consecutive(_tables(stream, rows), size, most):
         has_rows = True
-        call(context, "the mapper", mapper, [table], place, sink)
-    if (
-        isinstance(stream, Tables)
-        and stream.columns
-        and context.emits_empty_schema
-        and not has_rows
-    ):
-        find_columns(mapper, [stream.columns], sink)
+        call(context, JobCode("the mapper", place), mapper, [table], sink)
+    columns = stream.columns if isinstance(stream, Tables) else None
+    if columns and context.emits_empty_schema and not has_rows:
+        find_columns(mapper, [columns], sink)
 
 
 def _tables(stream: Stream, rows: PairRows) -> Iterator[Batch]:
@@ -77,7 +71,7 @@ def _tables(stream: Stream, rows: PairRows) -> Iterator[Batch]:
         return
     runs: Iterable[tuple[Any, Iterable[tuple[Any, Any]], Callable[[int], str]]]
     if isinstance(stream, StoredPairs):
-        runs = ((n, Pairs(Merge([blocks])), partial(row_place, n, 0)) for n, blocks in stream.files)
+        runs = ((n, Pairs(Merge([blocks])), row_places(n)) for n, blocks in stream.files)
     else:
         runs = ((b.key, zip(repeat(b.key), b.values), b.place) for b in stream.batches)
     for key, pairs, place in runs:

@@ -1,13 +1,14 @@
 """Where a task's tables go: to later steps, to a step's reducers, and to outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.tables import BatchJoiner, copy_of, table_of
 from kreduce.core import Sink, UnreadTagError
-from kreduce.formats.interface import Part, Write
+from kreduce.formats.interface import Write
 from kreduce.model.activity import Activity
 from kreduce.model.warnings import warn
 from kreduce.model.work import Destination, Outlet, Reduce
@@ -16,60 +17,61 @@ from kreduce.program.model import Step, invalid_job
 from kreduce.program.table_results import batches_of
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.table_file import TableWriter
-from kreduce.shuffle.table_keys import check_has_keys
+from kreduce.shuffle.table_keys import check_has_keys, keys_of
 from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
+from kreduce.tasks.sampling import read_bounds
 from kreduce.tasks.tables.mapping import Put
 
 ACTIVITY = Activity.PASSING_ON
 
 
-class _Router:
-    def __init__(self, step: Step, puts: dict[str | None, list[Write]]) -> None:
-        self._step = step
-        self._puts = puts
-
-    def put(self, tag: str | None, batch: Any) -> None:
-        """The batch's memory is job code's again when this returns."""
-        if tag not in self._puts and len(batch):
-            if tag is not None:
-                raise UnreadTagError(tag)
-            warn(
-                f"plain rows of {self._step.name}",
-                f"{self._step.described} gives tables with no tag, and they are dropped, since only"
-                " its tags are read: make the step itself a source too, or do not give them",
-            )
-        for put in self._puts.get(tag, ()):
-            put(batch)
-
-
 @contextmanager
-def open_outlets(
-    context: TaskContext, outlets: Sequence[Outlet], bounds: list[bytes] | None = None
-) -> Iterator[Put]:
-    """All files are whole when the block ends. `bounds` are the key ranges of a total order."""
+def open_outlets(context: TaskContext) -> Iterator[Put]:
     buffers = context.table_memory.buffers(reduces=isinstance(context.work, Reduce))
-    memory = buffers // max(1, count_sorts(context, outlets))
+    memory = buffers // max(1, count_sorts(context))
 
     @contextmanager
     def to_file(outlet: Outlet, file: FileWriter) -> Iterator[Write]:
         writer = TableWriter(file, context.table_memory.partition)
-        with ExitStack() as stack:
-            put: Write = writer.put
-            if outlet.to is Destination.SHUFFLE:
-                put = stack.enter_context(_shuffle(context, outlet, writer, bounds, memory))
-            yield stack.enter_context(_joining(put, context.table_memory.batch // 4))
+        is_edge = outlet.to is Destination.EDGE
+        target = nullcontext(writer.put) if is_edge else _shuffle(context, outlet, writer, memory)
+        with target as put, _joining(put, context.table_memory.batch // 4) as joined:
+            yield joined
         writer.finish()
-
-    def to_part(part: Part, guarded: Callable[[Write], Write]) -> Sink:
-        return part.table_sink(guarded)
 
     def to_output(sink: Sink) -> Write:
         return lambda batch: sink.extend([(None, batch)])
 
-    with open_sinks(context, outlets, lambda: memory, to_file, to_part, to_output) as puts:
-        yield _Router(context.step, puts).put
+    with open_sinks(context, lambda: memory, to_file, lambda p: p.table_sink, to_output) as puts:
+        yield partial(_route, context.step, puts)
+
+
+def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) -> Put:
+    assert context.step.by is not None
+    by = context.step.by[source]
+
+    def put(tag: str | None, batch: Any) -> None:
+        with suppress(MisfitError):  # the map tasks will report it
+            for key in keys_of(batch, by).encoded() if tag is None else ():
+                add(key)
+
+    return put
+
+
+def _route(step: Step, puts: dict[str | None, list[Write]], tag: str | None, batch: Any) -> None:
+    """The batch's memory is job code's again when this returns."""
+    if tag not in puts and len(batch):
+        if tag is not None:
+            raise UnreadTagError(tag)
+        warn(
+            f"plain rows of {step.name}",
+            f"{step.described} gives tables with no tag, and they are dropped, since only"
+            " its tags are read: make the step itself a source too, or do not give them",
+        )
+    for put in puts.get(tag, ()):
+        put(batch)
 
 
 @contextmanager
@@ -81,11 +83,7 @@ def _joining(put: Write, size: int) -> Iterator[Write]:
 
 @contextmanager
 def _shuffle(
-    context: TaskContext,
-    outlet: Outlet,
-    writer: TableWriter,
-    bounds: list[bytes] | None,
-    memory: int,
+    context: TaskContext, outlet: Outlet, writer: TableWriter, memory: int
 ) -> Iterator[Write]:
     reader = context.program.steps[outlet.target]
     assert reader.by is not None
@@ -93,7 +91,7 @@ def _shuffle(
     # Rows of JSON, and of pairs, may lack a column that later ones have. The reducers check those.
     may_lack_keys = is_own and not reader.mappers[outlet.source]
     memory //= 2 if reader.combiner else 1
-    by_partition = PartitionWriter(writer, by, bounds if is_own else None, memory, context.spills)
+    by_partition = PartitionWriter(writer, by, read_bounds(context, reader), memory, context.spills)
 
     def put(batch: Any) -> None:
         try:

@@ -10,6 +10,7 @@ from kreduce.model.activity import Activity
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.work import Reduce
+from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.table_groups import KeyGroups, KeyTooLargeError, Rows
 from kreduce.shuffle.table_keys import in_key_order, with_common_keys
@@ -34,23 +35,15 @@ def reduce(context: TaskContext, work: Reduce) -> None:
         groups = grouping.as_they_come(sources)
     # A group_by or a join gives its rows in any order.
     order = partial(in_key_order, by=sources[0].by) if step.total_order and step.reducer else None
-    heavy = HeavyKeys()
-    with open_outlets(context, work.outlets) as put:
+    heavy, guard = HeavyKeys(), JobCode("the reducer", lambda: place)
+    with open_outlets(context) as put:
         try:
             for tables in groups:
                 for at, source in enumerate(sources if work.partitions > 1 else ()):
                     heavy.add(tables[at], source.by)
                 for at, source in enumerate(sources if step.total_order else ()):
                     tables[at] = in_key_order(tables[at], source.by)
-                call(
-                    context,
-                    "the reducer",
-                    step.reducer,
-                    tables,
-                    partial(str, place),
-                    put,
-                    order,
-                )
+                call(context, guard, step.reducer, tables, put, order)
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
         if index == 0 and not has_rows:
