@@ -172,7 +172,7 @@ def as_table(parts, workspace):
     for at, old in enumerate(files):
         if schema_of(old) != schema:
             files[at] = io.BytesIO()
-            rewrite(old, files[at], schema, None, lambda: None)
+            rewrite([old], files[at], schema, None, lambda: None)
     table = pa.concat_tables(pq.ParquetFile(file).read() for file in files)
     assert is_kept([value for values in parts for value in values], table["value"].to_pylist())
     return table

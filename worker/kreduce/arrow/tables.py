@@ -17,6 +17,7 @@ from kreduce.arrow.types import is_bytes, is_text, plain_layout, unify
 
 _MOST_GATHERED = 1000  # batches: each takes some memory beside its values
 _HUGE = 1 << 30
+_CELLS = 32_768  # that are Python's objects at once
 _VIEWS = {pa.string_view().id, pa.binary_view().id}
 _NARROWER = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
 
@@ -188,3 +189,12 @@ def by_halves(
         return
     yield from by_halves(convert, start, (start + end) // 2, reject)
     yield from by_halves(convert, (start + end) // 2, end, reject)
+
+
+def in_steps(
+    batch: Any, convert: Callable[[int, int], Any], reject: Callable[[int, Any], None]
+) -> Iterator[tuple[int, Any]]:
+    """As `by_halves`, over a whole batch, in stretches that are small enough as Python's values."""
+    step = max(16, min(_CELLS // max(1, batch.num_columns), 1024))
+    for start in range(0, max(1, len(batch)), step):
+        yield from by_halves(convert, start, min(start + step, len(batch)), reject)

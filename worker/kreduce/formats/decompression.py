@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO, cast
 
-from kreduce.formats.compression import open_stream
+from kreduce.formats.compression import compression_of, open_stream
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import bad_input, head_of, too_large
+from kreduce.formats.source import Piece, bad_input, head_of, too_large
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import TaskError
 
@@ -20,6 +20,15 @@ _WINDOW_SHARE = 0.6  # of the memory. Over half, so twice the window will do, le
 _LZ4_FRAME = re.compile(rb"\x04\x22\x4d\x18|[\x50-\x5f]\x2a\x4d\x18")  # the second is for metadata
 
 Chunks = Iterator[bytes]
+
+
+def content_of(piece: Piece, file: BinaryIO, memory: int) -> BinaryIO:
+    """The file, decompressed if its extension names a codec."""
+    codec = compression_of(piece.name) if piece.size else None
+    # The extension of a.parquet.gz often names the compression inside the Parquet file.
+    if not codec or head_of(file).startswith(b"PAR1"):
+        return file
+    return decompressed(file, codec, piece.name, memory)
 
 
 def decompressed(file: BinaryIO, kind: str, name: str, memory: int) -> BinaryIO:

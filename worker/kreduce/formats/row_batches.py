@@ -1,7 +1,6 @@
 """Rows that were read as dicts become Arrow record batches."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +14,8 @@ from kreduce.formats.source import (
     Source,
     add_folder_columns,
     bad_input,
+    from_row,
+    of_rows,
 )
 
 _READ_AS_ROWS = "use the format rows, or allow such rows with maxBadRecords (--max-bad-records)"
@@ -46,7 +47,7 @@ def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterato
 
     for done, arrays in by_halves(convert, 0, len(kept), reject) if kept else ():
         for batch in map(pa.RecordBatch.from_struct_array, arrays):
-            yield Batch(rows.key, [batch], partial(_place, rows.place, kept, done))
+            yield Batch(rows.key, [batch], from_row(done, of_rows(kept, rows.place)))
             done += len(batch)
 
 
@@ -70,7 +71,3 @@ def _storable(source: Source, rows: Batch) -> Iterator[int]:
             source.skip(MisfitValueError(rows.place(index), problem), ascii(row))
         else:
             yield index
-
-
-def _place(place: Callable[[int], str], kept: list[int], first: int, row: int) -> str:
-    return place(kept[first + row])

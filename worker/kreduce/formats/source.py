@@ -68,6 +68,11 @@ def from_row(start: int, place: Callable[[int], str]) -> Callable[[int], str]:
     return (lambda row: place(start + row)) if start else place
 
 
+def of_rows(kept: Sequence[int], place: Callable[[int], str]) -> Callable[[int], str]:
+    """The places of those rows of a batch whose indexes are `kept`."""
+    return lambda row: place(kept[row])
+
+
 def head_of(file: BinaryIO) -> bytes:
     file.seek(0)
     head = file.read(HEAD_SIZE)

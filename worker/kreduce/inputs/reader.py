@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from kreduce.formats import format_named
 from kreduce.formats.compression import compression_of
-from kreduce.formats.decompression import decompressed
+from kreduce.formats.decompression import content_of
 from kreduce.formats.interface import Cut, FileFormat
 from kreduce.formats.source import Batch, Piece, Skip, Source, head_of, refuse
 from kreduce.inputs.hive import FolderColumns
@@ -67,7 +67,8 @@ class Reader:
             with ExitStack() as stack:
                 begun = self._begun.pop(piece, None)
                 file = stack.enter_context(begun.result() if begun else self._open_listed(piece))
-                content = self._content(piece, file, stack)
+                decompress = partial(content_of, piece, file, self.memory)
+                content = self.format_of(piece.name).content(piece.name, file, decompress, stack)
                 columns = self.folder_columns.of(piece.name)
                 yield Source(
                     piece, content, self.options, skip, partial(storage.read, path), columns
@@ -96,16 +97,6 @@ class Reader:
     def _open_listed(self, piece: Piece) -> BinaryIO:
         path = resolve(self.root, piece.name)
         return storage_at(path).open(path, Entry(path, piece.size, piece.version), piece.end)
-
-    def _content(self, piece: Piece, file: BinaryIO, stack: ExitStack) -> BinaryIO:
-        def decompress() -> BinaryIO:
-            codec = compression_of(piece.name) if piece.size else None
-            # The extension of a.parquet.gz often names the compression inside the Parquet file.
-            if not codec or head_of(file).startswith(b"PAR1"):
-                return file
-            return decompressed(file, codec, piece.name, self.memory)
-
-        return self.format_of(piece.name).content(piece.name, file, decompress, stack)
 
     def _records(self, source: Source) -> Iterator[Batch]:
         if self.tables:

@@ -57,7 +57,8 @@ def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[]
             raise model.invalid_job(problem)
         files, tops, is_cut = list_input(options.paths, root, advance, limit)
         format = input_format(options.format or input.format or _default_format(input, files))
-        _check_options(options, format)
+        if misuse := _problem(options, format):
+            raise model.invalid_job(misuse)
         if input.options and not format.is_table:
             raise model.invalid_job(
                 f"`columns`, `where` and `schema` are for tables, and the input is read as"
@@ -107,11 +108,6 @@ def _default_format(input: model.Input, files: list[Piece]) -> InputFormat | Non
 
         return TABLE_INPUT if any(is_table_file(file.name) for file in files) else DEFAULT_INPUT
     return TABLE_INPUT if input.as_tables or input.options else DEFAULT_INPUT
-
-
-def _check_options(options: InputSpec, format: FileFormat) -> None:
-    if problem := _problem(options, format):
-        raise model.invalid_job(problem)
 
 
 def _row_options(options: InputSpec) -> list[str]:

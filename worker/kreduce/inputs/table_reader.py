@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from kreduce.arrow.conform import conform
 from kreduce.arrow.declared import as_declared
 from kreduce.arrow.misfit import InField, MisfitError
-from kreduce.arrow.tables import by_halves, common_type, table_layout
+from kreduce.arrow.tables import by_halves, common_type, in_steps, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileFormat, Read, TableRequest
 from kreduce.formats.row_batches import with_folder_columns
@@ -21,8 +21,6 @@ from kreduce.inputs.hive import as_text
 from kreduce.inputs.where import matches
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.table_options import TableOptions, TablePlan
-
-_CELLS = 32_768  # that are Python's objects at once
 
 
 class TableReader:
@@ -112,20 +110,15 @@ class TableReader:
 def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
     """For a plain Step: the batch's rows as dicts."""
     rows, left_out = batch.values[0], batch.left_out
-    step = max(16, min(_CELLS // max(1, rows.num_columns), 1024))
 
     def reject(row: int, error: Exception) -> None:
         way_out = "read it in a TableStep, or skip such rows with maxBadRecords (--max-bad-records)"
         problem = f"a value has no form in Python ({error}): {way_out}"
         skip(MisfitValueError(batch.place(row), problem), "")
 
-    def convert(start: int, end: int) -> list[dict[str, Any]]:
-        return rows_of(rows.slice(start, end - start))
-
-    for first in range(0, max(1, len(rows)), step):
-        for start, dicts in by_halves(convert, first, min(first + step, len(rows)), reject):
-            yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
-            left_out = 0
+    for start, dicts in in_steps(rows, lambda start, end: rows_of(rows[start:end]), reject):
+        yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
+        left_out = 0
 
 
 def _keep(rows: Any, mask: Any) -> Any:

@@ -59,23 +59,17 @@ class TableSurvey:
     def _row_size(self) -> float:
         largest = max(self.files, key=lambda file: self._found[file].rows)
         request = TableRequest(self._options.columns, None, 1 << 20)
+        read = self._reader.format_of(largest.name).table_reader(request)
         with self._reader.open(largest) as source:
-            batch = next(self._reader.format_of(largest.name).table_reader(request)(source)).values[
-                0
-            ]
+            batch = next(read(source)).values[0]
         return float(sum(each.nbytes for each in plain_batches(batch, 1 << 20)) / len(batch))
 
     def _look_at(self, files: Iterable[Piece]) -> None:
         unseen = [file for file in files if file not in self._found]
         if unseen:
             place = resolve(self._reader.root, unseen[0].name)
-            self._found |= zip(unseen, map_concurrently(place, self._shared, unseen), strict=True)
-
-    def _shared(self, piece: Piece) -> FileColumns:
-        """Most files have the same columns, and a copy for each would fill the memory."""
-        found = self._look_into(piece)
-        shared = {self._distinct.setdefault(c, c): place for c, place in found.columns.items()}
-        return found._replace(columns=shared)
+            found = map_concurrently(place, self._look_into, unseen)
+            self._found |= zip(unseen, found, strict=True)
 
     def _look_into(self, piece: Piece) -> FileColumns:
         self._advance()
@@ -87,7 +81,9 @@ class TableSurvey:
             request = TableRequest(wanted, self._options.schema, self._head)
             found = self._reader.format_of(piece.name).columns(source, request)
         self._unread_names |= dict.fromkeys(found.names)
-        return found._replace(names=())
+        # Most files have the same columns, and a copy for each would fill the memory.
+        shared = {self._distinct.setdefault(c, c): place for c, place in found.columns.items()}
+        return FileColumns(shared, found.rows)
 
     def _all_columns(self) -> dict[Columns, str]:
         """Each set of columns that a file and its folders have, and where it first shows."""

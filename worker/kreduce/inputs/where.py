@@ -27,7 +27,7 @@ def problem_with(where: Any, dtype: Any) -> str:
 
 
 def columns_named(where: Any, names: Collection[str], dtype_of: Callable[[list[str]], Any]) -> Any:
-    """The struct of those among `names` that it uses. `kind_of` gives that of any.
+    """The struct of those among `names` that it uses. `dtype_of` gives that of any.
 
     An expression does not list its columns, but it names the first one that it misses.
     """

@@ -83,7 +83,7 @@ class PartSchemas:
             entry = self._staged[file]
             path = f"{entry.path}.{self._own}"
             with self._storage.open(entry.path, entry) as old, self._storage.create(path) as new:
-                rewrite(old, new, schema, output.compression, self._advance)
+                rewrite([old], new, schema, output.compression, self._advance)
             return file, entry_of(path)
 
         present = [file for file in files if file in self._staged]  # the commit reports the others

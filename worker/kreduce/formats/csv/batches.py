@@ -1,6 +1,6 @@
 """CSV as batches of strings. pyarrow parses each block in which no row needs a closer look."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -23,19 +23,15 @@ def read_batches(source: Source) -> Iterator[Batch]:
     size = min(max(BLOCK_SIZE, len(table.names) * _BLOCK_FOR_A_COLUMN), _LARGEST_BLOCK)
     for before, block in table.blocks(size):
         if (batch := _plain_csv(block, table)) is not None:
-            yield Batch(source.name, [batch], _Places(table, before, block))
+            yield Batch(source.name, [batch], _places(table, before, block))
         elif (rows := table.parse(before, block)).values:
             yield from as_batches(source, rows)
 
 
-class _Places:
+def _places(table: CsvPiece, before: int, block: str) -> Callable[[int], str]:
     """A row may have several lines, so the block is parsed again if a place is asked for."""
-
-    def __init__(self, table: CsvPiece, before: int, block: str) -> None:
-        self._parse = cache(partial(table.parse, before, block))
-
-    def __call__(self, row: int) -> str:
-        return self._parse().place(row)
+    parse = cache(partial(table.parse, before, block))
+    return lambda row: parse().place(row)
 
 
 def _plain_csv(block: str, file: CsvPiece) -> Any:

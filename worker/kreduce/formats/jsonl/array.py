@@ -3,13 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from kreduce.formats.compression import extension_of
-from kreduce.formats.source import MAX_RECORD, Batch, MisfitValueError, Source, bad_input, too_large
+from kreduce.formats.source import (
+    MAX_RECORD,
+    Batch,
+    MisfitValueError,
+    Source,
+    bad_input,
+    of_rows,
+    too_large,
+)
 from kreduce.formats.text import BATCH_SIZE, MARK, Text
-from kreduce.model.place import Place
+from kreduce.model.place import row_places
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import TaskError
 
@@ -28,11 +35,11 @@ def read_rows(source: Source, size: int) -> Iterator[Batch]:
     if source.piece.start:
         return
     source.piece = source.piece._replace(end=source.piece.size)
-    array = _Array(source)
+    array, place = _Array(source), row_places(source.name)
     rows: list[Any] = []
     numbers: list[int] = []
     characters = 0
-    for number, (value, text) in enumerate(array.elements(), 1):
+    for number, (value, text) in enumerate(array.elements()):
         if MARK in text:
             source.skip(*array.undecodable(text))
         elif isinstance(value, dict):
@@ -43,17 +50,13 @@ def read_rows(source: Source, size: int) -> Iterator[Batch]:
                 "a table's row is a JSON object: for an array of other values, "
                 "have the job take the whole file (--input-format files) and call json.loads"
             )
-            source.skip(MisfitValueError(_place(source.name, [number], 0), problem), text)
+            source.skip(MisfitValueError(place(number), problem), text)
         characters += len(text)
         if rows and characters >= size:
-            yield Batch(source.name, rows, partial(_place, source.name, numbers))
+            yield Batch(source.name, rows, of_rows(numbers, place))
             rows, numbers, characters = [], [], 0
     if rows:
-        yield Batch(source.name, rows, partial(_place, source.name, numbers))
-
-
-def _place(name: str, numbers: list[int], index: int) -> str:
-    return Place(name, "row", numbers[index])
+        yield Batch(source.name, rows, of_rows(numbers, place))
 
 
 class _Array:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,6 @@ from kreduce.arrow.types import is_text, unify
 from kreduce.core import split_lines
 from kreduce.formats.jsonl import array as json_array
 from kreduce.formats.jsonl import lines as json_lines
-from kreduce.formats.jsonl.numbers import WrittenFloat, numbers_as_text
 from kreduce.formats.row_batches import as_batches
 from kreduce.formats.source import Batch, Source
 from kreduce.formats.text import BLOCK_SIZE, read_blocks
@@ -41,7 +40,7 @@ class JsonReader:
         self._dtype: Any = None
 
     def read(self, source: Source) -> Iterator[Batch]:
-        source = replace(source, parse_float=WrittenFloat) if self._as_text else source
+        source = replace(source, parse_float=_WrittenFloat) if self._as_text else source
         if json_array.is_array(source):
             for rows in json_array.read_rows(source, BLOCK_SIZE):
                 yield from self.convert(source, rows)
@@ -60,7 +59,7 @@ class JsonReader:
 
     def convert(self, source: Source, rows: Batch) -> Iterator[Batch]:
         for row in rows.values if self._as_text else ():
-            numbers_as_text(row, self._as_text)
+            _numbers_as_text(row, self._as_text)
         if (wanted := self._columns) is not None:
             narrow = [{name: row[name] for name in wanted if name in row} for row in rows.values]
             rows = rows._replace(values=narrow)
@@ -125,3 +124,22 @@ def _may_be_rounded(array: Any) -> bool:
     if array.type.num_fields:
         return any(map(_may_be_rounded, children_of(array)))
     return array.type == pa.float64() and (pc.max(pc.abs(array)).as_py() or 0) >= 2**53
+
+
+class _WrittenFloat(float):
+    """A number with all the digits that the file has, for a declared decimal or string."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+def _numbers_as_text(row: dict[str, Any], columns: Collection[str]) -> None:
+    for name in columns:
+        if isinstance(value := row.get(name), _WrittenFloat):
+            row[name] = value.text
+        elif type(value) in (int, float):
+            row[name] = str(value)

@@ -1,15 +1,14 @@
 """Parses JSON Lines into Python's values. Blank lines are no records."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import msgspec
 
 from kreduce.formats.jsonl import array as json_array
-from kreduce.formats.source import Batch, MisfitValueError, Source, bad_input
+from kreduce.formats.source import Batch, MisfitValueError, Source, bad_input, of_rows
 from kreduce.formats.text import BATCH_SIZE, read_lines
 from kreduce.model.reasons import TaskError
 
@@ -82,8 +81,4 @@ def _one_by_one(source: Source, batch: Batch, rows: bool) -> Batch:
         else:
             values.append(value)
             kept.append(index)
-    return Batch(batch.key, values, partial(_place, batch, kept))
-
-
-def _place(batch: Batch, kept: Sequence[int], index: int) -> str:
-    return batch.place(kept[index])
+    return Batch(batch.key, values, of_rows(kept, batch.place))

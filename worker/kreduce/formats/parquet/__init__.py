@@ -28,13 +28,9 @@ class Parquet(FileFormat):
         return Cut.ANYWHERE
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:
-        from kreduce.arrow.tables import Columns, table_layout
-        from kreduce.formats.parquet.reading import opened
+        from kreduce.formats.parquet.reading import read_columns
 
-        with opened(source) as file:
-            rows = sum(file.group_sizes)
-            own = Columns(table_layout(file.schema), file.all_null_columns(), rows > 0)
-        return FileColumns({own: source.name}, rows)
+        return read_columns(source)
 
     def content(
         self, name: str, file: BinaryIO, decompress: Callable[[], BinaryIO], stack: ExitStack
@@ -63,15 +59,9 @@ class Parquet(FileFormat):
         return read_batches(source)
 
     def table_reader(self, request: TableRequest) -> Read:
-        from kreduce.formats.parquet.reading import read_batches, row_groups_for
+        from kreduce.formats.parquet.reading import read_batches
 
-        def read(source: Source) -> Iterator[Batch]:
-            groups = None
-            if request.where_fields and source.piece.size:
-                groups = row_groups_for(request.where, request.where_fields, source.file)
-            return read_batches(source, request.columns, request.size, groups, any_layout=True)
-
-        return read
+        return lambda source: read_batches(source, request)
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
         from kreduce.formats.parquet.part import ParquetPart

@@ -41,6 +41,27 @@ _ARRAY = 512  # what an array takes beside its values
 _FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (MisfitError, pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        misfit = error if isinstance(error, MisfitError) else MisfitError(str(error))
+        way_out = (
+            "give each column values of one type, round or convert them in the job, "
+            "or declare types that hold them in output_schema"
+        )
+        problem = str(misfit).partition("\n")[0]
+        if "pandas" in sys.modules and re.search(r"\b(double|nan)\b", problem):
+            way_out += "; if pandas gave NaN for a missing value, yield None in its place"
+        raise TaskError(
+            Reason.JOB_ERROR,
+            f"cannot write Parquet ({problem}): "
+            f"{_FLATTEN if isinstance(error, TooDeepError) else way_out}",
+            place=misfit.column,  # not the current record, which only filled the row group
+        ) from None
+
+
 class ParquetPart(Part):
     def __init__(self, file: BinaryIO, options: PartOptions) -> None:
         self._file = file
@@ -118,7 +139,7 @@ class ParquetPart(Part):
                 with open(self._local_files[0], "rb") as local:
                     shutil.copyfileobj(local, self._file, 1 << 20)
             elif self._local_files:
-                _rewrite(_opened(self._local_files), self._file, schema, self._compression)
+                rewrite(_opened(self._local_files), self._file, schema, self._compression)
 
     def _draft_of(self, array: Any) -> Any:
         return draft_of(array) if self._declared is None else self._declared
@@ -256,18 +277,8 @@ def common_schema(schemas: Iterable[Any]) -> PartSchema:
         return unify_parts(schemas)
 
 
+@_explained()
 def rewrite(
-    old: BinaryIO,
-    new: BinaryIO,
-    schema: PartSchema,
-    compression: Compression | None,
-    advance: Callable[[], None],
-) -> None:
-    with _explained():
-        _rewrite([old], new, schema, compression, advance)
-
-
-def _rewrite(
     files: Iterable[BinaryIO],
     new: BinaryIO,
     schema: PartSchema,
@@ -290,24 +301,3 @@ def _opened(paths: list[str]) -> Iterator[BinaryIO]:
     for path in paths:
         with open(path, "rb") as file:
             yield file
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (MisfitError, pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-        misfit = error if isinstance(error, MisfitError) else MisfitError(str(error))
-        way_out = (
-            "give each column values of one type, round or convert them in the job, "
-            "or declare types that hold them in output_schema"
-        )
-        problem = str(misfit).partition("\n")[0]
-        if "pandas" in sys.modules and re.search(r"\b(double|nan)\b", problem):
-            way_out += "; if pandas gave NaN for a missing value, yield None in its place"
-        raise TaskError(
-            Reason.JOB_ERROR,
-            f"cannot write Parquet ({problem}): "
-            f"{_FLATTEN if isinstance(error, TooDeepError) else way_out}",
-            place=misfit.column,  # not the current record, which only filled the row group
-        ) from None

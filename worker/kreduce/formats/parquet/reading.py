@@ -1,61 +1,49 @@
 """Reads Parquet files, as rows or as batches."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from kreduce.arrow.frames import warn_of_lost_index
-from kreduce.arrow.tables import table_layout
+from kreduce.arrow.tables import Columns, in_steps, table_layout
 from kreduce.arrow.to_python import rows_of
+from kreduce.formats.interface import FileColumns, TableRequest
 from kreduce.formats.parquet import int96
 from kreduce.formats.parquet.batches import BATCH, BatchReader
-from kreduce.formats.source import Batch, Source, bad_input
-from kreduce.model.place import Place
+from kreduce.formats.source import Batch, Source, bad_input, from_row
+from kreduce.model.place import row_places
 
-_CELLS = 32_768  # that are Python's objects at once
-_LEAST_ROWS, _MOST_ROWS = 16, 1024
+_EVERYTHING = TableRequest(None, None, BATCH)
+_Places = Callable[[int], str]
+
+
+def read_columns(source: Source) -> FileColumns:
+    with _opened(source, _EVERYTHING, any_layout=False) as file:
+        rows = sum(file.group_sizes)
+        own = Columns(table_layout(file.schema), file.all_null_columns(), rows > 0)
+    return FileColumns({own: source.name}, rows)
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
-    for before, batch, coarse in _parquet(source, any_layout=True):
-        step = max(_LEAST_ROWS, min(_CELLS // max(1, batch.num_columns), _MOST_ROWS))
-        for start in range(0, len(batch), step):
-            indexes: Sequence[int] = range(start, min(start + step, len(batch)))
-            try:
-                rows = _rows(batch, coarse, start, step)
-            except (ValueError, OverflowError):
-                rows, indexes = _one_by_one(source, before, batch, coarse, indexes)
-            if rows:
-                yield Batch(source.name, rows, partial(_place, source.name, before, indexes))
+    for place, batch, coarse in _batches(source, _EVERYTHING, any_layout=True):
+        yield from _as_rows(source, place, batch, coarse)
 
 
-def read_batches(
-    source: Source,
-    columns: Collection[str] | None = None,
-    size: int = BATCH,
-    groups: Collection[int] | None = None,
-    any_layout: bool = False,
-) -> Iterator[Batch]:
-    """A file with no rows is one empty batch, which has its columns."""
-    for before, batch, coarse in _parquet(source, columns, size, groups, any_layout):
-        place = partial(_place, source.name, before, range(len(batch) + 1))
+def read_batches(source: Source, request: TableRequest | None = None) -> Iterator[Batch]:
+    """A file with no rows is one empty batch. With no request, columns keep the file's layout."""
+    for place, batch, coarse in _batches(source, request or _EVERYTHING, request is not None):
         exact = batch if coarse is None else int96.exact_batch(batch, coarse, place(0))
         yield Batch(source.name, [exact], place)
 
 
 @contextmanager
-def opened(
-    source: Source,
-    columns: Collection[str] | None = None,
-    size: int = BATCH,
-    any_layout: bool = False,
-) -> Iterator[BatchReader]:
+def _opened(source: Source, request: TableRequest, any_layout: bool) -> Iterator[BatchReader]:
     """pyarrow's errors within the block are the file's."""
     try:
-        reader = BatchReader(source.file, columns, size, any_layout)
+        reader = BatchReader(source.file, request.columns, request.size, any_layout)
         if len(set(names := reader.schema.names)) < len(names):
             raise bad_input(source.name, "two columns have one name: rename one")
         warn_of_lost_index(reader.schema, source.name)
@@ -70,63 +58,52 @@ def opened(
         raise bad_input(source.name, problem) from None
 
 
-def _rows(batch: Any, coarse: Any, start: int, length: int) -> list[dict[str, Any]]:
-    rows = rows_of(part := batch.slice(start, length))
-    if coarse is not None:
-        int96.mend_rows(rows, part, coarse.slice(start, length))
-    return rows
+def _as_rows(source: Source, place: _Places, batch: Any, coarse: Any) -> Iterator[Batch]:
+    fits_a_batch = cache(lambda: coarse is None or int96.has_exact_batch(batch, coarse))
+
+    def convert(start: int, end: int) -> list[dict[str, Any]]:
+        rows = rows_of(batch[start:end])
+        if coarse is not None:
+            int96.mend_rows(rows, batch[start:end], coarse[start:end])
+        return rows
+
+    def reject(row: int, error: Exception) -> None:
+        way_out = "use the format batches, or " if fits_a_batch() else ""
+        way_out += "allow such rows with maxBadRecords (--max-bad-records)"
+        problem = f"a value has no form in Python ({error}): {way_out}"
+        source.skip(bad_input(place(row), problem), "")
+
+    for start, rows in in_steps(batch, convert, reject) if len(batch) else ():
+        yield Batch(source.name, rows, from_row(start, place))
 
 
-def _one_by_one(
-    source: Source, before: int, batch: Any, coarse: Any, indexes: Sequence[int]
-) -> tuple[list[dict[str, Any]], list[int]]:
-    rows, kept = [], []
-    way_out = "allow such rows with maxBadRecords (--max-bad-records)"
-    if coarse is None or int96.has_exact_batch(batch, coarse):
-        way_out = f"use the format batches, or {way_out}"
-    for index in indexes:
-        try:
-            rows += _rows(batch, coarse, index, 1)
-            kept.append(index)
-        except (ValueError, OverflowError) as error:
-            problem = f"a value has no form in Python ({error}): {way_out}"
-            source.skip(bad_input(_place(source.name, before, [index], 0), problem), "")
-    return rows, kept
-
-
-def _parquet(
-    source: Source,
-    columns: Collection[str] | None = None,
-    batch_size: int = BATCH,
-    groups: Collection[int] | None = None,
-    any_layout: bool = False,
-) -> Iterator[tuple[int, Any, Any]]:
-    """For the piece's row groups: the number of rows before a batch, then `with_int96`'s two."""
+def _batches(
+    source: Source, request: TableRequest, any_layout: bool
+) -> Iterator[tuple[_Places, Any, Any]]:
+    """For the piece's row groups: the places of a batch's rows, then `with_int96`'s two."""
     piece = source.piece
     if not piece.size:
         return
-    with opened(source, columns, batch_size, any_layout) as reader:
+    groups = _groups_that_may_match(source.file, request) if request.where_fields else None
+    with _opened(source, request, any_layout) as reader:
         rows, total = 0, sum(reader.group_sizes)
         if not total and piece.start == 0:
-            yield 0, pa.RecordBatch.from_pylist([], reader.schema), None
+            yield row_places(source.name), pa.RecordBatch.from_pylist([], reader.schema), None
         for number, size in enumerate(reader.group_sizes):
             before, rows = rows, rows + size
             # A group lies where its first row would, were rows of one size: planning reads nothing.
             is_in_piece = size and piece.start <= piece.size * before // total < piece.end
             if is_in_piece and (groups is None or number in groups):
                 for batch, coarse in reader.with_int96(number):
-                    yield before, batch, coarse
+                    yield row_places(source.name, before), batch, coarse
                     before += len(batch)
 
 
-def _place(name: str, before: int, indexes: Sequence[int], at: int) -> str:
-    return Place(name, "row", before + indexes[at] + 1)
-
-
-def row_groups_for(where: Any, fields: Sequence[Any], file: BinaryIO) -> set[int] | None:
+def _groups_that_may_match(file: BinaryIO, request: TableRequest) -> set[int] | None:
     """The row groups that may match, by their least and greatest values. None: all."""
     from pyarrow import dataset
 
+    where, fields = request.where, request.where_fields
     # Those values leave NaN out, so they would rule out rows for which `x != 1` holds.
     if any(word in str(field.type) for field in fields for word in ("float", "double")):
         return None
