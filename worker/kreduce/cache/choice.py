@@ -1,22 +1,16 @@
-"""Notes which results a job goes on with, and at its end removes all others from the cache.
+"""Notes which results a job goes on with. At its end, all others are removed.
 
 A task may have several results, as after a backup. The next job must take the same one, or the
 later stages, which were made from that one, would not be found.
 """
 
-from contextlib import suppress
-
 from kreduce.cache.folder import Cache
 from kreduce.cache.intermediates import winning_results
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
-from kreduce.model.pulse import Pulse
 from kreduce.model.ranges import from_ranges
-from kreduce.model.reasons import FilesLostError
-from kreduce.model.settings import JobSettings
 from kreduce.model.stages import split_run_name
-from kreduce.model.warnings import warn
-from kreduce.plan.file import PlanFile, open_plan
+from kreduce.plan.file import PlanFile
 from kreduce.protocol import EMPTY
 from kreduce.protocol.coordinator_pb2 import Task, Winners
 
@@ -25,16 +19,6 @@ def note_choices(cache: Cache, plan: PlanFile, task: Task) -> dict[str, list[Kep
     """For the stages that a task reads. Returns their results, by stage without the round."""
     read = {split_run_name(winners.stage)[0]: winners for winners in task.reads}
     return {name: _note_choice(cache, read[name]) for name in read if name in plan.header.recipes}
-
-
-def tidy_cache(cache: Cache, settings: JobSettings, task: Task, pulse: Pulse) -> None:
-    """After the commit, which nothing that goes wrong here may undo."""
-    try:
-        with suppress(FilesLostError):  # an earlier attempt has tidied its index away
-            note_choices(cache, open_plan(settings, task), task)
-        cache.prune(pulse.advance)
-    except OSError as error:
-        warn("untidy cache", f"old results stay in the cache until the next success: {error}")
 
 
 def _note_choice(cache: Cache, winners: Winners) -> list[KeptResult]:

@@ -1,26 +1,40 @@
 """Files for the output go into the cache and out of it as copies, since users may change theirs."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from zlib_ng.zlib_ng import crc32
 
-from kreduce.cache.results import KeptFile
+from kreduce.cache.results import KeptFile, KeptResult
 from kreduce.model.settings import is_remote
-from kreduce.storage import Entry, storage_at
+from kreduce.storage import Entry, entry_of, storage_at
 
 
 def keep_copy(source: str, target: str, suffix: str, advance: Callable[[], None]) -> KeptFile:
     storage_at(target).make_folder(posixpath.dirname(target), parents=True)
-    checksum = _copy(entry_at(source), target, advance)
-    kept = entry_at(target)
+    checksum = _copy(entry_of(source), target, advance)
+    kept = entry_of(target)
     return KeptFile(suffix, kept.size, kept.version if is_remote(target) else checksum)
 
 
-def restore_copy(kept: Entry, file: KeptFile, target: str, advance: Callable[[], None]) -> bool:
-    """Returns whether the cache's copy was whole."""
-    checksum = _copy(kept, target, advance)
-    return file.check == (kept.version if is_remote(kept.path) else checksum)
+def restore(
+    result: KeptResult, present: Mapping[str, Entry], staged: str, advance: Callable[[], None]
+) -> bool:
+    """Copies a result's files for the output to `staged`. Returns whether the result is whole."""
+    copies = []
+    for file in result.files:
+        if not (kept := present.get(result.name + file.suffix)) or kept.size != file.size:
+            return False
+        if file.check is not None:
+            copies.append((kept, file))
+    for kept, file in copies:
+        try:
+            checksum = _copy(kept, staged + file.suffix, advance)
+        except FileNotFoundError:
+            return False
+        if file.check != (kept.version if is_remote(kept.path) else checksum):
+            return False
+    return True
 
 
 def _copy(source: Entry, target: str, advance: Callable[[], None]) -> str:
@@ -36,9 +50,3 @@ def _copy(source: Entry, target: str, advance: Callable[[], None]) -> str:
             new.write(data)
             advance()
     return f"{checksum:08x}"
-
-
-def entry_at(path: str) -> Entry:
-    if entry := storage_at(path).stat(path):
-        return entry
-    raise FileNotFoundError(path)

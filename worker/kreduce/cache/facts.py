@@ -90,7 +90,7 @@ class PresentState:
         self.settings: Mapping[str, bytes] = {}  # by a name that fits before the word "changed"
         self.homes: Mapping[str, str] = {}  # the working folder and the job's, by their stand-ins
         self.shipped_folder: Callable[[], str | None] = lambda: None
-        self._advance = advance
+        self.advance = advance
         self._contents: dict[bytes, bytes] = {}  # by identity
 
     def fact(self, kind: Kind, name: str, *other_states: bytes) -> Fact:
@@ -105,7 +105,7 @@ class PresentState:
         return [f"{key}/{module}" for key, home in self.homes.items() if home == folder] or [path]
 
     def holds(self, fact: Fact) -> bool:
-        self._advance()
+        self.advance()
         name = os.fsdecode(fact.name)
         if name.startswith(SHIPPED):
             name = (self.shipped_folder() or SHIPPED) + name.removeprefix(SHIPPED)
@@ -163,7 +163,7 @@ class PresentState:
             with open(path, "rb") as file:
                 while data := file.read(1 << 20):
                     content.update(data)
-                    self._advance()
+                    self.advance()
             self._contents[identity] = content.digest()[:16]
         return self._contents[identity]
 

@@ -23,17 +23,17 @@ class CachedIntermediates(Intermediates):
 
     def __init__(self, settings: JobSettings, cache: Cache) -> None:
         super().__init__(settings)
-        self._cache = cache
+        self.cache = cache
 
     def path(self, stage: str, file: str) -> str:
-        return self._cache.file_path(stage, self._cache.own_name(file))
+        return self.cache.file_path(stage, self.cache.own_name(file))
 
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:
         storage_at(path).make_folder(posixpath.dirname(path), parents=True)
         return storage_at(path).create(path)
 
     def paths_in_earlier_rounds(self, winners: Winners) -> list[dict[int, str]]:
-        cache, (stage, last), rounds = self._cache, split_run_name(winners.stage), []
+        cache, (stage, last), rounds = self.cache, split_run_name(winners.stage), []
         for run in (run_name(stage, round) for round in range(1, last)):
             if (chosen := cache.chosen(run)) is None:
                 raise lost(f"the cache's index of {run}")
@@ -42,13 +42,13 @@ class CachedIntermediates(Intermediates):
         return rounds
 
     def discard(self, paths: Iterable[str]) -> None:
-        self._cache.discard(paths)  # or the next lookup would offer them again
+        self.cache.discard(paths)  # or the next lookup would offer them again
 
     def _paths(self, stored: bytes, outlet: int) -> dict[int, str]:
         winners = Winners.FromString(stored)
         return {
-            at: self._cache.file_path(winners.stage, outlet_file(result.name, outlet))
-            for at, result in winning_results(self._cache, winners).items()
+            at: self.cache.file_path(winners.stage, outlet_file(result.name, outlet))
+            for at, result in winning_results(self.cache, winners).items()
             if result.has_written
         }
 

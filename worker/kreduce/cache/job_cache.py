@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kreduce.cache.choice import tidy_cache
+from kreduce.cache.choice import note_choices
 from kreduce.cache.facts import PresentState
 from kreduce.cache.folder import Cache
 from kreduce.cache.ignored_reads import IgnoredReads
@@ -15,10 +16,12 @@ from kreduce.cache.lookup import look_up
 from kreduce.cache.notes import digest
 from kreduce.cache.observations import ALL_SOURCE, HOMES, OUTPUT_PATH, Observations
 from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import FilesLostError
 from kreduce.model.settings import JobSettings
+from kreduce.model.warnings import warn
 from kreduce.model.work import Lookup, Map
 from kreduce.observer import Event
-from kreduce.plan.file import PlanFile
+from kreduce.plan.file import PlanFile, open_plan
 from kreduce.program.loading import Loader
 from kreduce.protocol.coordinator_pb2 import Result, Task
 from kreduce.tasks.context import TaskContext
@@ -38,7 +41,6 @@ class JobCache:
         """`variables` are those that the process began with. `take_events` is its observer's."""
         assert settings.cache
         self._settings = settings
-        self._pulse = pulse
         self._take_events = take_events
         self._cache = Cache(settings.cache, settings.uid)
         self._present = PresentState(variables, pulse.advance)
@@ -52,14 +54,11 @@ class JobCache:
     def planner(self) -> "CachePlanner":
         from kreduce.cache.steady_layout import SteadyLayout
 
-        return SteadyLayout(self._settings, self._cache, self._present, self._pulse.advance)
+        return SteadyLayout(self._settings, self._cache, self._present)
 
     def look_up(self, plan: PlanFile, task: Task, work: Lookup, loader: Loader) -> Result:
-        """Finds the tasks of the next stage that need not run."""
         self._follow(plan, loader)
-        return look_up(
-            self._cache, self.intermediates, self._present, plan, task, work, self._pulse
-        )
+        return look_up(self.intermediates, self._present, plan, task, work)
 
     def keep(self, context: TaskContext, counters: dict[str, float], loader: Loader) -> None:
         """Offers a finished task's result to later jobs."""
@@ -69,8 +68,13 @@ class JobCache:
         self._journal.add(context, counters, observations, facts)
 
     def tidy(self, task: Task) -> None:
-        """After the commit: removes all that the job has not used."""
-        tidy_cache(self._cache, self._settings, task, self._pulse)
+        """Removes all that the job has not used. Nothing that fails here may undo the commit."""
+        try:
+            with suppress(FilesLostError):  # an earlier attempt has tidied its index away
+                note_choices(self._cache, open_plan(self._settings, task), task)
+            self._cache.prune(self._present.advance)
+        except OSError as error:
+            warn("untidy cache", f"old results stay in the cache until the next success: {error}")
 
     def _follow(self, plan: PlanFile, loader: Loader) -> None:
         if plan.path != self._plan_path:

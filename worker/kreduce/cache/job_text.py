@@ -8,7 +8,7 @@ from kreduce.model.spec import Spec
 from kreduce.plan.file import OWN_CODE
 from kreduce.program.loading import CodeVersion
 from kreduce.program.model import Code, Function, Program
-from kreduce.program.reach import Reach
+from kreduce.program.reach.follow import Reach
 
 # Any other package might look at kreduce's counters or side data.
 _LIBRARIES_THAT_IGNORE_SIDE_DATA = {

@@ -7,7 +7,7 @@ has lost nothing, and the next one does not have to ask for a file for each task
 import os
 from collections.abc import Iterator
 
-from kreduce.cache.copies import entry_at, keep_copy
+from kreduce.cache.copies import keep_copy
 from kreduce.cache.facts import Fact
 from kreduce.cache.folder import Cache
 from kreduce.cache.notes import write_note
@@ -18,6 +18,7 @@ from kreduce.model.stages import split_run_name
 from kreduce.model.warnings import warn, warnings_so_far
 from kreduce.model.work import Destination, lookup_name, outlet_file
 from kreduce.protocol import winners_of
+from kreduce.storage import entry_of
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.kinds import kind_of
 
@@ -79,7 +80,7 @@ def _keep_files(context: TaskContext) -> Iterator[KeptFile]:
         path(context.file_name) for path in (context.intermediate_path, context.staged_path)
     )
     for path in context.report.intermediate_files:
-        yield KeptFile(path.removeprefix(kept), entry_at(path).size)
+        yield KeptFile(path.removeprefix(kept), entry_of(path).size)
     for path in context.report.staged_files:
         suffix = path.removeprefix(staged)
         yield keep_copy(path, kept + suffix, suffix, context.pulse.advance)

@@ -1,18 +1,17 @@
 """The task before each stage of a job with a cache: finds which of the stage's tasks are done."""
 
 import os
-from contextlib import suppress
 from functools import cache as remembering
 from typing import NamedTuple
 
 from kreduce.cache.choice import note_choices
-from kreduce.cache.copies import restore_copy
+from kreduce.cache.copies import restore
 from kreduce.cache.digests import ITS_INPUT, StageDigests
 from kreduce.cache.facts import Fact, Kind, PresentState, describe
 from kreduce.cache.folder import Cache
+from kreduce.cache.intermediates import CachedIntermediates
 from kreduce.cache.notes import read_note, write_note
 from kreduce.cache.results import Found, KeptResult
-from kreduce.model.pulse import Pulse
 from kreduce.model.ranges import to_ranges
 from kreduce.model.stages import FOUND_BY, run_name, split_run_name
 from kreduce.model.totals import exact_totals
@@ -22,7 +21,6 @@ from kreduce.plan.file import OWN_CODE, PlanFile
 from kreduce.protocol import file_name, pack_counters
 from kreduce.protocol.coordinator_pb2 import Result, Reuse, Task
 from kreduce.storage import map_concurrently
-from kreduce.tasks.intermediates import Intermediates
 
 _NAMED = 3  # changes, in the reason why a stage runs again
 _LOST = Fact(Kind.SETTING, b"the cache's index", ())
@@ -36,24 +34,38 @@ class _Facts(NamedTuple):
 
 
 def look_up(
-    cache: Cache,
-    intermediates: Intermediates,
-    present: PresentState,
-    plan: PlanFile,
-    task: Task,
-    work: Lookup,
-    pulse: Pulse,
+    stored: CachedIntermediates, present: PresentState, plan: PlanFile, task: Task, work: Lookup
 ) -> Result:
+    """Finds the tasks of the next stage that need not run."""
+    cache = stored.cache
     stage = run_name(work.stage, split_run_name(task.id.stage)[1])
-    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), intermediates)
+    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), stored)
     wanted, kept = set(digests.tasks), cache.results(stage)
     candidates = [result for result in kept if result.digest in wanted]
     changed = _changed_facts(cache, present, candidates)
-    unchanged = [result for result in candidates if not changed[result.observed]]
-    finder = _Finder(cache, plan, stage, FOUND_BY + task.id.attempt, unchanged, pulse)
-    if not all(result.digest for result in kept):
-        finder.problem = "its results could not be kept"
-    results = map_concurrently(cache.root, finder.find, list(enumerate(digests.tasks)))
+    files, winner = cache.files(stage), FOUND_BY + task.id.attempt
+    by_digest: dict[bytes, dict[str, KeptResult]] = {}
+    for each in candidates:
+        if not changed[each.observed]:
+            by_digest.setdefault(each.digest, {}).setdefault(each.name, each)
+    # Why a task may be missing though nothing has changed.
+    problem = "left unfinished" if all(r.digest for r in kept) else "its results could not be kept"
+
+    def find(index: int) -> KeptResult | None:
+        """Finds a task's result, and stages its files under the name that the scheduler knows."""
+        nonlocal problem
+        present.advance()
+        staged = plan.staged_path(stage, file_name(index, winner))
+        for result in by_digest.get(digests.tasks[index], {}).values():
+            if result.knows_task_number and cache.task_of(result) != index:
+                problem = "the numbers of its tasks changed"
+            elif restore(result, files, staged, present.advance):
+                return result
+            else:
+                problem = "files in the cache are missing or damaged"
+        return None
+
+    results = map_concurrently(cache.root, find, range(len(digests.tasks)))
     write_note(cache.found_path(stage, task.id.attempt), Found(digests.tasks, results))
 
     why = ""  # and it stays so for a stage that the cache has never seen
@@ -63,7 +75,7 @@ def look_up(
         done = {result.digest for result in results if result}
         facts = (changed[each.observed] for each in candidates if each.digest not in done)
         read = dict.fromkeys(describe(fact, plan.settings.root) for fact in facts if fact)
-        why = _changes(before, digests, [*read], plan.settings.script) or finder.problem
+        why = _changes(before, digests, [*read], plan.settings.script) or problem
     write_note(cache.facts_path(stage), _Facts(digests.shared, digests.sources))
     found = {index: result for index, result in enumerate(results) if result}
     for result in found.values():
@@ -76,60 +88,6 @@ def look_up(
         why=why,
     )
     return Result(reuse=reuse)
-
-
-class _Finder:
-    def __init__(
-        self,
-        cache: Cache,
-        plan: PlanFile,
-        stage: str,
-        winner: str,
-        results: list[KeptResult],
-        pulse: Pulse,
-    ) -> None:
-        """`winner` is the attempt's name under which the scheduler will know what is found."""
-        self._cache = cache
-        self._plan = plan
-        self._stage = stage
-        self._winner = winner
-        self._pulse = pulse
-        self._kept: dict[bytes, dict[str, KeptResult]] = {}
-        for result in results:
-            self._kept.setdefault(result.digest, {}).setdefault(result.name, result)
-        self._files = cache.files(stage)
-        self.problem = "left unfinished"  # why a task may be missing though nothing has changed
-
-    def find(self, wanted: tuple[int, bytes]) -> KeptResult | None:
-        """Finds a result by its task's index and digest, and stages its files for the output."""
-        index, digest = wanted
-        self._pulse.advance()
-        for result in self._kept.get(digest, {}).values():
-            if result.knows_task_number and self._cache.task_of(result) != index:
-                self.problem = "the numbers of its tasks changed"
-                continue
-            with suppress(FileNotFoundError):
-                if self._is_there(result) and self._restore(result, index):
-                    return result
-            self.problem = "files in the cache are missing or damaged"
-        return None
-
-    def _is_there(self, result: KeptResult) -> bool:
-        present = ((self._files.get(result.name + file.suffix), file) for file in result.files)
-        return all(entry and entry.size == file.size for entry, file in present)
-
-    def _restore(self, result: KeptResult, index: int) -> bool:
-        staged = self._plan.staged_path(self._stage, file_name(index, self._winner))
-        return all(
-            restore_copy(
-                self._files[result.name + file.suffix],
-                file,
-                staged + file.suffix,
-                self._pulse.advance,
-            )
-            for file in result.files
-            if file.check is not None
-        )
 
 
 def _changed_facts(

@@ -1,7 +1,5 @@
 """What must hold still from one run with a cache to the next: splits, and numbers of partitions."""
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from kreduce.cache.facts import PresentState, identity, open_status
@@ -43,18 +41,12 @@ class _Kept(Struct):
 
 
 class SteadyLayout:
-    def __init__(
-        self,
-        settings: JobSettings,
-        cache: Cache,
-        present: PresentState,
-        advance: Callable[[], None],
-    ) -> None:
+    def __init__(self, settings: JobSettings, cache: Cache, present: PresentState) -> None:
         check_cache_is_apart(settings)
         self._present = present
         self._settings = settings
         self._path = cache.layout_path
-        self._advance = advance
+        self._advance = present.advance
         self._old = read_note(self._path, _Kept) or _Kept()
         # A run that failed, perhaps on other files, must not make the job forget the good one.
         self._good = read_note(cache.good_layout_path, _Kept) or _Kept()
@@ -69,13 +61,8 @@ class SteadyLayout:
     ) -> tuple[list[Split], InputState]:
         options = survey.reader.options
         how = options.encoding, options.split_size, options.delimiter, options.quoting
-        name = (
-            input.name,
-            survey.reader.format.name or None,
-            *how,
-            options.skip_rows,
-            options.header,
-        )
+        format = survey.reader.format.name or None
+        name = input.name, format, *how, options.skip_rows, options.header
         # A job may read one input in several ways, which differ in their files.
         key = next(
             key for n in range(MAX_TASKS) if (key := digest(name, n)) not in self._new.inputs

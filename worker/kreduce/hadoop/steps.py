@@ -74,10 +74,8 @@ def program_for(job: HadoopJob, settings: JobSettings) -> Program:
         steps.append(run.as_step(str(number), source))
         source = Source(steps[-1])
     for step, written in zip(steps, job.steps, strict=True):
-        step.user_code, step.properties = (
-            written.user_code,
-            {**written.conf.values, **job.environment},
-        )
+        step.user_code = written.user_code
+        step.properties = {**written.conf.values, **job.environment}
     return Program(steps, [Output(source)], begin_task=begin_task, plain_methods=job.plain_methods)
 
 

@@ -56,3 +56,12 @@ class JobSettings(Struct, kw_only=True):
     def logs(self) -> str:
         """Beside the intermediate files, since logs outlive them: they go with the job."""
         return self.scratch + LOGS_SUFFIX
+
+
+class Setup(Struct):
+    """The first message that a task process gets."""
+
+    settings: JobSettings
+    memory: int  # the resident size that it may reach
+    cpus: int  # its share of the worker's
+    workspace: str  # a local folder of its own, inside one that the whole worker shares

@@ -9,26 +9,18 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from kreduce.formats import format_named
-from kreduce.model import work
 from kreduce.model.pulse import Pulse
 from kreduce.model.settings import JobSettings, is_remote
-from kreduce.model.work import Chore, OutputPlan, lost
+from kreduce.model.work import Chore, lost
 from kreduce.output import commit_v1
 from kreduce.output.commit import Commit, StagingLostError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
 from kreduce.output.receipt import read_receipt, write_receipt
-from kreduce.output.staged_parts import (
-    SKIPPED_SUFFIX,
-    CommitPlan,
-    StagedPart,
-    entry_of,
-    find_parts,
-    part_of_each_task,
-)
+from kreduce.output.staged_parts import SKIPPED_SUFFIX, CommitPlan, find_parts, part_of_each_task
 from kreduce.output.staging import Record
 from kreduce.protocol import winners_of, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.storage import Entry, storage_at
+from kreduce.storage import Entry, entry_of, storage_at
 
 if TYPE_CHECKING:
     from kreduce.output.part_schemas import PartSchemas
@@ -49,12 +41,11 @@ class _CommitTask:
         self.staging = self.plan.staging
         self.storage = storage_at(self.staging.path)
         self.commit = Commit(self.staging, self._before_change)
-        own = plan.work
-        self.outputs = list(zip(plan.outputs, own.parts, strict=True))
-        self.skipping = [winners_of(task, stage) for stage in own.skipping]
+        self.outputs = list(zip(plan.outputs, plan.work.parts, strict=True))
+        self.skipping = [winners_of(task, stage) for stage in plan.work.skipping]
         self.names = [output.name for output in plan.outputs if output.name]
-        self.chores = own.chores
-        winners = [(e.stage, winning_files(e)) for e in task.reads if e.stage not in own.chores]
+        self.chores = plan.work.chores
+        winners = [(e.stage, winning_files(e)) for e in task.reads if e.stage not in self.chores]
         self.digest = hashlib.sha256(repr(winners).encode()).hexdigest()
 
     def run(self) -> None:
@@ -84,7 +75,7 @@ class _CommitTask:
         staged = self.commit.staged()
         schemas = self._schemas(staged)
         for output, feeds in self.outputs:
-            schemas.note(output, self._parts(output, feeds, staged))
+            schemas.note(output, find_parts(self.plan, self.task, output, feeds, staged))
 
     def _rewrite_share(self) -> None:
         schemas = self._schemas(self.commit.staged())
@@ -95,11 +86,6 @@ class _CommitTask:
         if not (record := self.commit.find_record(self.digest)):
             raise StagingLostError(f"{self.staging.records} has been removed")
         self.commit.place(record, record.moves[self.task.id.index :: self.chores[Chore.PLACE]])
-
-    def _parts(
-        self, output: OutputPlan, feeds: list[work.Feed], staged: dict[str, Entry]
-    ) -> list[StagedPart]:
-        return find_parts(self.plan, self.task, output, feeds, staged)
 
     def _schemas(self, staged: dict[str, Entry]) -> "PartSchemas":
         from kreduce.output.part_schemas import PartSchemas
@@ -127,7 +113,7 @@ class _CommitTask:
             raise StagingLostError(f"{self.staging.path} has been removed")
         sources: dict[str, Entry] = {}
         for output, feeds in self.outputs:
-            parts, files = self._parts(output, feeds, staged), staged
+            parts, files = find_parts(self.plan, self.task, output, feeds, staged), staged
             if format_named(output.format).has_one_schema:
                 files = staged | self._schemas(staged).rewritten(output, parts)
             sources |= {posixpath.join(output.name, part.name): files[part.file] for part in parts}

@@ -10,10 +10,10 @@ from kreduce.formats.parquet.part import common_schema, rewrite, schema_of
 from kreduce.formats.parquet.schema import PartSchema
 from kreduce.model.reasons import FilesLostError
 from kreduce.model.work import Chore, OutputPlan
-from kreduce.output.staged_parts import StagedPart, entry_of
+from kreduce.output.staged_parts import StagedPart
 from kreduce.protocol import file_name, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
-from kreduce.storage import Entry, map_concurrently, storage_at
+from kreduce.storage import Entry, entry_of, map_concurrently, storage_at
 
 _SMALL_PART = 256 << 10  # many of these fit in memory at once, however well they compress
 

@@ -45,12 +45,6 @@ class StagedPart(NamedTuple):
     task: int
 
 
-def entry_of(path: str) -> Entry:
-    if entry := storage_at(path).stat(path):
-        return entry
-    raise FileNotFoundError(path)
-
-
 def part_of_each_task(
     plan: CommitPlan, task: Task, output: OutputPlan, feeds: list[Feed]
 ) -> Iterator[StagedPart]:

@@ -83,22 +83,18 @@ def lay_out(
     return layout.graph(), {stage.name: stage.work for stage in layout.stages}
 
 
+@dataclass
 class _Layout:
-    def __init__(
-        self,
-        program: Program,
-        splits: Sequence[int],
-        partitions: Callable[[Step], int],
-        has_cache: bool,
-        grid: ChooseGrid,
-    ) -> None:
+    _program: Program
+    _splits: Sequence[int]
+    _partitions: Callable[[Step], int]
+    _has_cache: bool
+    _grid: ChooseGrid
+
+    def __post_init__(self) -> None:
+        program = self._program
         self.stages: list[_Stage] = []
-        self._program = program
         self._inputs = program.inputs
-        self._splits = splits
-        self._partitions = partitions
-        self._has_cache = has_cache
-        self._grid = grid
         self._loops: list[Loop] = []
         # For each step and tag: the stages that write it, and the tag under which they do.
         self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}

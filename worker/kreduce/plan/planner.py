@@ -1,6 +1,7 @@
 """The plan task: checks the job and its output, lists the input, and makes the job's folders."""
 
 import os
+import shutil
 from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
@@ -22,11 +23,7 @@ from kreduce.model.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.model.warnings import warn
 from kreduce.model.work import OutputPlan
 from kreduce.output.commit_chores import choose_chores
-from kreduce.output.folder import (
-    check_holds_no_input,
-    check_output,
-    staging_folder,
-)
+from kreduce.output.folder import check_holds_no_input, check_output, staging_folder
 from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
 from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_plan
@@ -91,12 +88,9 @@ def make_plan(
             return asked or choose(_upstream_size(step, surveys), capacity, largest)
 
         def grid(step: Step, maps: int, partitions: int) -> Grid | None:
-            is_worth_it = is_remote(settings.intermediate_root)  # a disk charges little for a read
-            return (
-                choose_grid(maps, partitions, _upstream_size(step, surveys))
-                if is_worth_it
-                else None
-            )
+            if not is_remote(settings.intermediate_root):  # a disk charges little for a read
+                return None
+            return choose_grid(maps, partitions, _upstream_size(step, surveys))
 
         chores = partial(
             choose_chores,
@@ -122,8 +116,7 @@ def make_plan(
         if archive:
             archive.seek(0)
             with storage.create(f"{path}.files") as file:
-                while data := archive.read(1 << 20):
-                    file.write(data)
+                shutil.copyfileobj(archive, file, 1 << 20)
         write_plan(path, header, splits)
     return graph
 

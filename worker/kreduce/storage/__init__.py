@@ -3,14 +3,14 @@
 Every failure is an OSError, and a missing file is a FileNotFoundError.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
 from collections.abc import Callable
 
 from kreduce.model.settings import is_remote
 from kreduce.storage.disk import Disk
 from kreduce.storage.interface import ChangedError, Entry, Storage, is_away
 from kreduce.storage.threads import map_concurrently
-
-__all__ = ["ChangedError", "Entry", "Storage", "is_away", "map_concurrently", "storage_at"]
 
 _DISK = Disk()
 
@@ -22,3 +22,10 @@ def storage_at(path: str, before_request: Callable[[], None] = lambda: None) -> 
     from kreduce.storage.bucket import Bucket
 
     return Bucket(before_request)
+
+
+def entry_of(path: str) -> Entry:
+    """As `stat`, for a file that must be there."""
+    if entry := storage_at(path).stat(path):
+        return entry
+    raise FileNotFoundError(path)

@@ -55,7 +55,7 @@ def _may_count(context: TaskContext, steps: list[Step], name: str) -> bool:
 def _counted_by(
     step: Step, program: Program, sources: tuple[tuple[str, bytes], ...]
 ) -> set[str | None]:
-    from kreduce.program.reach import Reach
+    from kreduce.program.reach.follow import Reach
 
     code = [each for given in step.code_by_role().values() for each in given]
     code += filter(None, (getattr(source.origin, "splitter", None) for source in step.sources))

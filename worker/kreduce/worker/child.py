@@ -14,14 +14,15 @@ from kreduce import observer
 from kreduce.model.pulse import Pulse
 from kreduce.model.ranges import group_ranges, ungroup_ranges
 from kreduce.model.reasons import FilesLostError, TaskError
+from kreduce.model.settings import Setup
 from kreduce.program.children import watch_forks
+from kreduce.program.job_errors import printable
 from kreduce.program.loading import Loader, load_in_child
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
 from kreduce.worker.front_ends import read_program
 from kreduce.worker.runner import TaskRunner
-from kreduce.worker.setup import Setup
 
 if TYPE_CHECKING:
     from kreduce.cache.job_cache import JobCache
@@ -89,9 +90,9 @@ def _die_with_supervisor(lifeline: int) -> None:
 def pack_failure(error: TaskError, task: pb.Task) -> pb.Failure:
     failure = pb.Failure(
         reason=error.reason,
-        message=_sendable(error.message[:4000]),
-        place=_sendable(error.place[:4000]),
-        traceback=_sendable(error.traceback[-64_000:]),
+        message=printable(error.message[:4000]),
+        place=printable(error.place[:4000]),
+        traceback=printable(error.traceback[-64_000:]),
     )
     if isinstance(error, FilesLostError):
         for winners in task.reads:
@@ -100,10 +101,6 @@ def pack_failure(error: TaskError, task: pb.Task) -> pb.Failure:
                 lost = group_ranges({index: attempts[index] for index in error.indexes})
                 failure.lost.CopyFrom(pb.Winners(stage=error.stage, tasks=lost))
     return failure
-
-
-def _sendable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()  # protobuf refuses lone surrogates
 
 
 if __name__ == "__main__":

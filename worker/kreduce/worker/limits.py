@@ -54,7 +54,3 @@ def process_memory(limit: int | None, processes: int) -> int:
     if limit:
         return max(limit - SUPERVISOR_MEMORY, 0) // processes
     return min(MOST_UNLIMITED_MEMORY, _physical_memory() // 2 // max(processes, cpus()))
-
-
-def oom_kills() -> int:
-    return Cgroup().oom_kills()

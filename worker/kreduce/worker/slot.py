@@ -10,10 +10,10 @@ import msgspec
 
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import MORE_MEMORY, Reason
+from kreduce.model.settings import Setup
 from kreduce.protocol import coordinator_pb2 as pb
-from kreduce.worker import limits
+from kreduce.worker.cgroup import Cgroup
 from kreduce.worker.process import TaskProcess
-from kreduce.worker.setup import Setup
 from kreduce.worker.transcript import Transcript
 
 
@@ -53,7 +53,7 @@ class Slot:
             process.pulse.place, process.pulse.size[0] = "", 0
             process.pulse.extend_lease(self._first_lease_end)
             self._working = True
-        oom_kills = limits.oom_kills() if self._limit else 0
+        oom_kills = Cgroup().oom_kills() if self._limit else 0
         process.send(task.SerializeToString())
         reply = process.receive(transcript.add)
         with self._lock:
@@ -66,7 +66,7 @@ class Slot:
         status = process.close()
         if self._cancelled:
             return None
-        failure = self._explain(status, bool(self._limit) and limits.oom_kills() > oom_kills)
+        failure = self._explain(status, bool(self._limit) and Cgroup().oom_kills() > oom_kills)
         failure.place = process.pulse.place
         failure.traceback = bytes(transcript)[-2000:].decode(errors="replace")
         return pb.Report(id=task.id, failure=failure)

@@ -9,14 +9,13 @@ import traceback
 import grpc
 import msgspec
 
-from kreduce.model.settings import JobSettings
+from kreduce.model.settings import JobSettings, Setup
 from kreduce.model.stages import PLAN
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import housekeeping, limits
 from kreduce.worker.assignment import Assignment
 from kreduce.worker.connection import Connection
 from kreduce.worker.process import TaskProcess
-from kreduce.worker.setup import Setup
 from kreduce.worker.slot import Slot
 from kreduce.worker.transcript import Transcript
 

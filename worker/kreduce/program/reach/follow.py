@@ -44,7 +44,6 @@ class Reach:
             with suppress(SyntaxError, ValueError, RecursionError):
                 self._outlines[name] = Outline(tree, bool(name), known, plain_methods)
         self._is_complete = len(self._outlines) == len(sources)
-        self.imported = {part for node in nodes for part in _imported_parts(node)}
         own = {name.rpartition(".")[2] for name in sources}
         self._own_modules = {
             node.asname or node.name.rpartition(".")[2]
@@ -113,9 +112,3 @@ def _defined_name(node: ast.AST) -> str | None:
         case ast.Assign([ast.Name(name)]) if name in STEPS:
             return name
     return None
-
-
-def _imported_parts(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.alias):
-        return node.name.split(".")
-    return (node.module or "").split(".") if isinstance(node, ast.ImportFrom) else []
