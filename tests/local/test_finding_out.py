@@ -128,6 +128,25 @@ def test_a_profile_names_the_slowest_function_of_each_stage(here):
     assert re.search(rf"reduce-1: {shares}reducer \(job.py\)", said)
 
 
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+def test_a_profile_counts_the_conversion_of_a_reducer_s_rows_as_writing(here, format):
+    code = """
+        import time
+        from collections.abc import ValuesView
+        from functools import partial
+
+        class Slow(ValuesView):  # with built-ins alone, so that no frame is the job's
+            isoformat = staticmethod(partial(time.sleep, 1))
+            __iter__ = staticmethod(partial(map, time.sleep, [1]))
+
+        def reducer(key, values):
+            yield key, Slow({})
+    """
+    make_files(here, {"in": b"a\n"})
+    said = kreduce("run", write_job(here, code), "in", "--profile", f"--output-format={format}")
+    assert int(re.findall(r"reduce-1: .*shuffle (\d+)%", said.stderr)[-1]) < 30
+
+
 @pytest.mark.parametrize(
     ("step", "named"),
     [

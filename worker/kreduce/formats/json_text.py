@@ -13,7 +13,10 @@ from kreduce.arrow.frames import check_no_labels_are_lost
 from kreduce.arrow.pair_rows import advice_on_tables
 from kreduce.core.foreign import builtin_scalar, list_of
 from kreduce.core.nanoseconds import NanoTimedelta, split_nanoseconds, with_nanoseconds
+from kreduce.model.activity import Activity
 from kreduce.model.reasons import Reason, TaskError
+
+ACTIVITY = Activity.WRITING
 
 
 class _NoFormError(TypeError):

@@ -29,9 +29,11 @@ from kreduce.core import CallSink, Sink
 from kreduce.formats.interface import Part, PartOptions, Write
 from kreduce.formats.parquet.batches import BatchReader
 from kreduce.formats.parquet.schema import TOO_DEEP, PartSchema, TooDeepError, unify_parts
+from kreduce.model.activity import Activity
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.spec import Compression
 
+ACTIVITY = Activity.WRITING
 _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 _COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20

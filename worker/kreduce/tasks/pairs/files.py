@@ -5,7 +5,6 @@ from itertools import chain, islice
 from typing import Any
 
 from kreduce.core import Merge, Pairs
-from kreduce.model.activity import Activity
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.file import (
@@ -22,8 +21,6 @@ from kreduce.tasks.edges import Edges
 from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.memory import while_they_fit
 from kreduce.tasks.streams import StoredPairs, Stream
-
-ACTIVITY = Activity.SHUFFLE
 
 
 def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
