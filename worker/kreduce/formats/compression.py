@@ -1,7 +1,7 @@
 """Compressions, which are known by their extensions, and the libraries of the four we write."""
 
 import sys
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS
 from kreduce.model.spec import Compression
@@ -35,12 +35,8 @@ def extension_of(name: str) -> str:
     return last_extension(name[: -len(last)]) if packed else last
 
 
-def compressed(file: BinaryIO, kind: Compression) -> BinaryIO:
-    """Closing the result leaves `file` open."""
-    return cast(BinaryIO, open_stream(file, kind, "wb"))
-
-
 def open_stream(file: BinaryIO, kind: str, mode: Any) -> Any:
+    """Closing the result leaves `file` open."""
     if kind == "gzip":
         import gzip
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from kreduce.formats.compression import EXTENSIONS, compressed
+from kreduce.formats.compression import EXTENSIONS, open_stream
 from kreduce.formats.interface import FileFormat, Part, PartOptions
 from kreduce.model.activity import Activity
 from kreduce.model.spec import Compression
@@ -23,6 +23,6 @@ def write_part(path: str, format: FileFormat, options: PartOptions) -> Iterator[
     with ExitStack() as stack:
         file = stack.enter_context(storage_at(path).create(path))
         if options.compression and not format.inner_compressions:
-            file = stack.enter_context(compressed(file, options.compression))
+            file = stack.enter_context(open_stream(file, options.compression, "wb"))
         yield (part := stack.enter_context(format.open_part(file, options)))
         part.finish()

@@ -81,9 +81,8 @@ def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> li
     full: list[StagedPart] = []
     empty: list[StagedPart] = []
     folders = set()
-    for part, listed in zip(
-        tasks, map_concurrently(plan.staging.path, read_list, tasks), strict=True
-    ):
+    lists = map_concurrently(plan.staging.path, read_list, tasks)
+    for part, listed in zip(tasks, lists, strict=True):
         for number, (folder, has_pairs) in enumerate(listed):
             found = part._replace(file=listed_file(part.file, number), name=folder + part.name)
             (full if has_pairs else empty).append(found)

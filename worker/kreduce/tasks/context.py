@@ -49,18 +49,12 @@ class TaskContext:
     """The job, the stage's work and the means to do it. Only `report` changes while it runs."""
 
     def __init__(
-        self,
-        plan: PlanFile,
-        task: Task,
-        pulse: Pulse,
-        limit: int,
-        loader: Loader,
-        intermediates: Intermediates,
+        self, plan: PlanFile, task: Task, limit: int, loader: Loader, intermediates: Intermediates
     ) -> None:
         self.plan = plan
         self.settings = plan.settings
         self.task = task
-        self.pulse = pulse
+        self.pulse = pulse = loader.pulse
         self.process_memory = limit
         self.table_memory = TableMemory(limit)
         self.workspace = loader.workspace

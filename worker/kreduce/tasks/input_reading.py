@@ -34,16 +34,12 @@ class InputReader:
         self._splitter = None if self.plan.format else input.splitter
         self.gives_tables = bool(self.plan.tables and input.as_tables)  # and not rows or records
         most, format = context.settings.spec.limit, self.reader.format
-        self._limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
+        self.limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
         if self.plan.tables:
             from kreduce.inputs.table_reader import TableReader
 
             options, size = input.options or TableOptions(), size or context.table_memory.batch
             self.reader = replace(self.reader, tables=TableReader(options, self.plan.tables, size))
-
-    @property
-    def has_limit(self) -> bool:
-        return self._limit is not None
 
     def split(self, index: int) -> list[Piece]:
         return self._context.plan.split(self.plan, index)
@@ -55,7 +51,7 @@ class InputReader:
         return self.up_to_limit(self.reader.reading_ahead(pieces))
 
     def up_to_limit(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        limit = self._limit
+        limit = self.limit
         yield from takewhile(lambda _: not limit or limit.left, pieces)
         if limit and limit.left and self.plan.is_cut:
             problem = f"the files that were listed are {limit.left:,} records short of the limit"
@@ -67,7 +63,7 @@ class InputReader:
         skip = skipper.skip_unreadable if skipper else refuse
         read = partial(self._batches, piece)
         with storage_errors(piece.name), advice_for(self._context.settings.spec, self.plan.name):
-            for batch in self._limit.first_of(read, skip) if self._limit else read(skip):
+            for batch in self.limit.first_of(read, skip) if self.limit else read(skip):
                 if skipper:
                     records = batch.values[0] if self.gives_tables else batch.values
                     skipper.count(len(records) + batch.left_out)

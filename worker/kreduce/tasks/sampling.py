@@ -101,7 +101,7 @@ def sample_input(context: TaskContext, index: int, source: int, partitions: int)
 
 
 def _heads(input: InputReader, partitions: int, skipper: Skipper | None) -> Iterator[Batch]:
-    if input.has_limit:  # job code must meet no record beyond it
+    if input.limit:  # job code must meet no record beyond it
         for piece in input.up_to_limit(input.split(0)):
             yield from input.read(piece, skipper)
         return

@@ -147,9 +147,7 @@ class TaskRunner:
             self._loader.check_packages()
 
     def _run_job_code(self, plan: PlanFile, task: Task) -> Result:
-        context = TaskContext(
-            plan, task, self._pulse, self._memory, self._loader, self._intermediates
-        )
+        context = TaskContext(plan, task, self._memory, self._loader, self._intermediates)
         provide_counters(context)
         self._folder.watch(context, self._loader)
         if context.program.begin_task:
