@@ -100,7 +100,7 @@ def _as_structs(array: Any, dtype: Any) -> Any:
 
 
 def _by_position(lists: Any) -> dict[str, Any]:
-    """For tuples that were taken for lists, before others of mixed types showed up."""
+    """The lists' items as fields: tuples were taken for lists, until mixed ones showed up."""
     lengths = lengths_of(lists).fill_null(0)
     starts, items = pc.subtract(pc.cumulative_sum(lengths), lengths), items_of(lists)
     return {
@@ -128,7 +128,7 @@ def _as_lists(array: Any, dtype: Any) -> Any:
 
 
 def _structs_as_lists(array: Any, dtype: Any) -> Any:
-    """For `{}`, and for tuples that were taken for structs."""
+    """Makes lists of `{}`, and of tuples that were taken for structs."""
     fields = array.flatten()
     if isinstance(dtype, pa.MapType) and all(field.null_count == len(field) for field in fields):
         array, fields = conform(array, pa.struct([])), []

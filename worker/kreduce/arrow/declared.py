@@ -14,7 +14,7 @@ _SAFE_DIGITS = 30  # pyarrow parses a longer decimal wrongly, in silence
 
 
 def as_declared(array: Any, dtype: Any) -> Any:
-    """Raises MisfitError. An empty cell is null, unless the column is of strings."""
+    """The array as that type, or MisfitError. An empty cell is null, unless it is a string."""
     if is_number(array.type) and pa.types.is_temporal(dtype) and array.null_count < len(array):
         raise MisfitError(f"a number is no {dtype}, as its unit is unknown: convert it in a mapper")
     if not is_text(array.type) or is_text(dtype) or is_bytes(dtype) or pa.types.is_null(dtype):

@@ -35,13 +35,13 @@ def warn_of_lost_index(schema: Any, file: str) -> None:
 
 
 def check_no_index_is_lost(schema: Any) -> None:
-    """For a table that job code has made."""
+    """Refuses a table of job code's whose index pandas kept only as a note."""
     if problem := _lost_index(schema):
         raise PairError(f"a table {problem} from_pandas, or give that preserve_index=False")
 
 
 def check_no_labels_are_lost(value: Any) -> None:
-    """For a value that is about to become a list."""
+    """Refuses a pandas Series that would lose its labels by becoming a list."""
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(value, pandas.Series)):
         return

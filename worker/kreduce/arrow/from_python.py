@@ -120,7 +120,7 @@ def _are_names(keys: Iterable[Any]) -> bool:
 
 
 def _sort_of(value: Any) -> object:
-    """Equal for values that can be converted together."""
+    """A key that is equal for values that can be converted together."""
     dtype = type(value)
     if dtype is dict:
         return dtype, _are_names(value)

@@ -72,7 +72,7 @@ def items_of(lists: Any) -> Any:
 
 
 def lengths_of(lists: Any) -> Any:
-    """Null for a null."""
+    """The length of each list or map, and null for a null."""
     return _as_list(lists).value_lengths().cast(pa.int64())
 
 

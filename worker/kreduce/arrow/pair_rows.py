@@ -25,7 +25,7 @@ def is_many_rows(key: Any, value: Any) -> bool:
 
 
 def advice_on_tables(value: Any) -> str | None:
-    """For a value that could not be written as one cell or line."""
+    """The way out, if a value that could not be written as one cell is a table or a frame."""
     formats = "write jsonl or parquet (--output-format)"
     if is_frame(value):
         return f"for a frame's rows, yield None, pyarrow.Table.from_pandas(frame), and {formats}"
@@ -66,7 +66,7 @@ def check_one_shape(counters: Iterable[str]) -> None:
 
 
 def table_rows(table: Any) -> list[dict[str, Any]]:
-    """For output as text or JSON."""
+    """A table's rows as dicts, for output as text or JSON."""
     from kreduce.arrow.to_python import rows_of
 
     try:

@@ -37,7 +37,7 @@ _BASES: dict[Any, Any] = {
 
 
 class RowCopier(Copier):
-    """Its copies hold only the classes that `from_python` knows. Raises TypeError for the rest."""
+    """Copies rows into the classes that `from_python` knows. Raises TypeError for the rest."""
 
     def __init__(self) -> None:
         super().__init__([bool, Decimal, date, datetime, time, timedelta, UUID])

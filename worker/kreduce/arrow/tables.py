@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 
 
 def common_columns(each: Iterable[Columns]) -> Columns:
-    """Raises MisfitError. Tables with no rows count only if all are so."""
+    """The columns that hold all, or MisfitError. Tables with no rows count only if all are so."""
     found = list(dict.fromkeys(each))
     found = [one for one in found if one.has_rows] or [one for one in found if len(one.dtype)][:1]
     sure = reduce(common_type, map(_without_guesses, found)) if found else pa.struct([])
@@ -66,7 +66,7 @@ def _without_guesses(columns: Columns) -> Any:
 
 
 def as_type(batch: Any, dtype: Any) -> Any:
-    """With these columns, in this order. Raises MisfitError."""
+    """The batch with these columns, in this order. Raises MisfitError."""
     if pa.struct(batch.schema) == dtype:
         return batch
     return pa.RecordBatch.from_struct_array(conform(batch.to_struct_array(), dtype))
@@ -77,7 +77,7 @@ def no_rows(dtype: Any) -> Any:
 
 
 def table_of(batches: list[Any], dtype: Any = None) -> Any:
-    """For job code. Raises MisfitError."""
+    """The batches as one table, for job code. Raises MisfitError."""
     if dtype is None:
         dtype = common_columns(map(Columns.of, batches)).dtype
     if sum(batch.nbytes for batch in batches) > _HUGE:
@@ -194,7 +194,7 @@ def by_halves(
 def in_steps(
     batch: Any, convert: Callable[[int, int], Any], reject: Callable[[int, Any], None]
 ) -> Iterator[tuple[int, Any]]:
-    """As `by_halves`, over a whole batch, in stretches that are small enough as Python's values."""
+    """Applies `by_halves` to a whole batch, in stretches that are small as Python's values."""
     step = max(16, min(_CELLS // max(1, batch.num_columns), 1024))
     for start in range(0, max(1, len(batch)), step):
         yield from by_halves(convert, start, min(start + step, len(batch)), reject)

@@ -24,7 +24,7 @@ _DAY = 86_400 * 10**9
 
 
 def rows_of(batch: Any) -> list[dict[str, Any]]:
-    """Raises ValueError or OverflowError if Python has no form for a value."""
+    """The rows as dicts. Raises ValueError or OverflowError if Python has no form for a value."""
     return _dicts(batch.schema.names, batch.columns, len(batch))
 
 

@@ -16,7 +16,7 @@ from kreduce.protocol.coordinator_pb2 import Task, Winners
 
 
 def note_choices(cache: Cache, plan: PlanFile, task: Task) -> dict[str, list[KeptResult]]:
-    """For the stages that a task reads. Returns their results, by stage without the round."""
+    """Notes and returns the results of the stages that a task reads, by stage without the round."""
     read = {split_run_name(winners.stage)[0]: winners for winners in task.reads}
     return {name: _note_choice(cache, read[name]) for name in read if name in plan.header.recipes}
 
@@ -33,5 +33,5 @@ def _note_choice(cache: Cache, winners: Winners) -> list[KeptResult]:
 
 
 def _unknown(result: KeptResult) -> KeptResult:
-    """For one whose journal is lost. It is not reused, and its columns are like no other's."""
+    """A result whose journal is lost. It is not reused, and its columns are like no other's."""
     return KeptResult(result.name, columns=digest(result.name))

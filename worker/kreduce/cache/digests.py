@@ -127,5 +127,5 @@ class StageDigests:
 
 
 def _names(paths: Iterable[str]) -> list[str]:
-    """With the stage, in which alone a name is unique. Not with the cache, which may be moved."""
+    """Each file's stage and name, which are unique. The cache's own path may change."""
     return ["/".join(path.split("/")[-2:]) for path in paths]

@@ -54,7 +54,7 @@ class Fact(Struct, frozen=True, array_like=True):
 
 
 def variable_counts(name: str, by_name: bool) -> bool:
-    """Not `by_name` is with all others, as a child process gets them."""
+    """Whether a variable counts: if read `by_name`, or else with all, as a child gets them."""
     is_ignored = _IGNORED_VARIABLES.fullmatch(name)
     return not is_ignored and (by_name or not _SESSION_VARIABLES.fullmatch(name))
 
@@ -94,13 +94,13 @@ class PresentState:
         self._contents: dict[bytes, bytes] = {}  # by identity
 
     def fact(self, kind: Kind, name: str, *other_states: bytes) -> Fact:
-        """As things are now."""
+        """The fact about a path or a name, as things are now."""
         status = open_status(name) if kind is Kind.CONTENT else None
         hint = identity(status) if status and status.st_size >= _WORTH_A_HINT else b""
         return Fact(kind, self.portable(name), (self._state(kind, name), *other_states), hint)
 
     def module_names(self, path: str) -> list[str]:
-        """For FOLDER/MODULE. Every import looks in the homes, which may be others next time."""
+        """The facts' names for FOLDER/MODULE. Imports look in the homes, which may change."""
         folder, module = os.path.split(path)
         return [f"{key}/{module}" for key, home in self.homes.items() if home == folder] or [path]
 

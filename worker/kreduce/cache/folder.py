@@ -26,7 +26,7 @@ _OBSERVED = re.compile(r"read-([0-9a-f]{2})+")
 
 
 class Cache(NamedTuple):
-    """As one job sees it. `stage` is always the name of a run, with its round."""
+    """A cache, as one job sees it. `stage` is always the name of a run, with its round."""
 
     root: str
     job: str  # its UID
@@ -37,7 +37,7 @@ class Cache(NamedTuple):
 
     @property
     def good_layout_path(self) -> str:
-        """That of the last run that succeeded."""
+        """The layout of the last run that succeeded."""
         return f"{self.root}/layout-good"
 
     def facts_path(self, stage: str) -> str:

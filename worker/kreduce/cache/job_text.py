@@ -43,7 +43,7 @@ class JobText:
         self._has_unknown_package = not harmless.issuperset(code.packages.imported)
 
     def of(self, given: list[Code]) -> StageText:
-        """For a stage that calls these functions and commands."""
+        """The digests for a stage that calls these functions and commands."""
         functions = [each for each in given if callable(each)]
         reached = self._reach.of(functions)
         facts = {

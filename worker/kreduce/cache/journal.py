@@ -26,7 +26,7 @@ _RESULTS_A_FILE = 128
 
 
 class Journal:
-    """Each task process has one."""
+    """The results of one task process."""
 
     def __init__(self, cache: Cache) -> None:
         self._cache = cache

@@ -27,7 +27,7 @@ _LOST = Fact(Kind.SETTING, b"the cache's index", ())
 
 
 class _Facts(NamedTuple):
-    """As in StageDigests."""
+    """The `shared` and `sources` of a StageDigests, kept to tell the next run what changed."""
 
     shared: dict[str, bytes]
     sources: dict[str, bytes]

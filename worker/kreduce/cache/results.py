@@ -14,7 +14,7 @@ class KeptFile(Struct, frozen=True, array_like=True):
 
 
 class KeptResult(Struct, frozen=True, array_like=True):
-    """Its name is that of one attempt in one job, so in a stage it means the very same bytes."""
+    """One attempt's result. Its name holds the job's, so in a stage it means the same bytes."""
 
     name: str
     digest: bytes = b""  # of all that decided it. Empty if that is not known: then it is not reused

@@ -87,7 +87,7 @@ class SteadyLayout:
         )
 
     def partitions(self, step: Step, size: int, capacity: int, largest: int) -> int:
-        """For a step that leaves their number to kreduce."""
+        """The number of partitions, for a step that leaves it to kreduce."""
         kept = (self._good.partitions | self._old.partitions).get(step.name)
         fresh = _KeptPartitions(default_reducers(size, capacity, largest), capacity, largest)
         if kept and default_reducers(size, kept.capacity, kept.largest) > _OUTGROWN * kept.count:

@@ -80,7 +80,7 @@ def _has_nan(builtins: Any) -> bool:
 
 
 def _by_hand(value: Any, keep_nan: bool) -> bytes:
-    """For what msgspec cannot write: NaN, and half a surrogate pair, which JSON can escape."""
+    """Writes what msgspec cannot: NaN, and half a surrogate pair, which JSON can escape."""
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
     if isinstance(value, float) and keep_nan and not math.isfinite(value):

@@ -22,7 +22,7 @@ _READ_AS_ROWS = "use the format rows, or allow such rows with maxBadRecords (--m
 
 
 def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterator[Batch]:
-    """Several, if the rows have so many different fields that one batch would be mostly nulls.
+    """The rows as one batch, or as several if their fields differ so that one would be mostly null.
 
     With `may_differ`, also if a column's values have no one type.
     """

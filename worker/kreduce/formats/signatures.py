@@ -75,7 +75,7 @@ def check_signature(name: str, head: bytes, expected: str) -> None:
 
 
 def _check_extension(name: str, head: bytes) -> None:
-    """For codecs with no signature. The name alone is not enough: `example.com.br` may be text."""
+    """Refuses a codec that has no signature, unless the file is text, as `example.com.br` is."""
     if what := UNREADABLE_EXTENSIONS.get("." + name.rpartition(".")[2].lower()):
         text = codecs.getincrementaldecoder("utf-8")("replace").decode(head)
         if re.search("[\0-\x08\x0e-\x1f\ufffd]", text):

@@ -126,7 +126,7 @@ def _exchange(process: "subprocess.Popen[bytes]", blocks: Blocks, call: Call) ->
 
 
 def _find(program: str, path: str | None) -> str:
-    """As Hadoop does, it looks in the working folder first."""
+    """A program's path. As in Hadoop, the working folder comes first."""
     if found := shutil.which(os.path.abspath(program)) or shutil.which(program, path=path):
         return found
     problem = "is not executable" if os.path.isfile(program) else "is not found"

@@ -128,7 +128,7 @@ class Launch:
 
 
 def _user_code(step: Any) -> dict[str, list[Function | str]]:
-    """Such as `mapper_init` and `mapper_cmd`, by the role that their name starts with."""
+    """A step's functions and commands, such as `mapper_init` and `mapper_cmd`, by role."""
     found: dict[str, list[Function | str]] = {}
     for name, given in sorted(step._steps.items()):
         if given and (role := name.partition("_")[0]) in ("mapper", "combiner", "reducer"):

@@ -81,7 +81,7 @@ def program_for(job: HadoopJob, settings: JobSettings) -> Program:
 
 @unobserved()
 def make_executable(folder: str | None) -> None:
-    """As Hadoop does with all that it ships. The folder is this process's own copy."""
+    """Makes all shipped files executable, as Hadoop does. The folder is this process's own."""
     for name in os.listdir(folder) if folder else ():
         os.chmod(f"{folder}/{name}", 0o755)
 

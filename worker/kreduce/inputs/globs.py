@@ -34,7 +34,7 @@ def has_wildcard(part: str) -> bool:
 
 @lru_cache
 def matcher(part: str) -> Callable[[str], object]:
-    """For one part of a path, without braces. A name such as `export [2024]` matches itself."""
+    """Matches one part of a path, with no braces. A name such as `export [2024]` matches itself."""
     glob = fnmatch.translate(_ESCAPE_OR_SET.sub(_as_in_fnmatch, part))
     return re.compile(rf"{re.escape(part)}\Z|{glob}").match
 

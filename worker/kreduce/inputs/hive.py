@@ -58,5 +58,5 @@ def _is_integer(text: str) -> bool:
 
 
 def as_text(column: FolderColumn) -> FolderColumn:
-    """For a column with a declared type, which is parsed as a cell of CSV is."""
+    """The column as text, so that it is parsed to its declared type as a cell of CSV is."""
     return FolderColumn(column.name, None if column.value is None else str(column.value), False)

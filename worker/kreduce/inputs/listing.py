@@ -173,7 +173,7 @@ class _Search:
                     yield entry
 
     def _walk(self, folder: str, parts: list[str]) -> Iterator[Entry]:
-        """With one listing, however many folders there are."""
+        """The files that match, from one listing, however many folders there are."""
         start = len(folder.rstrip("/"))
         everything = not any(parts[1:])
         for entry in storage_at(folder).walk(folder):

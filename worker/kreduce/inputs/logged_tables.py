@@ -28,7 +28,7 @@ class LoggedTables:
             self._marks.setdefault(path[: mark.start() + 1], mark)
 
     def look_above(self, folder: str) -> None:
-        """For a listing that starts inside a table: in `day=1`, or in Iceberg's `data`."""
+        """Seeks the log above a listing that starts in `day=1`, or in Iceberg's `data`."""
         folder = inside = folder.rstrip("/")
         while "=" in posixpath.basename(folder):
             folder = folder.rpartition("/")[0]

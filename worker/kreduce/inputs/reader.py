@@ -105,7 +105,7 @@ class Reader:
 
 
 def input_format(name: str | None) -> FileFormat:
-    """None stands for the job's splitter, whose files have no properties."""
+    """An input's format. None stands for the job's splitter, whose files have no properties."""
     return format_named(name) if name else _OF_A_SPLITTER
 
 

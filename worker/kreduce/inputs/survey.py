@@ -100,7 +100,7 @@ def _naming(input: model.Input) -> Iterator[None]:
 
 
 def _default_format(input: model.Input, files: list[Piece]) -> InputFormat | None:
-    """None stands for the job's splitter."""
+    """The format of an input that names none. None stands for the job's splitter."""
     if input.splitter:
         return None
     if input.is_side and not input.options:

@@ -5,7 +5,7 @@ from typing import Self
 
 
 class Place(str):
-    """It reads as `a.txt, line 12`, and keeps its parts for code that needs them."""
+    """A text such as `a.txt, line 12`, which keeps its parts for code that needs them."""
 
     file: str
     unit: str  # line, row or record

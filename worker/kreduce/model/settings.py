@@ -35,7 +35,7 @@ class JobSettings(Struct, kw_only=True):
         return resolve(self.root, path)
 
     def with_code_name(self, text: str) -> str:
-        """For a traceback."""
+        """A traceback, with the submitter's name for the job's file."""
         return text.replace("<spec.code>", self.code_name) if self.code_name else text
 
     @property

@@ -81,7 +81,7 @@ class Loop(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 class StepOutline(Struct, frozen=True, omit_defaults=True):
-    """For people. Sources are steps, `step[tag]` and `input NAME`."""
+    """A step, as people are shown it. Sources are steps, `step[tag]` and `input NAME`."""
 
     name: str
     sources: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 
 def exact_totals(each: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """The same in whatever order they come, which a plain sum of floats is not."""
+    """The counters' sums, which unlike plain sums of floats do not depend on the order."""
     values: dict[str, list[float]] = {}
     for counters in each:
         for name, value in counters.items():

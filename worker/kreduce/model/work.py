@@ -11,7 +11,7 @@ from kreduce.model.stages import PLAN
 
 
 def lost(what: str) -> FilesLostError:
-    """For what only a new plan can bring back."""
+    """The error for what only a new plan can bring back."""
     return FilesLostError(PLAN, [0], f"{what} is missing or damaged")
 
 

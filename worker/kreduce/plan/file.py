@@ -64,7 +64,7 @@ class Recipe(msgspec.Struct):
 
 
 class Header(msgspec.Struct):
-    """Its inputs and outputs are those of the job's Program, in that order."""
+    """What all tasks read of the plan. Its inputs and outputs are in the Program's order."""
 
     inputs: list[InputPlan]
     outputs: list[OutputPlan]

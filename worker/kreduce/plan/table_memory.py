@@ -21,7 +21,7 @@ class TableMemory(NamedTuple):
 
     @property
     def one_key(self) -> int:
-        """The same, for a key that has a call of its own."""
+        """All tables of a reducer's call for a key that has the call to itself."""
         return self.limit // 3
 
     @property

@@ -115,7 +115,7 @@ def summary(error: BaseException) -> str:
 
 
 def printable(text: str) -> str:
-    """Without lone surrogates, which no report could carry."""
+    """The text without lone surrogates, which no report could carry."""
     return text.encode(errors="backslashreplace").decode()
 
 

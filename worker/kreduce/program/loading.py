@@ -57,7 +57,7 @@ class Loader:
         self.import_path: list[str] = []  # as loading the job left it
 
     def load_first(self, folder: str | None) -> tuple[Program, CodeVersion]:
-        """For the plan. `folder` holds the job's shipped files."""
+        """Loads the job for the plan, and notes its version. `folder` holds its shipped files."""
         version = CodeVersion()
         before = set(sys.modules)
         keeper = self._prepare(version, folder)
@@ -84,7 +84,7 @@ class Loader:
             self.check_packages()  # a change is the likelier cause of an error
 
     def check_packages(self) -> None:
-        """After each task, too, since a function may import a package."""
+        """Refuses changed packages. It runs after each task, since a function may import one."""
         if self._packages:
             self._packages()
 
@@ -117,7 +117,7 @@ class Loader:
 
 
 def load_in_child(execute: bool) -> None:
-    """In an interpreter that job code has started. `execute` also runs the job's inline code."""
+    """Sets up an interpreter that job code has started. `execute` also runs the inline code."""
     if job := children.join_parent():
         kind = tuple[JobSettings, CodeVersion, str | None]
         settings, version, folder = msgspec.msgpack.decode(job, type=kind)

@@ -38,7 +38,7 @@ class Records(Enum):
 
 @dataclass(frozen=True)
 class Input:
-    """Equal ones are listed and split once."""
+    """An input as one step reads it. Equal ones are listed and split once."""
 
     name: str = ""  # "" is spec.input
     format: InputFormat | None = None

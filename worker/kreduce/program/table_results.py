@@ -44,7 +44,7 @@ def batches_of(
 def call_on_no_rows(
     function: Function | None, empty: list[Any], is_total: bool
 ) -> list[tuple[str | None, Any]]:
-    """So that what reads a function gets its columns, though no rows reach it.
+    """Calls a function that no rows reach, so that its readers still get its columns.
 
     Its rows, counters and error count only if it `is_total`, a result over all rows such as their
     number. Any other function gives no rows for none, and need not expect the call.

@@ -120,7 +120,7 @@ def find_segment(path: str, partition: int = 0, partitions: int = 1) -> Segment:
 
 
 def find_segments_of(path: str, wanted: range, partitions: int) -> list[Segment]:
-    """With one request: it reads the end of the file, from the first wanted entry on."""
+    """Finds neighbouring partitions with one request, for the file's end from their entries on."""
     index, size = _read_end(path, (partitions - wanted.start) * _ENTRY_SIZE + _TRAILER.size)
     segments = []
     for at, partition in enumerate(wanted):
@@ -147,7 +147,7 @@ def read_blocks(
 
 
 def read_alone(segment: Segment, advance: Callable[[], None] = lambda: None) -> Iterator[bytes]:
-    """For a task that reads one segment at a time, and so has the memory to read far ahead."""
+    """Reads blocks far ahead, for which a task that reads one segment at a time has the memory."""
     return read_blocks(segment, MOST_AHEAD if is_remote(segment.path) else 1 << 20, advance)
 
 
@@ -157,7 +157,7 @@ def view_blocks(
     advance: Callable[[], None] = lambda: None,
     allocate: Callable[[int], Any] = bytearray,
 ) -> Iterator[memoryview]:
-    """The same without a copy. A block keeps the whole chunk that it lies in alive.
+    """Reads blocks without a copy. A block keeps the whole chunk that it lies in alive.
 
     `allocate` gives the memory for a chunk of a local file.
     """

@@ -17,7 +17,7 @@ class Spills:
         return FileWriter(self._next_path(), partitions, self._create, self.advance)
 
     def new_path(self) -> str:
-        """For a file of another kind, in a folder that exists."""
+        """The path for a file of another kind, in a folder that exists."""
         storage_at(self._folder).make_folder(self._folder, parents=True)
         return self._next_path()
 

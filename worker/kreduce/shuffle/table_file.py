@@ -64,7 +64,7 @@ class TableWriter:
             self.write(self.file, number, batch)
 
     def write(self, file: FileWriter, number: int, batch: Any) -> None:
-        """To its own file, or to a spill whose blocks are copied there later."""
+        """Writes a batch to its own file, or to a spill whose blocks are copied there later."""
         data, size = batch.serialize(), 0
         if self._compresses and len(data) < 1 << 30:
             # Not as a Buffer: a view of that has the length from before pyarrow shrank it.
@@ -101,7 +101,7 @@ def _decoded(block: bytes) -> tuple[Columns, ...]:
 def read_batches(
     segment: Segment, columns: tuple[Columns, ...], advance: Callable[[], None] = lambda: None
 ) -> Iterator[Any]:
-    """From remote storage it reads ahead, starting now."""
+    """A segment's batches. From remote storage it reads ahead, starting now."""
 
     def decode(block: memoryview) -> Any:
         number, size = _TAIL.unpack(block[-_TAIL.size :])

@@ -69,7 +69,7 @@ class KeyGroups:
         return gathered(source.read(), min(self._share // 16, 256 << 10))
 
     def _load(self, sources: Sequence[Rows], is_one_key: bool) -> list[Any] | None:
-        """None if they do not fit."""
+        """A table for each source, or None if they do not fit."""
         room, held = (self._most or 0) if is_one_key else self._share, []
         for source in sources:
             batches = []

@@ -19,7 +19,7 @@ def keys_of(batch: Any, by: Sequence[str]) -> KeyColumns:
 
 
 def in_key_order(table: Any, by: Sequence[str]) -> Any:
-    """As the core orders keys: NaN after all numbers, and null last. Ties keep their order."""
+    """Sorts a table as the core would: NaN after all numbers, and null last. It is stable."""
     if not by or len(table) < 2 or not set(by) <= set(table.schema.names):
         return table
     keys = pa.table(_key_arrays(table, by), [str(at) for at in range(len(by))]).combine_chunks()

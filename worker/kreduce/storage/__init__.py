@@ -25,7 +25,7 @@ def storage_at(path: str, before_request: Callable[[], None] = lambda: None) -> 
 
 
 def entry_of(path: str) -> Entry:
-    """As `stat`, for a file that must be there."""
+    """The entry of a file that must be there."""
     if entry := storage_at(path).stat(path):
         return entry
     raise FileNotFoundError(path)

@@ -15,7 +15,7 @@ from kreduce.tasks.context import TaskContext
 
 
 def check_counter_names(context: TaskContext, read_by_until: Collection[str] = ()) -> None:
-    """After job code has run."""
+    """Checks the names that job code has asked for in vain, once it has run."""
     step, missed = context.step, task_state.counters.missed
     before = [*step.source_steps(), *([step] if step.rounds else [])]
     views = [(task_state.counters, [step] if read_by_until else before)]

@@ -35,7 +35,7 @@ class Intermediates:
         return self._remembered(winners.SerializeToString(deterministic=True), outlet)
 
     def paths_in_earlier_rounds(self, winners: Winners) -> list[dict[int, str]]:
-        """The same for each earlier round of a stage in a loop. Only a cache still has those."""
+        """The files of each earlier round of a stage in a loop. Only a cache still has those."""
         raise NotImplementedError
 
     def discard(self, paths: Iterable[str]) -> None:

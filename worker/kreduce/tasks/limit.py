@@ -13,7 +13,7 @@ _MOST_HELD = 10_000  # so that a file with no good record is not read to its end
 
 
 class Limit:
-    """It is on rows or lines, also where a record is a table or a block of many."""
+    """Counts rows or lines, also where a record is a table or a block of many."""
 
     def __init__(self, records: int, format: FileFormat) -> None:
         self.left = records

@@ -28,7 +28,7 @@ def resident_memory() -> int:
 
 
 def while_they_fit(memory: int, described: str, items: Iterable[_Item]) -> Iterator[_Item]:
-    """For side data, which is held whole."""
+    """Passes on the items of side data, which is held whole, and fails once memory is full."""
     room = max(memory, _LEAST_ROOM)
     most = resident_memory() + room
     for item in items:

@@ -76,7 +76,7 @@ def spread(items: Sequence[_Item], count: int) -> Sequence[_Item]:
 
 
 def _count_places(partitions: int, records: Records, remote: bool) -> int:
-    """Many for each partition, in case the input is sorted already. Fewer where reads are slow."""
+    """The places to sample: many a partition, as the input may be sorted. Fewer if remote."""
     if records is Records.TABLES:  # each place costs a whole batch
         return min(max(16, partitions), _MAX_PLACES)
     return min(max(128, 16 * partitions) // (8 if remote else 1), _MAX_PLACES)

@@ -21,7 +21,7 @@ class StoredPairs(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """Each Batch holds one record batch."""
+    """Rows in Arrow's form: each Batch holds one record batch."""
 
     batches: Iterable[Batch]
     columns: Any = None  # their struct type, if a task with no rows is to pass that on

@@ -9,7 +9,7 @@ def send(pipe: IO[bytes], message: bytes) -> None:
 
 
 def receive(pipe: IO[bytes]) -> bytes | None:
-    """None once the other side is gone."""
+    """The next message, or None once the other side is gone."""
     header = pipe.read(4)
     message = pipe.read(size := int.from_bytes(header))
     return message if len(header) == 4 and len(message) == size else None

@@ -18,7 +18,7 @@ def cpus() -> int:
 
 
 def limit_threads(count: int) -> None:
-    """Or the libraries of job code would, in each process, start a thread for every core."""
+    """Keeps the libraries of job code from starting, in each process, a thread for every core."""
     for name in _THREAD_VARIABLES:
         os.environ.setdefault(name, str(count))
     share_through_slurm("SLURM_CPUS_ON_NODE", count)

@@ -83,7 +83,7 @@ class TaskRunner:
 
     @unobserved()
     def run(self, task: Task) -> Result:
-        """Raises TaskError, and nothing else."""
+        """Runs a task. It raises TaskError, and nothing else."""
         self._pulse.place, self._pulse.size[0] = "", 0
         take_warnings()  # those of a failed attempt
         try:

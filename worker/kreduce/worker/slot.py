@@ -37,7 +37,7 @@ class Slot:
             self._task, self._cancelled, self._first_lease_end = task, False, lease_end
 
     def run(self, task: pb.Task, transcript: Transcript) -> pb.Report | None:
-        """None if the attempt was cancelled."""
+        """The attempt's report, or None if it was cancelled."""
         start, process = time.monotonic(), self._ready_process()
         if report := self._run_in(process, task, transcript):
             seconds, size = time.monotonic() - start, process.pulse.size[0]
@@ -96,7 +96,7 @@ class Slot:
                     self._process.kill()
 
     def _ready_process(self) -> TaskProcess:
-        """Without the lock, since a slow disk must not hold up the heartbeats."""
+        """A live process. This takes no lock, since a slow disk must not hold up heartbeats."""
         is_observed = bool(self._setup.settings.cache)
         if self._process and not (self._process.alive and self._process.is_observed == is_observed):
             self._process.close()

@@ -35,7 +35,7 @@ class Dialect(NamedTuple):
     spaced: bool = False  # as typed by hand: `id, name, city`
 
     def reader(self, lines: Iterable[str]) -> Any:
-        """For text that has been through `with_doubled_quotes`."""
+        """A csv.reader, for text that has been through `with_doubled_quotes`."""
         return csv.reader(
             lines,
             delimiter=self.delimiter,

@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Without the empty columns that spreadsheets leave at the right."""
+        """The cells, without the empty columns that spreadsheets leave at the right."""
         names = [cell.strip() for cell in self.cells]
         while names and not names[-1]:
             names.pop()
@@ -75,7 +75,7 @@ def read_header(source: Source) -> Header:
 
 
 def below(lines: int, blocks: Blocks) -> Blocks:
-    """Without the first lines, whose quotes mean nothing to the rest."""
+    """The blocks without their first lines, whose quotes mean nothing to the rest."""
     for before, block in blocks:
         if before < lines:
             rest = lines_of(block)

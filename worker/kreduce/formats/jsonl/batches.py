@@ -79,7 +79,7 @@ class JsonReader:
             list(self.convert(quiet, json_lines.parse_lines(quiet, head, rows=True)))
 
     def _parse_natively(self, source: Source, text: str) -> Any:
-        """None unless the result is surely that of Python's parser."""
+        """The batch as pyarrow parses it, or None unless Python's parser surely agrees."""
         folders = [column.name for column in source.folder_columns]
         if self._dtype is None or any(f'"{name}"' in text for name in folders):
             return None

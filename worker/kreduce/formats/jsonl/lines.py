@@ -16,7 +16,7 @@ _ARRAY_OF_ROWS = "if the file is one array of rows, name it .json and use the fo
 
 
 def read_rows(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
-    """For the formats `rows` and `batches`, to which a `.json` file may also be one array."""
+    """The rows for the formats `rows` and `batches`, to which a `.json` file may be one array."""
     if json_array.is_array(source):
         return json_array.read_rows(source, size)
     return read_values(source, rows=True, size=size)
@@ -55,7 +55,7 @@ def check_beginning(batch: Batch) -> None:
 
 
 def _one_by_one(source: Source, batch: Batch, rows: bool) -> Batch:
-    """With Python's own parser, which takes the NaN that it writes, and names the column."""
+    """Parses with Python's own parser, which takes the NaN that it writes and names the column."""
     values, kept = [], []
     for index, line in enumerate(batch.values):
         if not line.strip():

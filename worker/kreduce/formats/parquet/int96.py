@@ -20,7 +20,7 @@ _MOST_MICROSECONDS = 2**63 // 1000
 
 
 def exact_batch(batch: Any, in_microseconds: Any, place: str) -> Any:
-    """With microseconds in the columns where nanoseconds have wrapped around."""
+    """The batch, with microseconds in the columns where nanoseconds have wrapped around."""
     for field, coarse in zip(in_microseconds.schema, in_microseconds.columns, strict=True):
         if not _has_far_dates(coarse):
             continue

@@ -255,7 +255,7 @@ def _copy(array: Any) -> Any:
 
 
 def _repeating_columns(table: Any) -> list[str] | bool:
-    """For the others a dictionary is slow to fill, and saves nothing. True stands for all."""
+    """The columns whose values repeat, or True for all. Others gain nothing by a dictionary."""
     is_flat = all(type(dtype) in _FLAT_TYPES for dtype in table.schema.types)
     if len(table) < _SAMPLE or not is_flat:
         return True
@@ -264,7 +264,7 @@ def _repeating_columns(table: Any) -> list[str] | bool:
 
 
 def schema_of(file: BinaryIO) -> PartSchema | None:
-    """None if the file is damaged."""
+    """A part's schema, or None if the file is damaged."""
     try:
         return PartSchema.of_file(pq.ParquetFile(file))
     except (pa.ArrowInvalid, OSError) as error:

@@ -56,7 +56,7 @@ def check_keys_can_match(
 def _keys(
     context: TaskContext, edges: Edges, first: list[Segment], partitions: int
 ) -> Generator[Any, None, None]:
-    """All but None, which tells nothing."""
+    """A source's keys, but for None, which tells nothing."""
     rest = (find_segments(context, edges, partitions, each) for each in range(1, partitions))
     for segment in chain(first, chain.from_iterable(rest)):
         with edges.blaming_makers(), merged([segment], 0, context.spills) as cursor:

@@ -31,7 +31,7 @@ def call(
     put: Put,
     order: Callable[[Any], Any] | None = None,
 ) -> None:
-    """With no function, the one table is passed on."""
+    """Passes on what a function gives for the tables or, with no function, the one table."""
     with guard:
         result = function(*tables) if function else tables[0]
         tables.clear()  # so that they can be freed while the result is written
