@@ -1,12 +1,11 @@
 """The counters that job code sees: those of the step or round before, and of earlier steps."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
 
 from kreduce.api import task_state
 from kreduce.arrow.pair_rows import without_shapes
 from kreduce.model.stages import split_run_name
+from kreduce.model.totals import exact_totals
 from kreduce.model.work import Until
 from kreduce.program.model import Step
 from kreduce.protocol import unpack_counters
@@ -23,23 +22,23 @@ def provide_counters(context: TaskContext) -> None:
             rounds = counted.setdefault(steps[work.step], {})
             rounds.setdefault(round, Counter()).update(without_shapes(unpack_counters(counters)))
 
-    def totals(of: Step, round: int | None = None) -> Counter[str]:
+    def totals(of: Step, round: int | None = None) -> dict[str, float]:
         """A step's counters. For a Repeat, those of one round, by default the last."""
         rounds = counted.get(of, {})
         chosen = {0, max(rounds, default=0) if round is None else round}
-        return _sum(rounds.get(each, {}) for each in chosen)
+        return exact_totals(rounds.get(each, {}) for each in chosen)
 
-    def of_all_rounds(of: Step) -> Counter[str]:
+    def of_all_rounds(of: Step) -> dict[str, float]:
         old = context.task.old_rounds.items()
         own = (unpack_counters(n) for stage, n in old if steps[context.stages[stage].step] is of)
-        return _sum((*counted.get(of, {}).values(), *own))
+        return exact_totals((*counted.get(of, {}).values(), *own))
 
     if isinstance(context.work, Until):
         before = totals(step, context.round)
     elif context.round > 1:
         before = totals(step, context.round - 1)
     else:
-        before = _sum(map(totals, step.source_steps()))
+        before = exact_totals(map(totals, step.source_steps()))
     ancestors, written_steps = step.ancestors(), context.program.step_of.items()
     earlier = {
         written: without_shapes(of_all_rounds(each))
@@ -47,10 +46,3 @@ def provide_counters(context: TaskContext) -> None:
         if each in ancestors
     }
     task_state.begin_task(before, earlier)
-
-
-def _sum(counters: Iterable[Mapping[str, Any]]) -> Counter[str]:
-    total = Counter[str]()
-    for each in counters:
-        total.update(each)  # unlike +, it keeps what is zero or negative
-    return total
