@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
 from kreduce.model.stages import split_run_name
-from kreduce.model.work import Feed, JobCodeWork, Keep, Map, MergePieces, Reading, Reduce, Sample
+from kreduce.model.work import Feed, JobCodeWork, Keep, Map, MergeSegments, Reading, Reduce, Sample
 from kreduce.plan.file import InputState, PlanFile
 from kreduce.program.model import Records
 from kreduce.protocol import unpack_counters
@@ -46,7 +46,7 @@ class StageDigests:
             self.shared["the sample of its keys"] = self._all_of([Feed(work.bounds)])
         self.sources: dict[str, bytes] = {}  # like `shared`, of what each task reads a part of
         self.changed_files = ""  # for people
-        assert isinstance(work, Sample | Map | MergePieces | Reduce | Keep)
+        assert isinstance(work, Sample | Map | MergeSegments | Reduce | Keep)
         own, shared = self._each_task(work), digest(*sorted(self.shared.items()))
         # Tasks that read the same, such as nothing, each need a result of their own.
         seen: Counter[bytes] = Counter()
@@ -55,7 +55,7 @@ class StageDigests:
             seen[each] += 1
             self.tasks.append(digest(shared, self._round, each, seen[each]))
 
-    def _each_task(self, work: Sample | Map | MergePieces | Reduce | Keep) -> list[bytes]:
+    def _each_task(self, work: Sample | Map | MergeSegments | Reduce | Keep) -> list[bytes]:
         if isinstance(work, Map):
             return self._each_map_task(work)
         if isinstance(work, Sample):
@@ -66,7 +66,7 @@ class StageDigests:
                     *(s.sample_key if isinstance(s, InputState) else self._read(s) for s in sources)
                 )
             ]
-        if isinstance(work, MergePieces):
+        if isinstance(work, MergeSegments):
             self._read(work.feeds)
             edges, (groups, band) = self._edges(work.feeds), work.grid
             files = [

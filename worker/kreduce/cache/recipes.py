@@ -10,12 +10,21 @@ from kreduce.cache.notes import digest
 from kreduce.cache.surroundings import surroundings
 from kreduce.model.settings import JobSettings
 from kreduce.model.spec import allows_any
-from kreduce.model.work import Destination, Keep, Map, MergePieces, Outlet, Reading, Reduce, Sample
+from kreduce.model.work import (
+    Destination,
+    Keep,
+    Map,
+    MergeSegments,
+    Outlet,
+    Reading,
+    Reduce,
+    Sample,
+)
 from kreduce.plan.file import Header, Recipe
 from kreduce.program.model import Code, Program, Step
 
 _CodeWork = Sample | Map | Reduce | Keep
-_CachedWork = _CodeWork | MergePieces
+_CachedWork = _CodeWork | MergeSegments
 
 
 class Recipes:
@@ -37,7 +46,7 @@ class Recipes:
 
     def _recipe(self, work: _CachedWork) -> Recipe:
         step = self._program.steps[work.step]
-        if isinstance(work, MergePieces):  # it runs no job code
+        if isinstance(work, MergeSegments):  # it runs no job code
             return Recipe({"kreduce": self._common["kreduce"]}, [], False)
         text = self._text.of(list(self._code(work, step)))
         facts = self._common | text.facts

@@ -92,8 +92,8 @@ class Reduce(JobCodeWork):
     outlets: list[Outlet] = []
 
 
-class MergePieces(Work):
-    """Makes fewer and larger pieces of one source's shuffle."""
+class MergeSegments(Work, tag="MergePieces"):  # its name in stored plans
+    """Makes fewer and larger segments of one source's shuffle."""
 
     feeds: list[Feed]
     partitions: int
@@ -152,4 +152,4 @@ class CommitWork(Work):
     chores: dict[Chore, int] = {}  # the tasks of each
 
 
-AnyWork = Sample | Map | Reduce | MergePieces | Keep | Until | Lookup | CommitWork
+AnyWork = Sample | Map | Reduce | MergeSegments | Keep | Until | Lookup | CommitWork

@@ -30,7 +30,7 @@ from kreduce.model.work import (
     Keep,
     Lookup,
     Map,
-    MergePieces,
+    MergeSegments,
     Outlet,
     Reading,
     Reduce,
@@ -163,7 +163,7 @@ class _Layout:
                 tuple(Edge(at, need, round) for (at, round), need in needs.items()),
                 stage.first_tasks if stage.first_tasks != stage.tasks else 0,
                 stage.step.name if stage.step else "",
-                moves_data=isinstance(stage.work, Map | MergePieces | Reduce | Keep),
+                moves_data=isinstance(stage.work, Map | MergeSegments | Reduce | Keep),
                 commits=stage.name in (Chore.BEGIN, Chore.PLACE, COMMIT),
                 looks_up=isinstance(stage.work, Lookup),
                 kind=stage.kind,
@@ -232,7 +232,7 @@ class _Layout:
         maps = count if step.rounds and at == 0 else sum(stage.tasks for stage in files.values())
         if not (grid := self._grid(step, maps, count)):
             return files
-        work = MergePieces(feeds=list(files), partitions=count, grid=grid)
+        work = MergeSegments(feeds=list(files), partitions=count, grid=grid)
         stage = self._add(StageKind.MERGE, step, work, _source_suffix(step, at))
         stage.tasks = grid.groups * grid.bands(count)
         stage.reads += [(writer, Need.FILES, Round.LATEST) for writer in files.values()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from kreduce.model.activity import Activity
-from kreduce.model.work import MergePieces
+from kreduce.model.work import MergeSegments
 from kreduce.shuffle.file import MIN_CHUNK, Segment, UnreadableError, find_segments_of, read_range
 from kreduce.storage.threads import REQUEST_SIZE, REQUESTS_AT_ONCE
 from kreduce.tasks.context import TaskContext
@@ -18,7 +18,7 @@ MOST_FETCHED = 512 << 20
 _Pieces = tuple[Segment, ...]  # of one partition, in the order of the map tasks
 
 
-def run_merge(context: TaskContext, work: MergePieces) -> None:
+def run_merge(context: TaskContext, work: MergeSegments) -> None:
     group, band = work.cell(context.task.id.index)
     edges, extra = context.edges(work.feeds), context.step.records.extra_partitions
     copies = {path: context.spills.new_path() for _, path in edges.run_of(group, work.grid.groups)}

@@ -20,7 +20,7 @@ from kreduce.model.work import (
     Keep,
     Lookup,
     Map,
-    MergePieces,
+    MergeSegments,
     Reduce,
     Sample,
     Until,
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 _TASKS: dict[type, Callable[[TaskContext, Any], None]] = {
     Sample: run_sample,
     Map: run_map,
-    MergePieces: run_merge,
+    MergeSegments: run_merge,
     Reduce: lambda context, work: kind_of(context.step.records).reduce(context, work),
     Keep: run_keep,
 }

@@ -14,7 +14,7 @@ from kreduce.arrow.tables import Columns, as_type, common_columns, table_of
 from kreduce.formats.source import Batch
 from kreduce.model.activity import Activity
 from kreduce.model.place import row_places
-from kreduce.model.work import MergePieces
+from kreduce.model.work import MergeSegments
 from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.file import (
     FileWriter,
@@ -96,7 +96,7 @@ def sample_files(context: TaskContext, edges: Edges, places: Iterable[Segment]) 
 
 
 def merge_files(context: TaskContext, paths: list[str], band: Band, file: FileWriter) -> None:
-    assert isinstance(context.work, MergePieces)
+    assert isinstance(context.work, MergeSegments)
     edges, count = context.edges(context.work.feeds), context.work.partitions
     writer = TableWriter(file)
     columns = look_into(context, edges, paths, lambda path: read_columns(path, count))
