@@ -22,7 +22,7 @@ def test_the_stubs_are_those_of_the_protocol(tmp_path):
     make = ["make", "-f", ROOT / "Makefile", "protocol", f"BIN={Path(sys.executable).parent}"]
     subprocess.run(make, cwd=tmp_path, check=True, capture_output=True)
     made = sorted((tmp_path / folder).glob("*_pb2*"))
-    assert len(made) == 6
+    assert len(made) == 4
     for path in made:
         assert path.read_text() == (ROOT / folder / path.name).read_text(), "run `make protocol`"
 
