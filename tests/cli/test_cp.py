@@ -260,7 +260,14 @@ def test_an_output_is_not_copied_among_the_parts_of_an_earlier_one(call, fake, h
 def test_a_broken_copy_over_an_earlier_output_leaves_no_marker(call, fake, here):
     make_files(here / "out", {"_SUCCESS": b"", "part-00000": b"new", "part-00001": LARGE})
     make_files(fake.volume / "out", dict.fromkeys(["_SUCCESS", "part-00000", "part-00001"], b""))
-    fake.upward = lambda passed, data: data if passed < 1 << 20 else None
+
+    def cut_after_the_first_part(passed, data):
+        if passed < 1 << 20:
+            return data
+        wait_for((fake.volume / "out/part-00000").read_bytes)
+        return None
+
+    fake.upward = cut_after_the_first_part
     call("cp", "out", "data:out", status=1)
     helpers_end(fake)
     assert files_in(fake.volume / "out") == {"part-00000": b"new", "part-00001": b""}

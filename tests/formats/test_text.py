@@ -154,7 +154,7 @@ def test_a_line_may_be_as_long_as_the_limit_and_no_longer(tmp_path, monkeypatch)
 
 
 def test_a_whole_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MAX_WHOLE_FILE", 1000)
+    monkeypatch.setattr("kreduce.formats.lines.MAX_WHOLE_FILE", 1000)
     with fails(Reason.LIMIT_EXCEEDED, "in.txt", "lines"):
         job_on(tmp_path, "x" * 1001, format="files")
     with fails(Reason.LIMIT_EXCEEDED, "a.gz"):

@@ -29,7 +29,8 @@ CASES = {
         f"{WORDS} | sort | {SUM}",
         one_part=False,
     ),
-    "wc": Case(["-mapper", "cat", "-reducer", "wc", "-cmdenv", "LC_ALL=C"], "cat | sort | wc"),
+    # Not words, which this machine's wc and the image's may count differently beyond ASCII.
+    "wc": Case(["-mapper", "cat", "-reducer", "wc -lc"], "cat | sort | wc -lc"),
     "uniq": Case(["-mapper", "cut -f 1", "-reducer", "uniq -c"], "cut -f 1 | sort | uniq -c"),
     "secondary-sort": Case(
         [
