@@ -13,6 +13,7 @@ from kreduce.formats.decompression import decompressed
 from kreduce.formats.row_batches import with_folder_columns
 from kreduce.inputs.hive import FolderColumns
 from kreduce.model.reasons import TaskError
+from kreduce.output.partition_types import noted_types
 from kreduce.storage import storage_at
 from kreduce.transfer.job_files import complete_output
 from kreduce.transfer.messages import TransferError, explain
@@ -24,7 +25,7 @@ def read_output(folder: str) -> Any:
     try:
         files = complete_output(folder)
         parts = {name: e for name, e in files.items() if e.name.startswith("part-")}
-        folders, tables = FolderColumns.find([""], parts), []
+        folders, tables = FolderColumns.find([""], parts, lambda _: noted_types(folder)), []
         for name, entry in parts.items():
             with storage_at(folder).open(entry.path, entry) as file:
                 own = _tables(name, file, entry.size)

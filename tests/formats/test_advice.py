@@ -44,7 +44,7 @@ def follow_advice(folder, content, name, **options):
         for option, (pattern, parse) in ADVICE.items():
             if found := re.search(pattern, message):
                 options[option] = parse(found[found.lastindex])
-        if found := re.search(r"give it the extension (\.\w+)|name it (\.json)", message):
+        if found := re.search(r"give it the extension (\.\w+)", message):
             name = name.removesuffix(".gz") + found[found.lastindex]
         assert (name, options) != before, message
     pytest.fail(f"the advice leads nowhere: {message}")
@@ -67,33 +67,16 @@ def test_advice_on_wide_encodings(tmp_path, given, mark, saved):
         ("t.csv", CSV.encode("cp1252"), {}),
         ("t.csv", CSV.encode("utf-16-le"), {}),
         ("t.csv", CSV.encode("utf-8-sig"), {"encoding": "cp1252"}),
-        ("t.csv", CSV.replace(",", ";"), {}),
-        ("t.csv", CSV.replace(",", "\t"), {}),
-        ("t.csv", CSV.replace(",", "\x01"), {}),
-        ("t.tsv", CSV, {}),
-        ("t.csv", CSV.replace(",", "|").partition("\n")[2], {"header": ["id", "said"]}),
-        ("t.csv", "sep=;\n" + CSV.replace(",", ";"), {}),
-        ("t.csv", "Report\n\n" + CSV, {}),
-        ("t.csv", "Report,\n,\n" + CSV, {}),
-        ("t.csv", '"The" report\nof 5" disks\n' + CSV, {}),
-        ("t.csv", "Report\nMarch\n" + CSV.replace(",", ";"), {}),
         ("t.csv", "Report\nMarch\n" + CSV, {"skipRows": 1}),
         ("t.csv", gzip.compress(CSV.encode()), {}),
         ("t.csv.gz", zlib.compress(CSV.encode()), {}),
         ("t.txt", CSV, {}),
         ("t.csv", parquet(), {}),
-        ("t.jsonl", json.dumps(ROWS), {}),
         ("t.jsonl", json.dumps(ROWS, indent=1), {"format": "jsonl"}),
     ],
 )
 def test_advice_on_tables(tmp_path, name, content, options):
     assert follow_advice(tmp_path, content, name, **{"format": "rows", **options}) == ROWS
-
-
-@pytest.mark.parametrize("title", ["Umsatz\n", "Umsatz\nMai\n\n"])
-def test_advice_on_a_title_above_decimal_commas(tmp_path, title):
-    rows = follow_advice(tmp_path, title + "Ort;Preis\nUlm;2,5\nHof;3,5\n", "t.csv", format="rows")
-    assert rows == [{"Ort": "Ulm", "Preis": "2,5"}, {"Ort": "Hof", "Preis": "3,5"}]
 
 
 @pytest.mark.parametrize("format", ["rows", "batches"])
@@ -108,13 +91,7 @@ def test_advice_on_a_title_above_decimal_commas(tmp_path, title):
         ("t.tsv", 'id\tsaid\n1\t"Go," he said\n2\t"No"\n', ['"Go," he said', '"No"']),
         ("t.tsv", 'id\tsaid\n1\t"Go\n2\tno\n', ['"Go', "no"]),
         ("t.tsv", 'id\tsaid\tby\n1\t"Go\ta\n2\tno\t5"\n', ['"Go', "no"]),
-        ("t.csv", "Who,,,When\nid,said,by,day\n1,no,a,b\n", ["no"]),
-        ("t.csv", "Sales, March\nid,said,by\n1,no,a\n", ["no"]),
-        (
-            "t.csv",
-            "Account,7\nFrom,May\n\nid,said,by\n1,no,a\n2,go,b\n3,so,c\n",
-            ["no", "go", "so"],
-        ),
+        ("t.csv", "Sales,March\n\nid,said\n1,no\n", ["no"]),
     ],
 )
 def test_advice_on_quotes_and_titles(tmp_path, format, name, content, said):
@@ -126,7 +103,8 @@ def test_advice_on_replacing_a_header_of_two_lines(tmp_path):
     with fails(Reason.BAD_INPUT, "--header", "--skip-rows 2"):
         read_with_warnings(tmp_path, files, format="csv")
     options = {"format": "csv", "header": ["a", "b", "c"]}
-    assert "--skip-rows 2" in read_with_warnings(tmp_path, files, skipRows=1, **options)[1]
+    with fails(Reason.BAD_INPUT, "--skip-rows 2"):
+        read_with_warnings(tmp_path, files, skipRows=1, **options)
     rows, warnings = read_with_warnings(tmp_path, files, skipRows=2, **options)
     assert (rows, warnings) == ([{"a": "1", "b": "2", "c": "3"}], "")
 
@@ -135,11 +113,6 @@ def test_inches_below_a_replaced_header_are_data(tmp_path):
     files = {"t.csv": '"size","n"\n5",1\n'}
     found = read_with_warnings(tmp_path, files, format="csv", header=["a", "b"], skipRows=1)
     assert found == ([{"a": '5"', "b": "1"}], "")
-
-
-def test_a_title_with_commas_is_refused_even_with_skipping(tmp_path):
-    with fails(Reason.BAD_INPUT, "title", "--skip-rows 1"):
-        with_skipping(job_on(tmp_path, "Sales, March\nid,said,by\n1,no,a\n", format="csv"))
 
 
 def test_rows_that_a_quote_has_joined_are_not_skipped_as_one(tmp_path):

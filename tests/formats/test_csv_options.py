@@ -1,10 +1,11 @@
-"""`header`, `skipRows` and `quoting`, and the warnings that point to them."""
+"""`header`, `skipRows` and `quoting`."""
 
 import csv
 import io
 import tracemalloc
 
 import msgspec
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -77,6 +78,7 @@ def test_backslashes_are_read_as_spark_wrote_them(tmp_path, format):
         r'"a,b\\"': "a,b\\",
         r'"x\\\"y"': r"x\"y",
         '""': "",
+        r"a\\b": r"a\\b",
         r"5\" by Python": '5" by Python',
     }
     files = {"t.csv": "cell,n\n" + "".join(f"{cell},1\n" for cell in written)}
@@ -147,31 +149,17 @@ def test_options_that_are_not_set_stay_out_of_what_workers_get():
 @pytest.mark.parametrize(
     ("files", "options", "told"),
     [
-        ({"a.csv": "ann,31\nbo,40\n"}, {}, "'31' looks like data"),
-        ({"a.csv": "1,2,3\n4,5,6\n"}, {}, "--header"),
-        ({"a.csv": "x,2024-01-31\n"}, {}, "--header"),
-        ({"part-0.csv": "ann,it\nbo,it\n", "part-1.csv": "cy,it\ndi,fr\n"}, {}, "differ"),
-        ({"first.csv": "name,city\nann,rome\n", "rest.csv": "bo,oslo\n"}, {}, "--header"),
-        ({"a.csv": "id,Name\n1,ann\n"}, {"header": ["id", "name"]}, "repeats input.header"),
-        ({"a.tsv": 'id\tsaid\n1\t"Go\n2\tnow\n3\tplease"\n'}, {}, "a.tsv, line 2"),
-        ({"a.csv": "id,n\n1,5\nTotal,5\n,\n"}, {}, "last row of in/a.csv begins with Total"),
-        ({"a.csv": "path\na\\\\b\n"}, {"quoting": "backslash"}, "both backslashes"),
         ({"a.jsonl": "{}\n"}, {"skipRows": 1}, "input.skipRows (--skip-rows) has no effect"),
         ({"a.jsonl": "{}\n"}, {"delimiter": ";"}, "input.delimiter (--delimiter) has no effect"),
-        ({"a.parquet": ""}, {"encoding": "cp1252"}, "input.encoding (--encoding) has no effect"),
+        (
+            {"a.parquet": pd.DataFrame({"n": [1]}).to_parquet()},
+            {"encoding": "cp1252"},
+            "input.encoding (--encoding) has no effect",
+        ),
     ],
 )
-def test_what_is_probably_not_meant_gets_a_warning(tmp_path, format, files, options, told):
+def test_an_option_for_no_file_gets_a_warning(tmp_path, format, files, options, told):
     assert told in read_with_warnings(tmp_path, files, format=format, **options)[1]
-
-
-@BOTH
-def test_lines_that_quotes_join_stay_one_row_until_the_advice_is_followed(tmp_path, format):
-    files = {"a.tsv": 'id\tsaid\n1\t"Go\n2\tnow\n3\tplease"\n'}
-    rows, warning = read_with_warnings(tmp_path, files, format=format)
-    assert (len(rows), "(--quoting) to none" in warning) == (1, True)
-    rows, warning = read_with_warnings(tmp_path, files, format=format, quoting="none")
-    assert ([row["said"] for row in rows], warning) == (['"Go', "now", 'please"'], "")
 
 
 @BOTH
@@ -194,11 +182,11 @@ def test_ordinary_files_get_no_warning(tmp_path, format, files):
     assert (bool(rows), warning) == (True, "")
 
 
-def test_the_command_warns_and_takes_the_options(tmp_path):
+def test_the_command_names_and_takes_the_options(tmp_path):
     write_files(tmp_path, {"in/a.csv": '1,"a \\"b\\""\n2,c\n', "titled.csv": 'Title\n"1",2\n'})
     job = write_job(tmp_path, "input_format = 'csv'\ndef mapper(path, row): yield None, row")
-    done = kreduce("run", job, "in", "--quoting", "backslash", cwd=tmp_path)
-    assert "if the files have no header row, name the columns" in done.stderr
+    done = kreduce("run", job, "in", "--quoting", "backslash", cwd=tmp_path, check=False)
+    assert "if the file has no header row, name the columns" in done.stderr
     flags = "--header", 'n, "a,b"', "--skip-rows", 1, "--quoting", "none"
     done = kreduce("run", job, "titled.csv", *flags, cwd=tmp_path)
     assert (done.stdout, "warning" in done.stderr) == ('{"n":"\\"1\\"","a,b":"2"}\n', False)

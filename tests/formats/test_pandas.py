@@ -18,12 +18,9 @@ BY_SHOP = pd.DataFrame({"sold": [5, 9, 6]}, pd.RangeIndex(101, 104, name="shop")
 
 
 @pytest.mark.parametrize("format", ["rows", "batches"])
-def test_a_file_whose_index_is_only_a_note_gets_a_warning(tmp_path, format):
-    _, said = read_with_warnings(tmp_path, {"t.parquet": BY_SHOP.to_parquet()}, format=format)
-    assert "t.parquet has no column 'shop'" in said
-    assert "reset_index()" in said
-    mended = {"t.parquet": BY_SHOP.reset_index().to_parquet()}
-    assert read_with_warnings(tmp_path, mended, format=format) == (SHOPS, "")
+def test_an_index_that_a_file_has_only_as_a_note_is_a_column(tmp_path, format):
+    files = {"t.parquet": BY_SHOP.to_parquet(row_group_size=2)}
+    assert read_with_warnings(tmp_path, files, format=format, splitSize=500) == (SHOPS, "")
 
 
 @TABLES

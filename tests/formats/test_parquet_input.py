@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from kreduce.model.reasons import Reason
-from kreduce.model.warnings import take_warnings
 from tests.formats.files import with_skipping
 from tests.jobs.tasks import Job, fails
 
@@ -56,19 +55,16 @@ def test_rows_do_not_advise_batches_that_would_fail_too(tmp_path):
     assert with_skipping(job) == ([{"at": MAY}], [("t.parquet, row 2", "")])
 
 
-def test_int96_batches_have_microseconds_only_where_they_must(tmp_path):
+def test_int96_batches_have_microseconds_unless_they_show_more(tmp_path):
     (tmp_path / "in").mkdir()
     for name, day in {"a": MAY, "b": END}.items():
         table = pa.table({"at": [day], "nested": [[day]], "near": [MAY]})
         int96_file(tmp_path / "in" / f"{name}.parquet", table)
-    take_warnings()
     job = Job(tmp_path, "in", format="batches", output={"format": "parquet"})
     batches = job.values()
     assert [(batch["at"].type.unit, batch["near"].type.unit) for batch in batches] == [
-        ("ns", "ns"),
-        ("us", "ns"),
-    ]
-    assert "'at'" in take_warnings()["int96"]
+        ("us", "us")
+    ] * 2
     job.stage(*([(None, batch)] for batch in batches)).commit()
     assert pq.read_table(tmp_path / "out").to_pylist() == [
         {"at": day, "nested": [day], "near": MAY} for day in (MAY, END)

@@ -53,6 +53,24 @@ def test_a_large_csv_is_cut_between_rows_whatever_its_quotes(tmp_path, format, s
         ("t.csv", "id ,name \n007,Ann\n2,\n", {}),
         ("t.TSV", "id\tname\n007\tAnn\n2\t\n", {}),
         ("t.csv", "id;name\n007;Ann\n2;\n", {"delimiter": ";"}),
+        ("t.csv", '"id";"name"\n"007";"Ann"\n"2";""\n', {}),
+        ("t.csv", "id\tname\n007\tAnn\n2\t\n", {}),
+        ("t.csv", "id\x01name\n007\x01Ann\n2\x01\n", {}),
+        ("t.tsv", "id,name\n007,Ann\n2,\n", {}),
+        ("t.csv", "007|Ann\n2|\n", {"header": ["id", "name"]}),
+        ("t.csv", "ID,Name\n007,Ann\n2,\n", {"header": ["id", "name"]}),
+        ("t.csv", "\ufeffsep=;\r\nid;name\r\n007;Ann\r\n2;\r\n", {}),
+        ("t.csv", "sep=:\n007:Ann\n2:\n", {"header": ["id", "name"]}),
+        ("t.csv", "Report\n\nid,name\n007,Ann\n2,\n", {}),
+        ("t.csv", "Report,\n,\nid,name\n007,Ann\n2,\n,\n,\n", {}),
+        ("t.csv", '"The" report\nof 5" disks\nid,name\n007,Ann\n2,\n', {}),
+        ("t.csv", "Sales, March\nAll shops\nid;name\n007;Ann\n2;\n", {}),
+        ("t.csv", "# A note\n" * 60 + "id,name\n007,Ann\n2,\n", {}),
+        ("t.csv", "```csv\nid,name\n007,Ann\n2,\n```\n", {}),
+        ("t.jsonl", '[{"id":"007","name":"Ann"},\n{"id":"2","name":""}]', {}),
+        ("t.csv", "Report\nid, name\n007, Ann\n2, \n", {}),
+        ("t.csv", "id,name\n007,Ann\n\ufeffID,NAME\n2,\n", {}),
+        ("t.csv", "id,name\n007,Ann\n2,\n9,Total\n" + ",\n" * 99, {"totalRow": "drop"}),
         ("t.csv", "id,name\n007,Ann\n2,\n".encode("utf-16"), {"encoding": "utf-16"}),
         ("t.csv.gz", gzip.compress(b"id,name\n007,Ann\n2,\n"), {}),
         ("t.jsonl", '\ufeff{"id":"007","name":"Ann"}\r\n\r\n{"id":"2","name":""}', {}),
@@ -67,14 +85,7 @@ def test_tables_as_people_save_them_give_the_clean_rows(tmp_path, format, name, 
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        ("id;price\n1;2,50\n", ["semicolons", "--delimiter ';'"]),
-        ('"id";"name"\n"1";"Ann"\n', ["semicolons", "input.delimiter"]),
-        ("id\tname\n1\tAnn\n", ["tabs", "input.delimiter"]),
-        ("Report\nid;name\n1;Ann\n", ["semicolons"]),
-        ("sep=;\nid;name\n", ["sep=;", "input.delimiter"]),
-        ("Report\n\nid,name\n1,Ann\n", ["line 1", "title", "--input-format"]),
-        ("Report,\n,\nid,name\n1,Ann\n", ["line 1", "title"]),
-        ("# Exported: today\n# Source: here\nid,name\n1,Ann\n", ["line 1", "title"]),
+        ("Report\n1,Ann\n2,Bo\n", ["line 1", "title", "--header", "--input-format"]),
         ("id,id\n1,2\n", ["'id'"]),
         ('id,name\n1,"Ann\n2,Bo\n3,Cy\n', ["line 2", "quote"]),
     ],
@@ -116,7 +127,7 @@ def test_json_that_is_no_table_is_explained(tmp_path):
     with fails(Reason.BAD_INPUT, "line 1", "one whole value on each line"):
         job_on(tmp_path, '{\n"a": 1\n}', "t.json", format="rows").values()
     with fails(Reason.BAD_INPUT, "line 1", "JSON object"):
-        job_on(tmp_path, '[{"a": 1}]', "t.jsonl", format="rows").values()
+        job_on(tmp_path, "[1]", "t.jsonl", format="rows").values()
     with fails(Reason.BAD_INPUT, "t.jsonl", "format rows"):
         job_on(tmp_path, '{"a": 1}\n{"a": "x"}', "t.jsonl", format="batches").values()
 

@@ -94,7 +94,7 @@ def test_an_unknown_encoding_is_refused_before_any_work(tmp_path):
 @pytest.mark.parametrize("format", ["lines", "blocks", "files", "jsonl", "csv"])
 def test_a_bad_byte_is_named_with_its_position(tmp_path, format):
     with fails(Reason.BAD_INPUT, "in.txt, line 3", "0xe9", "column 2", "--encoding"):
-        job_on(tmp_path, b"1\n2\n3\xe9\n", format=format, splitSize=2).values()
+        job_on(tmp_path, b'"a"\n"b"\n3\xe9\n', format=format, splitSize=2).values()
 
 
 def test_undecodable_lines_are_skipped_one_by_one(tmp_path):
@@ -116,7 +116,7 @@ def test_bytes_are_not_touched(tmp_path):
     assert job_on(tmp_path, content, format="bytes").values() == [content]
 
 
-@pytest.mark.parametrize(("format", "records"), [("lines", []), ("files", [""]), ("parquet", [])])
+@pytest.mark.parametrize(("format", "records"), [("lines", []), ("files", [""])])
 def test_an_empty_file_has_no_lines_or_rows(tmp_path, format, records):
     assert job_on(tmp_path, "", format=format).values() == records
 

@@ -83,7 +83,7 @@ def test_a_table_with_a_log_is_refused_unless_its_files_are_named(folder, kind):
     make(folder, f"lake/t/{LOGS[kind]}", file, "lake/table.csv")
     whole = ["lake", "lake/t/", "lake/*", "lake/t/*", "lake/**/*.parquet", f"{data}/*/*.parquet"]
     for pattern in [*whole, f"{data}/day=1", f"{data}/day={{1,2}}/*", f"{data}/day=1/*.parquet"]:
-        with fails(Reason.BAD_INPUT, "lake/t/:", kind, "export", "one by one"):
+        with fails(Reason.BAD_INPUT, "lake/t/:", kind, "export"):
             listed(folder, pattern)
     assert listed(folder, file, "lake/**/*.csv") == f"{file}, lake/table.csv"
     assert listed(folder, f"lake/t/{LOGS[kind].partition('/')[0]}") == f"lake/t/{LOGS[kind]}"

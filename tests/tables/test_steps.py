@@ -184,12 +184,10 @@ outputs = [Output(TableStep(lambda t: t[:0], count, source=Input("a"), by={by}))
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.csv", "total\n1\n"), ("a.jsonl", '{"total": 1}\n')])
-def test_a_misspelt_name_in_a_schema_is_a_warning(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
-    code = "outputs = [Output(TableStep(source=Input(schema=pa.schema(dict(totl='int8')))))]"
-    write_job(tmp_path, HEAD + code)
-    said = kreduce("run", "job.py", name, "-o", "out", cwd=tmp_path).stderr
-    assert "no column 'totl' of `schema`: it has total" in said
+def test_a_misspelt_name_in_a_schema_is_refused(tmp_path, name, text):
+    code = "outputs = [Output(TableStep(source=Input('a', schema=pa.schema(dict(totl='int8')))))]"
+    with fails(Reason.INVALID_JOB, "the column 'totl' of `schema`: it has total"):
+        run(tmp_path, code, {f"a/{name}": text})
 
 
 def test_a_total_order_holds_though_the_reducer_mixes_its_rows(tmp_path):

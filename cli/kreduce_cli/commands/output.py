@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kreduce.output.folder import LIMITED, SUCCESS, is_result, list_results
+from kreduce.output.folder import LIMITED, SUCCESS, is_result, list_results, names_in
 from kreduce.transfer.channel import Channel
 from kreduce.transfer.job_files import complete_output
 from kreduce.transfer.messages import File, Listing
@@ -89,7 +89,7 @@ def _earlier_output(folder: str, overwrite: bool) -> list[str]:
     folder = os.path.abspath(folder)
     try:
         names = os.listdir(folder) if os.path.lexists(folder) else []
-        named = Path(folder, SUCCESS).read_text().splitlines() if SUCCESS in names else []
+        named = names_in(Path(folder, SUCCESS).read_bytes()) if SUCCESS in names else []
         tops = [name for name in names if name in named or "=" in name]
         paths = [f"{folder}/{name}" for name in names if is_result(name)]
         paths = [*filter(os.path.isfile, paths)]

@@ -133,7 +133,7 @@ spec:
                     type: string
                     maxLength: 1
                     minLength: 1
-                    description: 'What separates CSV cells. Default: a comma, or a tab in .tsv files.'
+                    description: 'What separates CSV cells. Default: judged for each file.'
                   header:
                     type: array
                     items:
@@ -144,7 +144,8 @@ spec:
                   skipRows:
                     type: integer
                     minimum: 0
-                    description: Lines above the header, such as a title, to leave out of each CSV file.
+                    description: 'The lines above the header of each CSV file. Default: judged for each
+                      file.'
                   quoting:
                     enum:
                     - backslash
@@ -153,6 +154,24 @@ spec:
                     type: string
                     description: 'How a quote is written in a quoted CSV cell, or none for no quoting.
                       Default: double.'
+                  totalRow:
+                    enum:
+                    - drop
+                    - keep
+                    type: string
+                    description: 'What becomes of a last CSV row that sums up the others. Default: the
+                      job fails.'
+                  dateFormat:
+                    type: string
+                    minLength: 1
+                    description: 'A strptime format, for declared dates that could be read in two ways:
+                      %d/%m/%Y.'
+                  decimal:
+                    enum:
+                    - ','
+                    - .
+                    type: string
+                    description: The decimal mark, for declared numbers that could be read in two ways.
                 required:
                 - paths
                 description: 'What the job reads: a graph''s Input().'
@@ -198,7 +217,7 @@ spec:
                       type: string
                       maxLength: 1
                       minLength: 1
-                      description: 'What separates CSV cells. Default: a comma, or a tab in .tsv files.'
+                      description: 'What separates CSV cells. Default: judged for each file.'
                     header:
                       type: array
                       items:
@@ -209,7 +228,8 @@ spec:
                     skipRows:
                       type: integer
                       minimum: 0
-                      description: Lines above the header, such as a title, to leave out of each CSV file.
+                      description: 'The lines above the header of each CSV file. Default: judged for each
+                        file.'
                     quoting:
                       enum:
                       - backslash
@@ -218,6 +238,24 @@ spec:
                       type: string
                       description: 'How a quote is written in a quoted CSV cell, or none for no quoting.
                         Default: double.'
+                    totalRow:
+                      enum:
+                      - drop
+                      - keep
+                      type: string
+                      description: 'What becomes of a last CSV row that sums up the others. Default: the
+                        job fails.'
+                    dateFormat:
+                      type: string
+                      minLength: 1
+                      description: 'A strptime format, for declared dates that could be read in two ways:
+                        %d/%m/%Y.'
+                    decimal:
+                      enum:
+                      - ','
+                      - .
+                      type: string
+                      description: The decimal mark, for declared numbers that could be read in two ways.
                   required:
                   - paths
                 maxProperties: 100

@@ -139,7 +139,7 @@ def _phase(scheduler: Scheduler) -> Phase:
     if not scheduler.is_planned:
         return "Pending"
     so_far = history.graph.nodes[: history.graph.nodes.index(history.current.node) + 1]
-    telling = StageKind.SAMPLE, StageKind.MAP, StageKind.REDUCE
+    telling = StageKind.SURVEY, StageKind.SAMPLE, StageKind.MAP, StageKind.REDUCE
     last = next((node.kind for node in reversed(so_far) if node.kind in telling), None)
     return "Reducing" if last is StageKind.REDUCE else "Mapping"
 

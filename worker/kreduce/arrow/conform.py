@@ -66,7 +66,27 @@ def _decoded(array: Any) -> Any:
         return conform(array.dictionary, plain_layout(array.type)).take(array.indices)
     if isinstance(array, pa.RunEndEncodedArray):
         return pc.run_end_decode(array)
+    if pa.types.is_interval(array.type):
+        return _as_durations(array)
     return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
+def _as_durations(intervals: Any) -> Any:
+    """Each is two integers of 32 bits, the months and days, and one of 64, the nanoseconds."""
+
+    def part(dtype: Any, at: int) -> Any:
+        width, (validity, data) = 128 // dtype.bit_width, intervals.buffers()
+        length, offset = len(intervals), intervals.offset
+        words = pa.Array.from_buffers(dtype, width * (offset + length), [None, data])
+        rows = pa.Array.from_buffers(
+            pa.list_(dtype, width), length, [validity], offset=offset, children=[words]
+        )
+        return pc.list_element(rows, at).cast(pa.int64())
+
+    if pc.any(pc.not_equal(part(pa.int32(), 0), 0)).as_py():
+        raise MisfitError("an interval with months has no one length: make it days, or text")
+    days = pc.multiply_checked(part(pa.int32(), 1), 86_400 * 10**6).cast(pa.duration("us"))
+    return pc.add_checked(days, part(pa.int64(), 1).cast(pa.duration("ns")).cast(days.type))
 
 
 def _other_kind(array: Any, dtype: Any) -> MisfitError:

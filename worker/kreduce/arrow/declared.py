@@ -21,28 +21,31 @@ def as_declared(array: Any, dtype: Any) -> Any:
         return conform(array, dtype)
     array = conform(array, plain_layout(array.type))
     with suppress(pa.ArrowException):
-        return _parsed(array, dtype)
+        return parsed(array, dtype)
     trimmed = pc.utf8_trim_whitespace(array)
     cells = pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.nulls(len(array)))
     with suppress(pa.ArrowException):
-        return _parsed(cells, dtype)
+        return parsed(cells, dtype)
     return conform(cells, dtype)
 
 
-def _parsed(cells: Any, dtype: Any) -> Any:
+def parsed(cells: Any, dtype: Any) -> Any:
     """Parses cells with pyarrow. Raises its errors where the slower `conform` must decide."""
     if pa.types.is_decimal(dtype):
         is_long = (pc.max(pc.binary_length(cells)).as_py() or 0) + dtype.scale > _SAFE_DIGITS
         if is_long or dtype.bit_width < 128 or _has_letter(cells, b"e"):
             raise pa.ArrowInvalid
-    parsed = cells.cast(dtype)
+    if pa.types.is_time(dtype):  # pyarrow parses a time only after a date
+        dated = pc.replace_substring_regex(cells, "^", "1970-01-01 ", max_replacements=1)
+        return dated.cast(pa.timestamp(dtype.unit)).cast(dtype)
+    values = cells.cast(dtype)
     if pa.types.is_integer(dtype) and _has_letter(cells, b"x"):  # pyarrow takes 0xFF for -1
         raise MisfitError("an integer must be written in decimal digits")
-    if pa.types.is_floating(dtype) and (is_infinite := pc.is_inf(parsed)).true_count:
+    if pa.types.is_floating(dtype) and (is_infinite := pc.is_inf(values)).true_count:
         for cell in cells.filter(is_infinite).unique().to_pylist():
             if "inf" not in cell.lower():
                 raise MisfitError(f"{cell:.40} is too large for {dtype}")
-    return parsed
+    return values
 
 
 def _has_letter(cells: Any, letter: bytes) -> bool:

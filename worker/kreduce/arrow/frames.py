@@ -3,10 +3,9 @@
 import json
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from kreduce.core import PairError
-from kreduce.model.warnings import warn
 
 
 def is_frame(value: Any) -> bool:
@@ -14,30 +13,37 @@ def is_frame(value: Any) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
-def _lost_index(schema: Any) -> str | None:
-    """pandas stores an index of evenly spaced integers, as ids often are, as a note on the schema.
+class RangeIndex(NamedTuple):
+    """pandas stores an index of evenly spaced integers, as ids often are, only as a note."""
 
-    No column is made from the note, since it stays as it is when the rows are sorted or filtered.
-    """
+    name: str
+    values: range
+
+
+def pandas_note(schema: Any) -> dict[str, Any]:
     with suppress(KeyError, TypeError, ValueError):  # no note, or not one that pandas wrote
-        for index in json.loads(schema.metadata[b"pandas"])["index_columns"]:
+        return dict(json.loads(schema.metadata[b"pandas"]))
+    return {}
+
+
+def noted_index(schema: Any) -> RangeIndex | None:
+    """An index that has a name, and is no column."""
+    with suppress(KeyError, TypeError, ValueError):
+        for index in pandas_note(schema)["index_columns"]:
             if isinstance(index, dict) and index["name"] not in (None, *schema.names):
-                return (
-                    f"has no column {index['name']!r:.60}, since pandas keeps an index of evenly"
-                    " spaced integers only as a note: call reset_index() before"
-                )
+                values = range(index["start"], index["stop"], index["step"])
+                return RangeIndex(str(index["name"]), values)
     return None
 
 
-def warn_of_lost_index(schema: Any, file: str) -> None:
-    if problem := _lost_index(schema):
-        warn("pandas-index", f"{file} {problem} to_parquet")
-
-
 def check_no_index_is_lost(schema: Any) -> None:
-    """Refuses a table of job code's whose index pandas kept only as a note."""
-    if problem := _lost_index(schema):
-        raise PairError(f"a table {problem} from_pandas, or give that preserve_index=False")
+    """Refuses a table of job code's with such a note, which stays when the rows are sorted."""
+    if index := noted_index(schema):
+        raise PairError(
+            f"a table has no column {index.name!r:.60}, since pandas keeps an index of evenly"
+            " spaced integers only as a note: call reset_index() before from_pandas, or give that"
+            " preserve_index=False"
+        )
 
 
 def check_no_labels_are_lost(value: Any) -> None:

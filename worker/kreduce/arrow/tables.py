@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kreduce.arrow.carried import pack
 from kreduce.arrow.conform import conform
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.nesting import map_fields
@@ -102,8 +103,8 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
     if len(set(batch.schema.names)) < batch.num_columns:
         twice = next(name for name in batch.schema.names if batch.schema.names.count(name) > 1)
         raise MisfitError(f"two columns have the name {twice!r}")
+    batch = pack(batch.replace_schema_metadata())
     dtype = table_layout(batch.schema)
-    batch = batch.replace_schema_metadata()
     pieces = max(1, round(sum(map(_decoded_size, batch.columns)) / size))
     step = max(1, -(-len(batch) // pieces))
     for start in range(0, max(1, len(batch)), step):

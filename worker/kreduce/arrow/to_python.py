@@ -13,8 +13,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.arrow.carried import python_values
 from kreduce.arrow.map_items import MapItems
-from kreduce.arrow.nesting import children_of, is_list, lengths_of
+from kreduce.arrow.nesting import children_of, fields_of, is_list, lengths_of
 from kreduce.core.nanoseconds import with_nanoseconds
 
 _EPOCH = datetime(1970, 1, 1)
@@ -25,15 +26,19 @@ _DAY = 86_400 * 10**9
 
 def rows_of(batch: Any) -> list[dict[str, Any]]:
     """The rows as dicts. Raises ValueError or OverflowError if Python has no form for a value."""
-    return _dicts(batch.schema.names, batch.columns, len(batch))
+    if isinstance(batch, pa.Table):
+        return [row for each in batch.to_batches() for row in rows_of(each)]
+    return _dicts(list(batch.schema), batch.columns, len(batch))
 
 
 def values_of(array: Any) -> list[Any]:
     dtype = array.type
     if isinstance(array, pa.ChunkedArray):
         return [value for chunk in array.chunks for value in values_of(chunk)]
+    if isinstance(dtype, pa.FixedShapeTensorType | pa.OpaqueType):
+        return _without_extension(array)
     if isinstance(dtype, pa.StructType):
-        return _with_nulls(_dicts(dtype.names, array.flatten(), len(array)), array)
+        return _with_nulls(_dicts(list(dtype), array.flatten(), len(array)), array)
     if is_list(dtype):
         return _lists(array)
     if isinstance(dtype, pa.DictionaryType) and not pa.types.is_string_view(dtype.value_type):
@@ -46,6 +51,14 @@ def values_of(array: Any) -> list[Any]:
         convert = time_reader(dtype)
         return [None if count is None else convert(count) for count in _as(array, pa.int64())]
     return list(array.to_pylist())
+
+
+def _without_extension(array: Any) -> list[Any]:
+    if isinstance(array.type, pa.OpaqueType):
+        raise pa.ArrowInvalid(
+            f"only {array.type.vendor_name} knows the type {array.type.type_name}"
+        )
+    return [each.to_numpy().tolist() if each.is_valid else None for each in array]
 
 
 def time_reader(dtype: Any) -> Callable[[int], Any]:
@@ -90,15 +103,24 @@ def _as(array: Any, dtype: Any) -> list[Any]:
     return list(array.cast(dtype).to_pylist())
 
 
-def _dicts(names: list[str], columns: list[Any], length: int) -> list[dict[str, Any]]:
+def _values_in(field: Any, array: Any) -> list[Any]:
+    array = python_values(field, array)
+    try:
+        return values_of(array)
+    except (OverflowError, pa.ArrowInvalid) as error:
+        raise ValueError(f"the column {field.name!r}: {error}") from None
+
+
+def _dicts(fields: list[Any], columns: list[Any], length: int) -> list[dict[str, Any]]:
+    names = [field.name for field in fields]
     if len(set(names)) < len(names):
         raise ValueError("two fields have one name")
-    rows = zip(*map(values_of, columns), strict=True) if columns else repeat((), length)
+    rows = zip(*map(_values_in, fields, columns), strict=True) if columns else repeat((), length)
     return list(map(dict, map(zip, repeat(names), rows)))
 
 
 def _lists(array: Any) -> list[Any]:
-    children = map(values_of, children_of(array))
+    children = map(_values_in, fields_of(array.type), children_of(array))
     is_map = isinstance(array.type, pa.MapType)
     items = zip(*children, strict=True) if is_map else iter(next(children))
     make = MapItems if is_map else list

@@ -11,6 +11,7 @@ has opaque Arrow types in those places, and `settle` makes it a real type:
 | exact tuple | the same, with a number that a float might round | never a list of floats |
 | decimal | the digits that Python's decimals need | precision 38, or 76 |
 | whole microseconds | timestamps in nanoseconds that would fit a coarser unit | nanoseconds |
+| guess | the type of a column that has only nulls, which gives way to any other | that type |
 | unknown | the key of maps that are all empty | a string |
 
 Real types always unify to a real type.
@@ -23,12 +24,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.arrow import carried
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.nesting import children_of, fields_of, is_list, map_fields, with_fields
 
 INTEGER_DIGITS = 20  # of any 64-bit integer
 _UNITS = ["s", "ms", "us", "ns"]
 _TUPLE, _EXACT_TUPLE, _DECIMAL, _WHOLE = "tuple", "exact tuple", "decimal", "whole microseconds"
+_GUESS = "guess"
 _STRINGS = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BINARIES = {pa.binary().id, pa.large_binary().id, pa.binary_view().id, pa.binary(1).id}
 _NUMBERS = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
@@ -59,6 +62,20 @@ def map_draft(key: Any, value: Any) -> Any:
 def decimal_draft(digits: int, scale: int) -> Any:
     """`digits` are before the point, and `scale` after it."""
     return _drafted(_DECIMAL, _decimal(digits, scale))
+
+
+def draft_of_rows(rows: Any) -> Any:
+    """The draft of an array of structs. pandas takes a column of only nulls for floats."""
+    columns = zip(rows.type, rows.flatten(), strict=True)
+    return pa.struct(
+        field.with_type(_drafted(_GUESS, field.type) if _is_guess(column) else draft_of(column))
+        for field, column in columns
+    )
+
+
+def _is_guess(column: Any) -> bool:
+    is_plain = not isinstance(column.type, pa.BaseExtensionType) and column.type != pa.null()
+    return bool(is_plain and column.null_count == len(column) > 0)
 
 
 def draft_of(array: Any) -> Any:
@@ -109,13 +126,15 @@ def is_number(dtype: Any) -> bool:
 
 
 def plain_layout(dtype: Any) -> Any:
-    """The type without dictionaries, runs and views, which much of pyarrow cannot work on."""
+    """The type without dictionaries, runs, views and intervals, on which much of pyarrow fails."""
     if isinstance(dtype, pa.DictionaryType | pa.RunEndEncodedType):
         return plain_layout(dtype.value_type)
     if pa.types.is_string_view(dtype):
         return pa.large_string()
     if pa.types.is_binary_view(dtype):
         return pa.large_binary()
+    if pa.types.is_interval(dtype):  # as DuckDB gives for a difference of times
+        return pa.duration("us")
     return map_fields(dtype, plain_layout)
 
 
@@ -128,18 +147,22 @@ def unify(one: Any, other: Any) -> Any:
         return one
     if pa.types.is_null(one) or one == _UNKNOWN:
         return other
+    if _GUESS in (_draft_name(one), _draft_name(other)):
+        return one if _draft_name(other) == _GUESS else other
     if other == _UNKNOWN:
         return one
     for first, second in (one, other), (other, one):
         if isinstance(first, pa.DictionaryType | pa.RunEndEncodedType):
             return unify(first.value_type, second) if first is one else unify(one, first.value_type)
-    for rule in _structs, _lists, _numbers, _strings, _times:
+    for rule in carried.unify_categories, _structs, _lists, _numbers, _strings, _times:
         if (dtype := rule(one, other)) is not None:
             return dtype
     raise MisfitError(f"it holds both {_describe(one)} and {_describe(other)}")
 
 
 def _describe(dtype: Any) -> str:
+    if carried.is_carried(dtype):
+        return f"{carried.describe(dtype):.60}"
     return _draft_name(dtype).removeprefix("exact ").replace(_WHOLE, "") or f"{settle(dtype)!s:.60}"
 
 

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Mapping
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
 from kreduce.model.stages import split_run_name
-from kreduce.model.work import Feed, JobCodeWork, Keep, Map, MergeSegments, Reading, Reduce, Sample
+from kreduce.model.work import (
+    Feed,
+    JobCodeWork,
+    Keep,
+    Map,
+    MergeSegments,
+    Reading,
+    Reduce,
+    Sample,
+    Survey,
+)
 from kreduce.plan.file import InputState, PlanFile
 from kreduce.program.model import Records
 from kreduce.protocol import unpack_counters
@@ -15,6 +25,7 @@ from kreduce.tasks.edges import Edges
 from kreduce.tasks.intermediates import Intermediates
 
 ITS_INPUT = "its input"
+ITS_COLUMNS = "a column or type further down in its input"
 
 
 class StageDigests:
@@ -44,9 +55,15 @@ class StageDigests:
             self.shared[f"the side data {name!r}"] = self._all_of(feeds)
         if isinstance(work, Map) and work.bounds:
             self.shared["the sample of its keys"] = self._all_of([Feed(work.bounds)])
+        if isinstance(work, Map) and work.reading.survey and work.reading.input is not None:
+            from kreduce.tasks.surveyed import surveyed
+
+            tables, found = plan.header.inputs[work.reading.input].tables, Feed(work.reading.survey)
+            assert tables
+            self.shared[ITS_COLUMNS] = digest(surveyed(tables, self._edges([found])).schema)
         self.sources: dict[str, bytes] = {}  # like `shared`, of what each task reads a part of
         self.changed_files = ""  # for people
-        assert isinstance(work, Sample | Map | MergeSegments | Reduce | Keep)
+        assert isinstance(work, Survey | Sample | Map | MergeSegments | Reduce | Keep)
         own, shared = self._each_task(work), digest(*sorted(self.shared.items()))
         # Tasks that read the same, such as nothing, each need a result of their own.
         seen: Counter[bytes] = Counter()
@@ -55,8 +72,10 @@ class StageDigests:
             seen[each] += 1
             self.tasks.append(digest(shared, self._round, each, seen[each]))
 
-    def _each_task(self, work: Sample | Map | MergeSegments | Reduce | Keep) -> list[bytes]:
-        if isinstance(work, Map):
+    def _each_task(
+        self, work: Survey | Sample | Map | MergeSegments | Reduce | Keep
+    ) -> list[bytes]:
+        if isinstance(work, Survey | Map):
             return self._each_map_task(work)
         if isinstance(work, Sample):
             # Any key ranges give the right order, so they stay while the input is much the same.
@@ -84,11 +103,12 @@ class StageDigests:
             whole = digest(self._read(feeds), *shares)
         return [digest(whole, index, count) for index in range(count)]
 
-    def _each_map_task(self, work: Map) -> list[bytes]:
+    def _each_map_task(self, work: Survey | Map) -> list[bytes]:
         source = self._source(work.reading)
         if isinstance(source, InputState):
             self.sources[ITS_INPUT], self.changed_files = digest(*source.splits), source.changes
             return source.splits
+        assert isinstance(work, Map)
         self._read(source)
         results = (result for feed in source for result in self._chosen[feed.stage])
         columns = digest(*dict.fromkeys(filter(None, (result.columns for result in results))))

@@ -19,11 +19,13 @@ from kreduce.model.work import (
     Reading,
     Reduce,
     Sample,
+    Survey,
+    readings_of,
 )
 from kreduce.plan.file import Header, Recipe
 from kreduce.program.model import Code, Program, Step
 
-_CodeWork = Sample | Map | Reduce | Keep
+_CodeWork = Survey | Sample | Map | Reduce | Keep
 _CachedWork = _CodeWork | MergeSegments
 
 
@@ -50,13 +52,13 @@ class Recipes:
             return Recipe({"kreduce": self._common["kreduce"]}, [], False)
         text = self._text.of(list(self._code(work, step)))
         facts = self._common | text.facts
-        outlets = [] if isinstance(work, Sample) else work.outlets
+        outlets = [] if isinstance(work, Survey | Sample) else work.outlets
         counts = [each.partitions for each in outlets if each.to is Destination.SHUFFLE]
         facts["the number of partitions"] = digest(counts, getattr(work, "partitions", 0))
         facts["what it writes"] = digest(*map(self._outlet, outlets))
-        facts["how its input is read"] = digest(*map(self._reading, _readings(work)))
-        inputs = [self._header.inputs[r.input] for r in _readings(work) if r.input is not None]
-        columns = [(each.tables, sorted(each.folder_columns.integers)) for each in inputs]
+        facts["how its input is read"] = digest(*map(self._reading, readings_of(work)))
+        inputs = [self._header.inputs[r.input] for r in readings_of(work) if r.input is not None]
+        columns = [(each.tables, each.folder_columns.types, each.column_names) for each in inputs]
         facts["the columns or types of its input"] = digest(msgspec.json.encode(columns))
         facts["the step"] = digest(_shape(step), self._program.is_chain)
         counting = {*step.ancestors(), step} if text.may_read_counters else set()
@@ -68,7 +70,7 @@ class Recipes:
         code = step.code_by_role()
         if isinstance(work, Reduce):
             yield from (*code["reducer"], *code["sort_values"])
-        for reading in [] if isinstance(work, Keep) else _readings(work):
+        for reading in [] if isinstance(work, Survey | Keep) else readings_of(work):
             input = None if reading.input is None else self._program.inputs[reading.input]
             own = step.mappers[reading.source], step.map_task, input.splitter if input else None
             yield from (*filter(None, own), *step.user_code.get("mapper", ()))
@@ -102,12 +104,6 @@ class Recipes:
             msgspec.json.encode((given, plan.format)),
             pickle.dumps(input.options),  # the text of a `where` leaves long lists out
         )
-
-
-def _readings(work: _CodeWork) -> list[Reading]:
-    if isinstance(work, Reduce):
-        return []
-    return work.readings if isinstance(work, Sample) else [work.reading]
 
 
 def _shape(step: Step) -> tuple[object, ...]:

@@ -1,15 +1,16 @@
 """The formats `rows` and `batches`, which know each file's format by its extension."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, BinaryIO
 
 from kreduce.formats import format_named
 from kreduce.formats.compression import extension_of, last_extension
-from kreduce.formats.interface import FileFormat
+from kreduce.formats.interface import Cut, FileColumns, FileFormat, LookInto, Read, TableRequest
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, refuse_unreadable
 from kreduce.formats.source import Batch, Piece, Source, bad_input, refuse
 from kreduce.model.formats import FORMATS
+from kreduce.model.reasons import TaskError
 from kreduce.model.spec import InputSpec
 
 
@@ -32,12 +33,22 @@ class Rows(FileFormat):
             return format
         if what := UNREADABLE_EXTENSIONS.get(last_extension(name)):
             refuse_unreadable(name, what)
+        if not last_extension(name):
+            return self._by_content
+        raise self.unknown(name)
+
+    @cached_property
+    def _by_content(self) -> FileFormat:
+        return _ByContent(self)
+
+    def unknown(self, name: str) -> TaskError:
+        known = _by_extension()
         advice = "rename this file, or leave it out"
         if not self.gives_batches:  # a job that expects batches would misread those formats' dicts
             *some, last = sorted({each.name for each in known.values()})
             advice += f", or set input.format (--input-format) to {', '.join(some)} or {last}"
         problem = f"knows a table by its extension ({', '.join(sorted(known))})"
-        raise bad_input(name, f"the format {self.name} {problem}: {advice}")
+        return bad_input(name, f"the format {self.name} {problem}: {advice}")
 
     def read_rows(self, source: Source) -> Iterator[Batch]:
         return self.for_file(source.name).read_rows(source)
@@ -55,6 +66,41 @@ class Batches(Rows):
 
     def first_of(self, record: Any, most: int) -> tuple[Any, int]:
         return record.slice(0, most), min(most, len(record))
+
+
+class _ByContent(FileFormat):
+    """For files with no extension, as Hive writes them: their first bytes tell the format."""
+
+    is_table = True
+
+    def __init__(self, owner: Rows) -> None:
+        super().__init__(owner.name)
+        self._owner = owner
+
+    def _format_of(self, source: Source) -> FileFormat:
+        for format in _by_extension().values():
+            if format.magic and (source.head.startswith(format.magic) or not source.piece.size):
+                return format
+        raise self._owner.unknown(source.name)
+
+    def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
+        look_into(files[:1], self._format_of)
+        return []
+
+    def cut(self, encoding: str) -> Cut:
+        return Cut.ANYWHERE
+
+    def columns(self, source: Source, request: TableRequest) -> FileColumns:
+        return self._format_of(source).columns(source, request)
+
+    def read_rows(self, source: Source) -> Iterator[Batch]:
+        return self._format_of(source).read_rows(source)
+
+    def read_batches(self, source: Source) -> Iterator[Batch]:
+        return self._format_of(source).read_batches(source)
+
+    def table_reader(self, request: TableRequest) -> Read:
+        return lambda source: self._format_of(source).table_reader(request)(source)
 
 
 def tables_of_part(name: str, content: BinaryIO, size: int) -> Iterator[Any]:

@@ -4,7 +4,7 @@ A format's module is loaded by the plan of any job with tables, so it imports li
 methods.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -17,7 +17,8 @@ from kreduce.model.spec import Compression, InputSpec
 if TYPE_CHECKING:
     from kreduce.arrow.tables import Columns
 
-OpenFile = Callable[[Piece], AbstractContextManager[Source]]
+# Opens each of some files, several at a time, and gives what the function finds in it.
+LookInto = Callable[[list[Piece], Callable[[Source], Any]], list[Any]]
 Read = Callable[[Source], Iterator[Batch]]
 Write = Callable[[Any], None]
 
@@ -38,12 +39,15 @@ class TableRequest(NamedTuple):
     size: int  # of a batch, in bytes
     where: Any = None  # a pyarrow.compute.Expression
     where_fields: Sequence[Any] = ()
+    planned: Any = None  # the struct of the input's columns, once that is known
 
 
 class FileColumns(NamedTuple):
     columns: "dict[Columns, str]"  # each set of them, with the place where it first shows
     rows: int = 0  # in the file, if it tells
     names: Sequence[str] = ()  # of further columns, which were not requested
+    is_partial: bool = False  # whether rows further down may have other columns
+    problems: Mapping[str, str] = {}  # by column: why it cannot be read
 
 
 class PartOptions(NamedTuple):
@@ -80,8 +84,10 @@ class FileFormat:
     """A table needs only `extensions` and `read_rows`. Other records need only `read`."""
 
     extensions: tuple[str, ...] = ()  # of a table: by these, `rows` and `batches` know its files
+    magic = b""  # of a table that is no text: how its files begin, for those with no extension
     is_text = False  # whether input.encoding applies
     takes_csv_options = False
+    tells_its_columns = True  # or else a table's last row may have a new one
     gives_batches = False  # whether each of its records is a pyarrow.RecordBatch
 
     part_extension = ""
@@ -102,8 +108,9 @@ class FileFormat:
         """The format that one file of the input has."""
         return self
 
-    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
-        """May refuse an input's files before any work."""
+    def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
+        """May refuse an input's files before any work. Returns its Sources' `column_names`."""
+        return []
 
     def cut(self, encoding: str) -> Cut:
         return Cut.NEVER
@@ -144,6 +151,10 @@ class FileFormat:
     def table_reader(self, request: TableRequest) -> Read:
         """One task's `read_batches`, for a TableStep or an Input with options."""
         return self.read_batches
+
+    def may_have_decimal_commas(self, source: Source) -> bool:
+        """Whether the file itself hints that `1.234` may be over a thousand."""
+        return False
 
     def first_of(self, record: Any, most: int) -> tuple[Any, int]:
         """For a trial: a record cut to so many rows or lines, and how many it then has."""

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import reprlib
 from datetime import timedelta
 from decimal import Decimal
@@ -26,13 +27,16 @@ class _NoFormError(TypeError):
 
 
 def as_json(value: Any, keep_nan: bool = False) -> bytes:
-    """NaN and infinity are null, unless `keep_nan` asks for Python's `NaN` and `Infinity`."""
+    """NaN is null and infinity an error, unless `keep_nan` asks for `NaN` and `Infinity`."""
     try:
         try:
             text = _encode(value)
         except UnicodeEncodeError:
-            return _by_hand(_builtins(value), keep_nan)
-        if keep_nan and b"null" in text and _has_nan(builtins := _builtins(value)):
+            text = b""
+        if not text or (b"null" in text and _has_odd_float(value, keep_nan)):
+            builtins = _builtins(value)
+            if not keep_nan:
+                _check_is_finite(builtins, "")
             return _by_hand(builtins, keep_nan)
         return text
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -64,19 +68,35 @@ def _simplify(value: Any) -> Any:
 
 
 _encode = msgspec.json.Encoder(enc_hook=_simplify, decimal_format="number").encode
-_encode_finite = json.JSONEncoder(allow_nan=False, skipkeys=True, default=str).encode
+_pack = msgspec.msgpack.Encoder(enc_hook=_simplify).encode
+_INFINITY, _NOT_FINITE = (re.compile(b"\xcb[\x7f\xff]" + e) for e in (b"\xf0\0", b"[\xf0-\xff]"))
 
 
 def _builtins(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=_simplify, builtin_types=[Decimal])
 
 
-def _has_nan(builtins: Any) -> bool:
+def _has_odd_float(value: Any, nan_counts: bool) -> bool:
+    """May say so wrongly. MessagePack shows a float's bits, and is far quicker than a walk."""
     try:
-        _encode_finite(builtins)
-    except ValueError:
+        return bool((_NOT_FINITE if nan_counts else _INFINITY).search(_pack(value)))
+    except (TypeError, OverflowError):
         return True
-    return False
+
+
+def _check_is_finite(value: Any, column: str) -> None:
+    """A null would say that the value is missing."""
+    if isinstance(value, float) and math.isinf(value):
+        raise TaskError(
+            Reason.JOB_ERROR,
+            f"the column {column!r:.80} has {value}, which JSON cannot hold: replace it in the job,"
+            " or write parquet (--output-format)",
+        )
+    if isinstance(value, dict):
+        for name, item in value.items():
+            _check_is_finite(item, column or str(name))
+    for item in value if isinstance(value, list | tuple) else ():
+        _check_is_finite(item, column)
 
 
 def _by_hand(value: Any, keep_nan: bool) -> bytes:

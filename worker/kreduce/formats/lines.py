@@ -11,7 +11,7 @@ from kreduce.core import Sink, TextSink
 from kreduce.core.errors import CellError
 from kreduce.formats import text
 from kreduce.formats.compression import compression_of
-from kreduce.formats.interface import Cut, FileFormat, OpenFile, Part, PartOptions, Write
+from kreduce.formats.interface import Cut, FileFormat, LookInto, Part, PartOptions, Write
 from kreduce.formats.json_text import as_json
 from kreduce.formats.source import MAX_WHOLE_FILE, Batch, Piece, Source, too_large
 from kreduce.model.quantity import show_size
@@ -41,9 +41,10 @@ class Blocks(Lines):
 
 
 class Bytes(FileFormat):
-    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
+    def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
         for file in files:
             _check_whole_file(file.name, file.size)
+        return []
 
     def read(self, source: Source) -> Iterator[Batch]:
         yield Batch(source.name, [_content(source)], lambda _: source.name)

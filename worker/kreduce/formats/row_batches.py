@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.arrow.folder_types import parse
+from kreduce.arrow.names import respelled
 from kreduce.arrow.rows import RowCopier, arrays_of
 from kreduce.arrow.tables import by_halves
 from kreduce.formats.source import (
@@ -52,10 +54,9 @@ def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterato
 
 
 def with_folder_columns(batch: Any, columns: Sequence[FolderColumn]) -> Any:
-    for name, value, is_integer in columns:
-        if name not in batch.schema.names:
-            scalar = pa.scalar(value, pa.int64() if is_integer else pa.string())
-            batch = batch.append_column(name, pa.repeat(scalar, len(batch)))
+    for name, text, type, _ in columns:
+        if name not in respelled(batch.schema.names, [name]):
+            batch = batch.append_column(name, parse(text, type).take(pa.repeat(0, len(batch))))
     return batch
 
 

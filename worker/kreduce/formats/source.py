@@ -35,8 +35,9 @@ class FolderColumn(NamedTuple):
     """What a folder such as `year=2024` says of every row below it."""
 
     name: str
-    value: int | str | None
-    is_integer: bool
+    text: str | None
+    type: str  # by its name in `arrow/folder_types.py`
+    value: Any  # in a row
 
 
 # Is given a record that cannot be read, and its text. It may raise the error.
@@ -51,6 +52,7 @@ class Source:
     skip: Skip
     read_range: Callable[[int, int], bytes]  # leaves `file` where it is
     folder_columns: Sequence[FolderColumn] = ()
+    column_names: Sequence[str] = ()  # how to spell them, if the input's files differ in case
     parse_float: Callable[[str], float] | None = None  # for JSON, in place of `float`
 
     @property
@@ -101,7 +103,7 @@ def too_large(place: str, problem: str) -> TaskError:
 
 def add_folder_columns(columns: Sequence[FolderColumn], batch: Batch) -> Batch:
     """A row's own value stays. In the format `jsonl`, a value that is no object stays as it is."""
-    for name, value, _ in columns:
+    for name, _, _, value in columns:
         for row in batch.values:
             if isinstance(row, dict):
                 row.setdefault(name, value)

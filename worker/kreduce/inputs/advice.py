@@ -9,7 +9,8 @@ from kreduce.model.spec import Spec
 from kreduce.model.warnings import reword_warnings
 
 _OPTION = re.compile(
-    r"\binput\.(format|encoding|splitSize|delimiter|header|skipRows|quoting)\b( \(--[-a-z]+\))?"
+    r"\binput\.(format|encoding|splitSize|delimiter|header|skipRows|quoting|totalRow|dateFormat"
+    r"|decimal)\b( \(--[-a-z]+\))?"
 )
 
 

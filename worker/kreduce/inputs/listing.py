@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kreduce.formats.source import Piece, bad_input
 from kreduce.inputs.globs import expand_braces, has_wildcard, is_glob, matcher
+from kreduce.inputs.hive import expanded_tops
 from kreduce.inputs.links import once_each
 from kreduce.inputs.logged_tables import LoggedTables
 from kreduce.inputs.unfinished_outputs import refuse_trials, refuse_unfinished, trial_error
@@ -32,7 +33,7 @@ def list_input(
 ) -> Listing:
     """With a `limit` of records, a folder is listed only until it seems to have that many."""
     files: dict[str, Piece] = {}
-    hive_tops = set()
+    hive_tops, fixed_parts = set(), []
     search = _Search(root, advance, limit)
     for pattern in patterns:
         try:
@@ -43,6 +44,8 @@ def list_input(
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
         if not (found or _is_empty_output(root, pattern, limit)):
             raise _not_found(root, pattern)
+        is_file = any(file.name == fixed for file in found[:1])
+        fixed_parts.append(posixpath.dirname(fixed) if is_file else fixed)
         for file in found:
             path = resolve(root, file.name)
             files.setdefault(path if is_remote(path) else os.path.normpath(path), file)
@@ -50,7 +53,11 @@ def list_input(
             hive_tops.add(fixed and fixed.rstrip("/") + "/")
     if not limit:
         refuse_trials(files, f"{root}/", advance)
-    return Listing([files[path] for path in once_each(files)], hive_tops, search.is_cut)
+    return Listing(
+        [files[path] for path in once_each(files)],
+        hive_tops | expanded_tops(fixed_parts),
+        search.is_cut,
+    )
 
 
 def _is_empty_output(root: str, pattern: str, limit: int | None) -> bool:
@@ -136,6 +143,8 @@ class _Search:
     def _files_of(self, entry: Entry, name: str) -> list[Piece]:
         if entry.is_folder:
             return self._files_below(entry.path, [], name)
+        self._tables.look_above(posixpath.dirname(entry.path), is_listed=False)
+        self._tables.refuse_any([entry.path], name, entry.path.removesuffix(name))
         return [Piece(name, entry.size, entry.version, 0, entry.size)]
 
     def _files_below(self, folder: str, parts: list[str], pattern: str) -> list[Piece]:

@@ -1,7 +1,7 @@
 """Reads pieces of an input in its format, and checks that the files hold still."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from kreduce.model.place import Place
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote, resolve
 from kreduce.model.spec import InputSpec
-from kreduce.storage import ChangedError, Entry, storage_at
+from kreduce.storage import ChangedError, Entry, map_concurrently, storage_at
 from kreduce.storage.interface import SMALL_FILE
 from kreduce.storage.threads import ahead
 
@@ -40,6 +40,7 @@ class Reader:
     root: str  # where relative paths start
     format: FileFormat
     folder_columns: FolderColumns = field(default_factory=FolderColumns)
+    column_names: Sequence[str] = ()
     memory: int = sys.maxsize  # what the process may hold
     tables: "TableReader | None" = None  # reads in place of the format, for a TablePlan
     _begun: "dict[Piece, Future[BinaryIO]]" = field(default_factory=dict, compare=False)
@@ -69,14 +70,27 @@ class Reader:
                 file = stack.enter_context(begun.result() if begun else self._open_listed(piece))
                 decompress = partial(content_of, piece, file, self.memory)
                 content = self.format_of(piece.name).content(piece.name, file, decompress, stack)
-                columns = self.folder_columns.of(piece.name)
+                columns = self.folder_columns.of(piece.name), self.column_names
                 yield Source(
-                    piece, content, self.options, skip, partial(storage.read, path), columns
+                    piece, content, self.options, skip, partial(storage.read, path), *columns
                 )
             self._open_listed(piece).close()  # on a disk, it may have been written meanwhile
         except Exception as error:
             _check_unchanged(path, piece, error)  # a change is the likelier cause
             raise
+
+    def look_into(
+        self, advance: Callable[[], None], files: list[Piece], look: Callable[[Source], Any]
+    ) -> list[Any]:
+        """What `look` finds in each file. It hears of no bad record."""
+
+        def look_into_one(file: Piece) -> Any:
+            advance()
+            with self.open(file, _pass_over) as source:
+                return look(source)
+
+        place = resolve(self.root, files[0].name) if files else ""
+        return map_concurrently(place, look_into_one, files)
 
     def reading_ahead(self, pieces: list[Piece]) -> Iterator[Piece]:
         """The same pieces. Small files in remote storage are on their way before they are read."""
@@ -100,8 +114,14 @@ class Reader:
 
     def _records(self, source: Source) -> Iterator[Batch]:
         if self.tables:
-            return self.tables.read(source, self.format_of(source.name))
+            whole = source.piece._replace(start=0, end=source.piece.size)
+            reopen = partial(self.open, whole, _pass_over)
+            return self.tables.read(source, self.format_of(source.name), reopen)
         return self.format.read(source)
+
+
+def _pass_over(error: TaskError, record: str) -> None:
+    """For a look at a file, whose bad records its own task reports."""
 
 
 def input_format(name: str | None) -> FileFormat:

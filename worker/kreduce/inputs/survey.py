@@ -3,6 +3,8 @@
 import io
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kreduce.formats.interface import FileFormat
@@ -13,10 +15,11 @@ from kreduce.inputs.reader import Reader, input_format
 from kreduce.inputs.splitting import decompressed_size
 from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT, InputFormat
 from kreduce.model.reasons import TaskError
-from kreduce.model.settings import JobSettings
+from kreduce.model.settings import JobSettings, resolve
 from kreduce.model.spec import InputSpec, Spec
 from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
+from kreduce.output.partition_types import noted_types
 from kreduce.program import model
 
 _LIKELY_RECORD = 256  # bytes
@@ -66,21 +69,26 @@ def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[]
             )
     columns = FolderColumns()
     if tops and format.is_table:
-        columns = FolderColumns.find(tops, (file.name for file in files))
+        columns = FolderColumns.find(
+            tops,
+            (file.name for file in files),
+            lambda folder: noted_types(resolve(root, folder or ".")),
+        )
     reader = Reader(options, root, format, columns)
     by_format: dict[FileFormat, list[Piece]] = {}
     for file in files:
         by_format.setdefault(reader.format_of(file.name), []).append(file)
     _warn_of_unused_options(options, by_format)
-    for each, own in by_format.items():
-        each.check_files(own, options, reader.open)
+    look_into = partial(reader.look_into, advance)
+    names = [n for each, own in by_format.items() for n in each.survey(own, options, look_into)]
+    reader = replace(reader, column_names=names)
     if not (format.is_table and (input.as_tables or input.options)):
         size = sum(map(decompressed_size, files))
         return Survey(reader, files, files, _within(limit, size), is_cut)
     from kreduce.inputs.table_survey import TableSurvey
 
     with _naming(input):
-        survey = TableSurvey(reader, input.options or TableOptions(), files, advance)
+        survey = TableSurvey(reader, input.options or TableOptions(), files, look_into)
         size = sum(survey.decoded_size(file) or decompressed_size(file) for file in survey.files)
     return Survey(reader, files, survey.files, _within(limit, size), is_cut, survey.plan)
 
@@ -116,6 +124,7 @@ def _row_options(options: InputSpec) -> list[str]:
         "input.header (--header)": options.header,
         "input.skipRows (--skip-rows)": options.skip_rows,
         "input.quoting (--quoting)": options.quoting not in (None, "double"),
+        "input.totalRow (--total-row)": options.total_row == "drop",
     }
     return list(filter(given.get, given))
 

@@ -1,7 +1,7 @@
 """Reads an input as batches with the columns and types of its plan, and applies its `where`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +9,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kreduce.arrow.carried import pack, unpack
 from kreduce.arrow.conform import conform
-from kreduce.arrow.declared import as_declared
 from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.names import respelled
 from kreduce.arrow.tables import by_halves, common_type, in_steps, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileFormat, Read, TableRequest
 from kreduce.formats.row_batches import with_folder_columns
 from kreduce.formats.source import Batch, MisfitValueError, Skip, Source, from_row
 from kreduce.inputs.hive import as_text
-from kreduce.inputs.where import matches
+from kreduce.inputs.spellings import Spellings
+from kreduce.inputs.where import compared_as, fitted, matches
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.table_options import TableOptions, TablePlan
 
@@ -30,37 +32,70 @@ class TableReader:
         self._options = options
         self._size = size
         self._fields = {f.name: f for f in pa.ipc.read_schema(pa.py_buffer(plan.schema))}
-        self._where_columns = plan.where_columns
-        self._declared = set(() if options.schema is None else options.schema.names)
+        self._compared = [self._fields[name] for name in plan.where_columns]
+        if plan.where_schema:
+            self._compared = list(pa.ipc.read_schema(pa.py_buffer(plan.where_schema)))
+        if options.where is not None:
+            self._options = replace(options, where=fitted(options.where, pa.struct(self._compared)))
+        self._declared = {field.name: field.type for field in options.schema or ()}
         self._wanted = None if options.columns is None else list(self._fields)
         self._readers: dict[FileFormat, Read] = {}
+        self.planned = pa.struct(list(self._fields.values()))  # with what only `where` needs
         self.dtype = pa.struct([self._fields[name] for name in options.columns or self._fields])
 
     def narrow(self, names: list[str]) -> None:
         """Reads only these columns, if the plan has seen them all."""
-        if set(names) <= self._fields.keys():
+        if set(names := respelled(names, self._fields)) <= self._fields.keys():
             self._options = replace(self._options, columns=names)
-            self._wanted = list(dict.fromkeys([*names, *self._where_columns]))
+            self._wanted = list(dict.fromkeys([*names, *(field.name for field in self._compared)]))
             self._fields = {name: self._fields[name] for name in self._wanted}
 
-    def read(self, source: Source, format: FileFormat) -> Iterator[Batch]:
+    def read(
+        self,
+        source: Source,
+        format: FileFormat,
+        reopen: Callable[[], AbstractContextManager[Source]],
+    ) -> Iterator[Batch]:
+        """`reopen` gives the whole file once more."""
+        first: list[Any] = []  # the file's first batch, which mostly settles its spellings
+
+        def from_the_start() -> Iterator[Any]:
+            yield from first
+            with reopen() as whole:
+                read = format.table_reader(self._request._replace(where=None, where_fields=()))
+                yield from (self._named(batch.values[0]) for batch in read(whole))
+
+        def may_have_decimal_commas() -> bool:
+            with reopen() as whole:
+                return format.may_have_decimal_commas(whole)
+
+        spellings = Spellings(source, self._declared, from_the_start, may_have_decimal_commas)
         folders = [as_text(c) if c.name in self._declared else c for c in source.folder_columns]
         source = replace(source, folder_columns=folders)
-        for batch in self._as_stored(source, format):
-            rows = with_folder_columns(batch.values[0], source.folder_columns)
+        if format not in self._readers:
+            self._readers[format] = format.table_reader(self._request)
+        for batch in self._readers[format](source):
+            rows = self._named(with_folder_columns(batch.values[0], folders))
+            if not (first or source.piece.start):
+                first.append(rows)
+            convert = partial(self._typed, rows, spellings)
             reject = partial(_reject, source, batch.place, rows)
-            for start, typed in by_halves(partial(self._typed, rows), 0, len(rows), reject):
+            for start, typed in by_halves(convert, 0, len(rows), reject):
                 yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
 
-    def _as_stored(self, source: Source, format: FileFormat) -> Iterator[Batch]:
-        if format not in self._readers:
-            fields, options = [self._fields[name] for name in self._where_columns], self._options
-            request = TableRequest(self._wanted, options.schema, self._size, options.where, fields)
-            self._readers[format] = format.table_reader(request)
-        return self._readers[format](source)
+    @property
+    def _request(self) -> TableRequest:
+        options = self._options
+        return TableRequest(
+            self._wanted, options.schema, self._size, options.where, self._compared, self.planned
+        )
 
-    def _typed(self, rows: Any, start: int, end: int) -> Any:
-        """JSON may have columns, and wider types, that the plan did not see."""
+    def _named(self, rows: Any) -> Any:
+        rows, names = pack(rows), respelled(rows.schema.names, self._fields)
+        return rows if names == rows.schema.names else rows.rename_columns(names)
+
+    def _typed(self, rows: Any, spellings: Spellings, start: int, end: int) -> Any:
+        """While JSON is surveyed, it may have columns and wider types that the plan did not see."""
         rows, fields = rows.slice(start, end - start), self._fields
         own = dict(zip(rows.schema.names, rows.columns, strict=True))
         if self._wanted is None and not own.keys() <= fields.keys():
@@ -72,7 +107,7 @@ class TableReader:
             array = own[name] if name in own else pa.nulls(len(rows))
             with InField(name):
                 if name in self._declared:
-                    array = as_declared(array, field.type)
+                    array = spellings.typed(name, array)
                     if array.null_count and not field.nullable:
                         raise MisfitError("a value is missing, and its type allows no null")
                 elif array.type != field.type:
@@ -87,14 +122,21 @@ class TableReader:
             return rows
         return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(schema))
 
+    def _comparable(self, rows: Any) -> Any:
+        for field in self._compared:
+            if field.type != self._fields[field.name].type:
+                at = rows.schema.get_field_index(field.name)
+                rows = rows.set_column(at, field.name, compared_as(rows[at], field.type))
+        return rows
+
     def _filtered(self, batch: Batch) -> Batch:
         rows, where = batch.values[0], self._options.where
         if where is None:
             return batch
         names = self._options.columns or rows.schema.names
         try:
-            mask = matches(where, rows)
-        except pa.ArrowException as error:
+            mask = matches(where, self._comparable(rows))
+        except (pa.ArrowException, MisfitError) as error:
             message = f"`where` cannot be applied: {error}".partition("\n")[0]
             raise TaskError(Reason.JOB_ERROR, message, place=batch.place(0)) from None
         chosen, left_out = rows.select(names), len(rows) - mask.true_count
@@ -119,6 +161,12 @@ def as_rows(skip: Skip, batch: Batch) -> Iterator[Batch]:
     for start, dicts in in_steps(rows, lambda start, end: rows_of(rows[start:end]), reject):
         yield Batch(batch.key, dicts, from_row(start, batch.place), left_out)
         left_out = 0
+
+
+def as_batches(batch: Batch) -> Batch:
+    """For a plain Step that takes record batches."""
+    rows = unpack(pa.table(batch.values[0]), for_job_code=True)
+    return batch._replace(values=rows.to_batches() or batch.values)
 
 
 def _keep(rows: Any, mask: Any) -> Any:

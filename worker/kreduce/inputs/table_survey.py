@@ -5,27 +5,34 @@ So job code gets the same columns from each file, whichever of them that file ha
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from functools import cached_property
+from difflib import get_close_matches
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from kreduce.arrow.declared import as_declared
+from kreduce.arrow.folder_types import parse, type_named
 from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.names import common_spellings, respelled
 from kreduce.arrow.tables import Columns, common_columns, plain_batches
-from kreduce.formats.interface import FileColumns, TableRequest
-from kreduce.formats.source import FolderColumn, Piece, bad_input
+from kreduce.formats.interface import FileColumns, LookInto, TableRequest
+from kreduce.formats.jsonl.wide_objects import widened
+from kreduce.formats.source import FolderColumn, Piece, Source, bad_input
 from kreduce.inputs.hive import as_text
 from kreduce.inputs.reader import Reader
-from kreduce.inputs.where import columns_named, may_match, problem_with
+from kreduce.inputs.where import (
+    columns_named,
+    comparable,
+    compared_as,
+    may_match,
+    problem_with,
+    ranks_categories,
+)
 from kreduce.model.reasons import TaskError
-from kreduce.model.settings import resolve
 from kreduce.model.table_options import TableOptions, TablePlan
-from kreduce.model.warnings import warn
 from kreduce.program.model import invalid_job
-from kreduce.storage import map_concurrently
 
 _JSON_HEADS = 4 << 20  # characters that are read of all files together
 _LEAST_HEAD, _MOST_HEAD = 16 << 10, 1 << 20
@@ -36,11 +43,11 @@ _Value = TypeVar("_Value")
 
 class TableSurvey:
     def __init__(
-        self, reader: Reader, options: TableOptions, files: list[Piece], advance: Callable[[], None]
+        self, reader: Reader, options: TableOptions, files: list[Piece], look_into: LookInto
     ) -> None:
         self._reader = reader
         self._options = options
-        self._advance = advance
+        self._look_into = look_into
         self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), _MOST_HEAD))
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, FileColumns] = {}
@@ -66,63 +73,82 @@ class TableSurvey:
 
     def _look_at(self, files: Iterable[Piece]) -> None:
         unseen = [file for file in files if file not in self._found]
-        if unseen:
-            place = resolve(self._reader.root, unseen[0].name)
-            found = map_concurrently(place, self._look_into, unseen)
-            self._found |= zip(unseen, found, strict=True)
+        self._found |= zip(unseen, self._look_into(unseen, self._columns_in), strict=True)
 
-    def _look_into(self, piece: Piece) -> FileColumns:
-        self._advance()
-        if not piece.size:
+    def _columns_in(self, source: Source) -> FileColumns:
+        if not source.piece.size:
             return FileColumns({})
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
-        with self._reader.open(piece, lambda error, record: None) as source:
-            request = TableRequest(wanted, self._options.schema, self._head)
-            found = self._reader.format_of(piece.name).columns(source, request)
+        request = TableRequest(wanted, self._options.schema, self._head)
+        found = self._reader.format_of(source.name).columns(source, request)
         self._unread_names |= dict.fromkeys(found.names)
         # Most files have the same columns, and a copy for each would fill the memory.
         shared = {self._distinct.setdefault(c, c): place for c, place in found.columns.items()}
-        return FileColumns(shared, found.rows)
+        return found._replace(columns=shared, names=())
 
     def _all_columns(self) -> dict[Columns, str]:
         """Each set of columns that a file and its folders have, and where it first shows."""
         shapes = _first_of_each(
-            ((id(own), tuple((c.name, c.is_integer) for c in self._folders[file])), (own, place))
+            ((id(own), tuple((c.name, c.type) for c in self._folders[file])), (own, place))
             for file, found in self._found.items()
             for own, place in found.columns.items()
         )
         places: dict[Columns, str] = {}
         for (_, folders), (own, place) in shapes.items():
-            more = [
-                (name, pa.int64() if is_integer else pa.string())
-                for name, is_integer in folders
-                if name not in own.dtype.names
-            ]
+            names = respelled(own.dtype.names, [name for name, _ in folders])
+            more = [(name, type_named(type)) for name, type in folders if name not in names]
             places.setdefault(own._replace(dtype=pa.struct([*own.dtype, *more])), place)
-        return places
+        asked = [*(self._options.columns or ()), *self._declared]
+        known = common_spellings([asked, *(each.dtype.names for each in places)])
+        return _first_of_each((_respelled(each, known), place) for each, place in places.items())
 
     def _dtype(self, names: Collection[str] | None = None) -> Any:
         """The columns of the files seen so far. Those that are not among `names` need not agree."""
 
+        everything = self._all_columns()
+        settled = self._maps_of_json(everything, names) | self._declared
+
         def known(columns: Columns) -> Columns:
             fields = [
-                (f.name, pa.null()) if f.name in self._declared else f
+                (f.name, pa.null()) if f.name in settled else f
                 for f in columns.dtype
                 if names is None or f.name in names
             ]
             return columns._replace(dtype=pa.struct(fields))
 
-        places = ((known(columns), place) for columns, place in self._all_columns().items())
+        places = ((known(columns), place) for columns, place in everything.items())
         found = _common_dtype(_first_of_each(places))
-        return pa.struct(list(({f.name: f for f in found} | self._declared).values()))
+        return pa.struct(list(({f.name: f for f in found} | settled).values()))
+
+    def _maps_of_json(
+        self, each: Iterable[Columns], names: Collection[str] | None
+    ) -> dict[str, Any]:
+        """An object that is wide in one file is a map in all."""
+        dtypes = (columns.dtype for columns in each if self._unread_names)
+        fields = (f for f in reduce(widened, dtypes, pa.struct([])) if "map<" in str(f.type))
+        return {field.name: field for field in fields if names is None or field.name in names}
 
     def _dtype_for_where(self) -> Any:
         def dtype_of(names: list[str]) -> Any:
             return pa.struct([field for field in self._dtype(names) if field.name in names])
 
         names = {name for each in self._all_columns() for name in each.dtype.names}
-        return columns_named(self._options.where, {*names, *self._declared}, dtype_of)
+        dtype = columns_named(self._options.where, {*names, *self._declared}, dtype_of)
+        for field in (field for field in dtype if ranks_categories(self._options.where, field)):
+            problem = f"would compare the ordered categories of {field.name!r} as text"
+            raise invalid_job(f"`where` {problem}: list those that you want with isin")
+        texts: dict[str, set[str]] = {}
+        only_in_folders = set(dtype.names) - self._own_names() - self._declared.keys()
+        for name, text, type, _ in {c for columns in self._folders.values() for c in columns}:
+            if name in only_in_folders and type == "string" and text is not None:
+                texts.setdefault(name, set()).add(text)
+        return comparable(self._options.where, dtype, texts)
+
+    def _own_names(self) -> set[str]:
+        """Those of the files' own columns, also as folders spell them."""
+        folders = {column.name for columns in self._folders.values() for column in columns}
+        return {name for each in self._distinct for name in respelled(each.dtype.names, folders)}
 
     def _that_may_match(self, files: list[Piece]) -> list[Piece]:
         """Files are opened only until all columns that the job names have been seen."""
@@ -138,7 +164,7 @@ class TableSurvey:
                     break
         else:
             return files
-        own = {name for columns in self._distinct for name in columns.dtype.names}
+        own = self._own_names()
         folders = list(dict.fromkeys(tuple(columns) for columns in self._folders.values()))
         facts = [self._facts(columns, dtype, own) for columns in folders]
         matching = {folders[index] for index in may_match(where, dtype, facts)}
@@ -147,10 +173,10 @@ class TableSurvey:
     def _facts(self, folders: Iterable[FolderColumn], dtype: Any, own: set[str]) -> dict[str, Any]:
         """A file's own column wins over its folder's, whose name then tells nothing."""
         facts = {}
-        for name, value, _ in (as_text(c) if c.name in self._declared else c for c in folders):
+        for name, text, type, _ in (as_text(c) if c.name in self._declared else c for c in folders):
             if name in dtype.names and name not in own:
                 with suppress(MisfitError):  # the file's task will report it
-                    facts[name] = as_declared(pa.array([value]), dtype[name].type)[0]
+                    facts[name] = compared_as(parse(text, type), dtype[name].type)[0]
         return facts
 
     def _make_plan(self) -> TablePlan:
@@ -159,26 +185,56 @@ class TableSurvey:
         shown = list(dict.fromkeys(seen) | self._unread_names)
         has = f"it has {', '.join(shown[:_SHOWN])}{', ...' * (len(shown) > _SHOWN)}"
         late = "if it comes late in JSON or not in every run, give it a type in `schema`"
-        needed: list[str] = []
+        compared = pa.struct([])
         if not seen:  # there is no row to read, and nothing to check the job against
             fields = [self._declared.get(n) or (n, pa.null()) for n in columns or self._declared]
             return TablePlan(pa.schema(fields).serialize().to_pybytes(), [])
         if where is not None:
-            dtype = self._dtype_for_where()
-            if problem := problem_with(where, dtype):
-                hint = "CSV cells and folder names are strings until `schema` gives their type"
+            compared = self._dtype_for_where()
+            if problem := problem_with(where, compared):
+                hint = "CSV cells are strings until `schema` gives their type"
                 hint = f"{has}; {late}" if "No match" in problem else hint
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
-            needed = dtype.names
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):
             raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
-        for name in (name for name in self._declared if name not in shown):
-            warn("declared column", f"the plan saw no column {name!r} of `schema`: {has}")
-        names = None if columns is None else list(dict.fromkeys([*columns, *needed]))
-        dtype = self._dtype(names)
-        known = {field.name: field for field in dtype}  # not those that only empty files have
+        self._check_declared(shown, has)
+        names = None if columns is None else list(dict.fromkeys([*columns, *compared.names]))
+        self._check_readable(names)
+        known = {field.name: field for field in self._dtype(names)}  # not those of empty files
         fields = [known.get(name, (name, pa.null())) for name in names or known]
-        return TablePlan(pa.schema(fields).serialize().to_pybytes(), needed)
+        is_partial = any(found.is_partial for found in self._found.values())
+        is_all_declared = names is not None and set(names) <= self._declared.keys()
+        schemas = (pa.schema(each).serialize().to_pybytes() for each in (fields, compared))
+        return TablePlan(
+            next(schemas), compared.names, next(schemas), is_partial and not is_all_declared
+        )
+
+    def _check_declared(self, seen: list[str], has: str) -> None:
+        """A field of JSON may come late, or on other days only. So only a near miss is refused."""
+        seen = respelled(seen, self._declared)
+        others = [name for name in seen if name not in self._declared]
+        for name in (name for name in self._declared if name not in seen):
+            problem = f"no file has the column {name!r} of `schema`: {has}"
+            if not self._unread_names:
+                raise invalid_job(f"{problem}; mend the name, or leave it out")
+            for near in get_close_matches(name, others, n=1, cutoff=0.8):
+                raise invalid_job(f"{problem}; if it is not {near!r} misspelt, declare that too")
+
+    def _check_readable(self, wanted: list[str] | None) -> None:
+        for file in self.files:
+            problems = self._found[file].problems
+            for name, problem in zip(
+                respelled(problems, wanted or ()), problems.values(), strict=True
+            ):
+                if wanted is None or name in wanted:
+                    raise bad_input(file.name, problem)
+
+
+def _respelled(columns: Columns, known: Collection[str]) -> Columns:
+    names = dict(zip(columns.dtype.names, respelled(columns.dtype.names, known), strict=True))
+    fields = [field.with_name(names[field.name]) for field in columns.dtype]
+    all_null = frozenset(names.get(name, name) for name in columns.all_null)
+    return Columns(pa.struct(fields), all_null, columns.has_rows)
 
 
 def _common_dtype(places: dict[Columns, str]) -> Any:

@@ -4,12 +4,18 @@ import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
+from itertools import islice, product
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kreduce.arrow.carried import categories_of
+from kreduce.arrow.conform import conform
+from kreduce.arrow.folder_types import as_comparable, comparable_types
 from kreduce.arrow.tables import no_rows
+
+_MOST_CHOICES = 256
 
 
 def matches(where: Any, rows: Any) -> Any:
@@ -19,6 +25,33 @@ def matches(where: Any, rows: Any) -> Any:
     source = acero.Declaration("table_source", acero.TableSourceNodeOptions(pa.table(rows)))
     plan = acero.Declaration("project", acero.ProjectNodeOptions([where]), [source])
     return plan.to_table(use_threads=False)[0].combine_chunks().cast(pa.bool_())
+
+
+def compared_as(array: Any, dtype: Any) -> Any:
+    """A column in the type that `comparable` chose for it."""
+    is_folder_text = array.type == pa.string() != dtype
+    return as_comparable(array, dtype) if is_folder_text else conform(array, dtype)
+
+
+def comparable(where: Any, dtype: Any, folder_texts: Mapping[str, Collection[str]]) -> Any:
+    """The struct in whose types it can be applied, if there is one. The columns keep their own.
+
+    Folders such as `day=2025-01-01` compare with dates as well as with text.
+    """
+
+    def choices(field: Any) -> list[Any]:
+        own = field.type.storage_type if categories_of(field.type) is not None else field.type
+        return (
+            [own, *comparable_types(folder_texts[field.name])]
+            if field.name in folder_texts
+            else [own]
+        )
+
+    structs = (
+        pa.struct(list(zip(dtype.names, types, strict=True)))
+        for types in islice(product(*map(choices, dtype)), _MOST_CHOICES)
+    )
+    return next((each for each in structs if not _error_of(where, each)), dtype)
 
 
 def problem_with(where: Any, dtype: Any) -> str:
@@ -41,7 +74,43 @@ def columns_named(where: Any, names: Collection[str], dtype_of: Callable[[list[s
         found.append(max(new, key=len))
 
 
+def ranks_categories(where: Any, field: Any) -> bool:
+    """Whether it asks which of a column's ordered categories is less, which it would go by text."""
+    name = re.escape(field.name)
+    is_ranked = re.search(rf"\({name} [<>]|[<>]=? {name}\)", str(where))
+    return bool(is_ranked) and categories_of(field.type) is not None
+
+
+def fitted(where: Any, dtype: Any) -> Any:
+    """The same condition, with decimals for those integers that pyarrow cannot compare with one."""
+    if not any("decimal" in str(field.type) for field in dtype) or not _failure(where, dtype):
+        return where
+    # An expression is pickled as a batch with a column for each of its constants.
+    load, (stored,) = where.__reduce__()
+    constants = pa.ipc.open_file(stored).get_batch(0)
+
+    def with_decimals(positions: set[int]) -> Any:
+        batch, file = constants, pa.BufferOutputStream()
+        for at in positions:
+            batch = batch.set_column(
+                at, batch.schema.names[at], batch[at].cast(pa.decimal128(20, 0))
+            )
+        with pa.ipc.new_file(file, batch.schema) as writer:
+            writer.write_batch(batch)
+        return load(file.getvalue())
+
+    needed = {at for at, each in enumerate(constants.columns) if type(each[0].as_py()) is int}
+    for at in sorted(needed):
+        if not _failure(with_decimals(needed - {at}), dtype):
+            needed.remove(at)
+    return with_decimals(needed)
+
+
 def _error_of(where: Any, dtype: Any) -> str:
+    return _failure(fitted(where, dtype), dtype)
+
+
+def _failure(where: Any, dtype: Any) -> str:
     try:
         pa.Table.from_batches([no_rows(dtype)]).filter(where)
     except pa.ArrowException as error:
@@ -64,4 +133,4 @@ def may_match(where: Any, dtype: Any, known: Sequence[Mapping[str, Any]]) -> set
     files = dataset.FileSystemDataset.from_paths(
         names, pa.schema(list(dtype)), dataset.IpcFileFormat(), fs.LocalFileSystem(), facts
     )
-    return {int(file.path[1:]) for file in files.get_fragments(where)}
+    return {int(file.path[1:]) for file in files.get_fragments(fitted(where, dtype))}

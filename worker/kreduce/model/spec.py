@@ -68,7 +68,7 @@ class InputSpec(Model, kw_only=True):
     ] = None
     delimiter: Annotated[
         Annotated[str, Meta(min_length=1, max_length=1)] | None,
-        doc("What separates CSV cells. Default: a comma, or a tab in .tsv files."),
+        doc("What separates CSV cells. Default: judged for each file."),
         Option("CHAR"),
     ] = None
     header: Annotated[
@@ -78,7 +78,7 @@ class InputSpec(Model, kw_only=True):
     ] = None
     skip_rows: Annotated[
         Annotated[int, Meta(ge=0)] | None,
-        doc("Lines above the header, such as a title, to leave out of each CSV file."),
+        doc("The lines above the header of each CSV file. Default: judged for each file."),
         Option("N"),
     ] = None
     quoting: Annotated[
@@ -86,6 +86,21 @@ class InputSpec(Model, kw_only=True):
         doc(
             "How a quote is written in a quoted CSV cell, or none for no quoting. Default: double."
         ),
+        Option(),
+    ] = None
+    total_row: Annotated[
+        Literal["drop", "keep"] | None,
+        doc("What becomes of a last CSV row that sums up the others. Default: the job fails."),
+        Option(),
+    ] = None
+    date_format: Annotated[
+        Text | None,
+        doc("A strptime format, for declared dates that could be read in two ways: %d/%m/%Y."),
+        Option("FORMAT"),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        doc("The decimal mark, for declared numbers that could be read in two ways."),
         Option(),
     ] = None
 

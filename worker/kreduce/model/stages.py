@@ -20,6 +20,7 @@ class StageKind(StrEnum):
 
     PLAN = auto()
     LOOKUP = auto()
+    SURVEY = auto()
     SAMPLE = auto()
     MAP = auto()
     MERGE = auto()

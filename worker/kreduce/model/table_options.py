@@ -16,3 +16,5 @@ class TableOptions:
 class TablePlan(Struct):
     schema: bytes  # in Arrow's IPC form: the columns to read, also those that only `where` needs
     where_columns: list[str]
+    where_schema: bytes = b""  # the types in which `where` compares those, if not their own
+    is_partial: bool = False  # whether JSON may have further columns, or wider types, further down

@@ -58,6 +58,7 @@ class Reading(Struct, omit_defaults=True):
 
     source: int  # an index into the step's sources
     input: int | None = None
+    survey: str | None = None  # the stage that found that input's columns
     feeds: list[Feed] = []
     later: list[Feed] = []  # what a stage in a loop reads instead, after the first round
     # Several stages may read one input. Each record, and each fault, is counted by one of them.
@@ -75,6 +76,12 @@ class Sample(JobCodeWork):
 
     readings: list[Reading]
     partitions: int
+
+
+class Survey(Work):
+    """Task `i` finds the columns of split `i` of an input, for a map stage."""
+
+    reading: Reading
 
 
 class Map(JobCodeWork):
@@ -152,4 +159,10 @@ class CommitWork(Work):
     chores: dict[Chore, int] = {}  # the tasks of each
 
 
-AnyWork = Sample | Map | Reduce | MergeSegments | Keep | Until | Lookup | CommitWork
+AnyWork = Survey | Sample | Map | Reduce | MergeSegments | Keep | Until | Lookup | CommitWork
+
+
+def readings_of(work: AnyWork) -> list[Reading]:
+    if isinstance(work, Sample):
+        return work.readings
+    return [work.reading] if isinstance(work, Survey | Map | Keep) else []

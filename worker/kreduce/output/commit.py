@@ -63,8 +63,12 @@ class Commit:
         sources: Mapping[str, Entry],
         outputs: list[str],
         scratch: str,
+        notes: Mapping[str, bytes] = {},
     ) -> Record:
-        """`sources` holds the staged file for each path in the output. `outputs` are named ones."""
+        """`sources` holds the staged file for each path in the output. `outputs` are named ones.
+
+        `notes` has what the `_SUCCESS` of an output says, by its name.
+        """
         output = self.staging.output
         rivals = [
             each
@@ -82,8 +86,9 @@ class Commit:
         self._check_fence()
         self._storage.make_folder(self.staging.records)
         for folder, marker in self._markers(record).items():
-            listed = [] if folder != self.staging.output else outputs
-            self._storage.write(marker, "".join(f"{each}\n" for each in listed).encode())
+            name = folder[len(output) + 1 :]
+            listed = "".join(f"{each}\n" for each in outputs if not name)
+            self._storage.write(marker, listed.encode() or notes.get(name, b""))
         self._storage.write(self._note(record, "json"), msgspec.json.encode(record))
         if not (self.staging.stands or self._placed(record)):  # the job has ended meanwhile
             for path in (self._note(record, "json"), *self._markers(record).values()):

@@ -15,6 +15,7 @@ from kreduce.model.work import Chore, lost
 from kreduce.output import commit_v1
 from kreduce.output.commit import Commit, StagingLostError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
+from kreduce.output.partition_types import common_types, note_of
 from kreduce.output.receipt import read_receipt, write_receipt
 from kreduce.output.staged_parts import SKIPPED_SUFFIX, CommitPlan, find_parts, part_of_each_task
 from kreduce.output.staging import Record
@@ -112,8 +113,10 @@ class _CommitTask:
         if not self.staging.stands:
             raise StagingLostError(f"{self.staging.path} has been removed")
         sources: dict[str, Entry] = {}
+        notes = {}
         for output, feeds in self.outputs:
             parts, files = find_parts(self.plan, self.task, output, feeds, staged), staged
+            notes[output.name] = note_of(common_types(part.types for part in parts))
             if format_named(output.format).has_one_schema:
                 files = staged | self._schemas(staged).rewritten(output, parts)
             sources |= {posixpath.join(output.name, part.name): files[part.file] for part in parts}
@@ -132,7 +135,7 @@ class _CommitTask:
         if not checked:
             check_output(self.settings, self.names)
         name, scratch = self.task.id.attempt, self.settings.scratch
-        return self.commit.begin(name, self.digest, sources, self.names, scratch)
+        return self.commit.begin(name, self.digest, sources, self.names, scratch, notes)
 
     def _join(self, paths: Iterable[str]) -> Entry:
         joined = f"{self.staging.path}/skipped.{self.task.id.attempt}"

@@ -108,8 +108,13 @@ def named_outputs(folder: str, begun: list[Staging]) -> set[str]:
     names = {name for staging in begun for name in staging.output_names()}
     with suppress(FileNotFoundError):
         marker = storage_at(folder).read(f"{folder}/{SUCCESS}")
-        names.update(marker.decode(errors="replace").splitlines())
+        names.update(names_in(marker))
     return names
+
+
+def names_in(marker: bytes) -> list[str]:
+    """The named outputs that a `_SUCCESS` lists."""
+    return [line for line in marker.decode(errors="replace").splitlines() if line[:1] != "{"]
 
 
 def _find_foreign(entry: Entry, is_named_output: bool) -> str | None:

@@ -1,6 +1,7 @@
 """Which `name=value` folder of a partitioned output a row goes to, and what is left of the row."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -19,6 +20,24 @@ MAX_FOLDERS = 100_000
 _MAX_NAME = 255  # bytes, on nearly every file system
 _TABLE_SIZE = 8 << 20
 _Pair = tuple[Any, Any]
+_TYPES = {str: "string", bool: "bool", float: "double", date: "date32[day]", UUID: "uuid"}
+
+
+def _type_of(value: Any) -> str | None:
+    """The name of the type that Parquet output would give the value."""
+    value = value if type(value) in _TYPES else builtin_scalar(value)
+    if type(value) in _TYPES or value is None:
+        return _TYPES.get(type(value))
+    if isinstance(value, int) and -(1 << 63) <= value < 1 << 63:
+        return "int64"
+    from kreduce.arrow.folder_types import name_of
+    from kreduce.arrow.from_python import infer
+    from kreduce.arrow.rows import RowCopier
+    from kreduce.arrow.types import settle
+
+    with suppress(ValueError, TypeError):
+        return name_of(settle(infer([RowCopier().copy(value)])))
+    return "string"
 
 
 def without_columns(schema: Any, columns: Sequence[str]) -> Any:
@@ -44,6 +63,7 @@ class Partitioner:
         self._format = format
         self._output = output
         self._folders: dict[tuple[str | None, ...], str] = {}
+        self.types: dict[str, set[str]] = {column: set() for column in columns}  # seen so far
 
     def split(self, key: Any, value: Any) -> Iterator[tuple[str, _Pair]]:
         """Folders, each ending in a slash, with the pair to write there. A table may have many."""
@@ -54,6 +74,9 @@ class Partitioner:
         row = value if is_row else {"key": key, "value": value}
         self._check_columns(row)
         rest = {name: cell for name, cell in row.items() if name not in self._columns}
+        for column in self._columns:
+            if name := _type_of(row[column]):
+                self.types[column].add(name)
         if not (is_row or self._format.writes_rows):
             yield self._folder(row), (rest.get("key"), rest.get("value"))
         else:
@@ -73,13 +96,20 @@ class Partitioner:
 
     def _rows_by_folder(self, values: Any) -> Iterator[tuple[str, Any]]:
         import pyarrow as pa
+        import pyarrow.compute as pc
+
+        from kreduce.arrow.folder_types import name_of
 
         for field in (field for field in values.schema if field.type.num_fields):
             raise self._refuse(f"{field.name} is nested: make it a string, a number or a date")
+        for field, column in zip(values.schema, values.columns, strict=True):
+            if column.null_count < len(column):
+                self.types[field.name].add(name_of(field.type))
         names = [str(at) for at in range(values.num_columns)]
-        numbered = pa.table([*values.columns, pa.arange(0, len(values))], [*names, "row"])
+        keys = [getattr(column, "storage", column) for column in values.columns]
+        numbered = pa.table([*keys, pa.arange(0, len(values))], [*names, "row"])
         groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
-        distinct = table_rows(groups.select(names).rename_columns(self._columns))
+        distinct = table_rows(values.take(pc.list_element(groups["row_list"], 0).combine_chunks()))
         for row, rows in zip(distinct, groups["row_list"], strict=True):
             yield self._folder(row), rows.values
 

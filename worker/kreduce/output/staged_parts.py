@@ -22,6 +22,9 @@ LIST_SUFFIX = ".list"
 class ListedPart(NamedTuple):
     folder: str  # below the output's own: "" or such as "year=1995/"
     has_pairs: bool
+    types: Mapping[
+        str, list[str]
+    ] = {}  # of the folders' columns. Only a task's first part has them
 
 
 def listed_file(file: str, number: int) -> str:
@@ -43,6 +46,7 @@ class StagedPart(NamedTuple):
     name: str  # in the output's folder
     stage: str  # of the task that wrote it
     task: int
+    types: Mapping[str, list[str]] = {}
 
 
 def part_of_each_task(
@@ -83,8 +87,9 @@ def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> li
     folders = set()
     lists = map_concurrently(plan.staging.path, read_list, tasks)
     for part, listed in zip(tasks, lists, strict=True):
-        for number, (folder, has_pairs) in enumerate(listed):
-            found = part._replace(file=listed_file(part.file, number), name=folder + part.name)
+        for number, (folder, has_pairs, types) in enumerate(listed):
+            file = listed_file(part.file, number)
+            found = part._replace(file=file, name=folder + part.name, types=types)
             (full if has_pairs else empty).append(found)
             folders.add(folder)
     if len(folders) > MAX_FOLDERS:

@@ -53,6 +53,7 @@ class InputPlan(msgspec.Struct):
     tables: TablePlan | None = None
     state: InputState | None = None  # with a cache
     is_cut: bool = False  # with `limit`: whether it has more files than were listed
+    column_names: list[str] = []
 
 
 class Recipe(msgspec.Struct):
@@ -136,7 +137,8 @@ class PlanFile:
 
     def reader(self, input: InputPlan, memory: int) -> Reader:
         options, root = self.settings.spec.all_inputs[input.name], self.settings.root
-        return Reader(options, root, input_format(input.format), input.folder_columns, memory)
+        columns = input.folder_columns, input.column_names
+        return Reader(options, root, input_format(input.format), *columns, memory)
 
     def staged_name(self, stage: str, file: str) -> str:
         return self.header.staged_name.format(stage=stage, file=file)

@@ -1,7 +1,7 @@
 """Lays a Program out as stages: the graph for the scheduler, and the work of each for the tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -35,6 +35,7 @@ from kreduce.model.work import (
     Reading,
     Reduce,
     Sample,
+    Survey,
     Until,
     lookup_name,
 )
@@ -74,9 +75,13 @@ def lay_out(
     has_cache: bool = False,
     grid: ChooseGrid = lambda step, maps, partitions: None,
     chores: ChooseChores = lambda parts: {},
+    partial: Collection[Input] = (),
 ) -> tuple[StageGraph, dict[str, AnyWork]]:
-    """`splits` holds the number of map tasks for each of the program's inputs."""
-    layout = _Layout(program, splits, partitions, has_cache, grid)
+    """`splits` holds the number of map tasks for each of the program's inputs.
+
+    Of the `partial` inputs, the plan has not seen all columns.
+    """
+    layout = _Layout(program, splits, partitions, has_cache, grid, partial)
     for step in program.steps:
         layout.add_step(step)
     layout.add_commit(chores)
@@ -90,6 +95,7 @@ class _Layout:
     _partitions: Callable[[Step], int]
     _has_cache: bool
     _grid: ChooseGrid
+    _partial: Collection[Input]
 
     def __post_init__(self) -> None:
         program = self._program
@@ -99,6 +105,7 @@ class _Layout:
         # For each step and tag: the stages that write it, and the tag under which they do.
         self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}
         self._inputs_read: list[Input] = []
+        self._surveys: dict[Input, _Stage] = {}
         reads = [each for step in program.steps for each in (*step.sources, *step.side.values())]
         self._readers = Counter([*reads, *(output.source for output in program.outputs)])
 
@@ -106,6 +113,8 @@ class _Layout:
         count = self._partitions(step) if step.reduces else 0
         samples = step.total_order and count > 1
         positions = range(len(step.sources))
+        for at in positions:
+            self._add_survey(step, at)
         # What a repeated step reads besides the round before is shuffled once, before the loop.
         once = positions[1:] if step.rounds else positions
         sample = self._add_sample(step, count) if samples and once else None
@@ -163,7 +172,7 @@ class _Layout:
                 tuple(Edge(at, need, round) for (at, round), need in needs.items()),
                 stage.first_tasks if stage.first_tasks != stage.tasks else 0,
                 stage.step.name if stage.step else "",
-                moves_data=isinstance(stage.work, Map | MergeSegments | Reduce | Keep),
+                moves_data=isinstance(stage.work, Survey | Map | MergeSegments | Reduce | Keep),
                 commits=stage.name in (Chore.BEGIN, Chore.PLACE, COMMIT),
                 looks_up=isinstance(stage.work, Lookup),
                 kind=stage.kind,
@@ -191,6 +200,17 @@ class _Layout:
             )
         self.stages.append(stage)
         return stage
+
+    def _add_survey(self, step: Step, at: int) -> None:
+        """A shuffle and side data find the columns of all rows by themselves."""
+        input = step.sources[at].origin
+        is_only_shuffled = step.by is not None and not (step.mappers[at] or step.combiner)
+        if not isinstance(input, Input) or input.is_side or is_only_shuffled:
+            return
+        if input in self._partial and input not in self._surveys:
+            work = Survey(reading=Reading(at, input=(index := self._inputs.index(input))))
+            self._surveys[input] = self._add(StageKind.SURVEY, step, work, _source_suffix(step, at))
+            self._surveys[input].tasks = self._splits[index]
 
     def _add_sample(self, step: Step, count: int) -> _Stage:
         stage = self._add(StageKind.SAMPLE, step, work := Sample(readings=[], partitions=count))
@@ -302,7 +322,9 @@ class _Layout:
     def _reading(self, reader: _Stage, step: Step, at: int, in_loop: bool) -> Reading:
         source = step.sources[at]
         if isinstance(source.origin, Input):
-            return Reading(at, input=self._inputs.index(source.origin))
+            if survey := self._surveys.get(source.origin):
+                reader.reads.append((survey, Need.FILES, Round.LATEST))
+            return Reading(at, self._inputs.index(source.origin), survey.name if survey else None)
         round = Round.ENTRY if in_loop else Round.LATEST
         return Reading(at, feeds=self._connect(reader, source, _EDGE, round))
 

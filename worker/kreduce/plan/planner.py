@@ -103,7 +103,8 @@ def make_plan(
             parts_are_copied=is_remote(spec.output.path),
         )
         counts = [input.splits for input in inputs]
-        graph, work = lay_out(program, counts, partitions, bool(steady), grid, chores)
+        partly_seen = [i for i, each in surveys.items() if each.tables and each.tables.is_partial]
+        graph, work = lay_out(program, counts, partitions, bool(steady), grid, chores, partly_seen)
         _check_size(graph)
         header = Header(inputs, outputs, digest, work, code, program.shape)
         if steady:
@@ -142,7 +143,7 @@ def _plan_inputs(
             else:
                 sizing = size_splits(reader, survey.files, survey.size, capacity, is_combined)
                 own = cut_splits(reader, survey.files, sizing, pulse.advance)
-        found = reader.folder_columns, survey.tables, state, survey.is_cut
+        found = reader.folder_columns, survey.tables, state, survey.is_cut, [*reader.column_names]
         plans.append(
             InputPlan(input.name, reader.format.name or None, len(own), len(splits), *found)
         )

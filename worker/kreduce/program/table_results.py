@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from kreduce.api import task_state
 from kreduce.api.graph import Tagged
-from kreduce.arrow.frames import check_no_index_is_lost, is_frame
+from kreduce.arrow.carried import unpack
+from kreduce.arrow.frames import check_no_index_is_lost
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import no_rows, plain_batches, table_layout, table_of
+from kreduce.arrow.tables import no_rows, plain_batches, table_of
 from kreduce.core import PairError
+from kreduce.program.foreign_tables import read_foreign
 from kreduce.program.model import Function
 
 
@@ -51,7 +53,7 @@ def call_on_no_rows(
     """
     counts, found = task_state.counts.copy(), []
     try:
-        found = list(batches_of(function(*empty) if function else empty[0], 1 << 20))
+        found = list(batches_of(function(*for_job_code(empty)) if function else empty[0], 1 << 20))
     except Exception as error:
         if is_total:
             raise
@@ -65,6 +67,10 @@ def call_on_no_rows(
     return [(tag, batch.slice(0, 0)) for tag, batch in found]
 
 
+def for_job_code(tables: list[Any]) -> list[Any]:
+    return [unpack(table, for_job_code=True) for table in tables]
+
+
 def _is_table(value: object) -> bool:
     return hasattr(type(value), "__arrow_c_stream__")
 
@@ -73,36 +79,19 @@ def _read(table: Any, size: int) -> Iterator[Any]:
     if not _is_table(table):
         way_out = "call collect()" if hasattr(table, "collect") else "make one with pyarrow.table()"
         raise PairError(f"got a {type(table).__name__}, which is no table: {way_out}")
-    if is_frame(table):
-        table = _with_index_as_columns(table)
-    batches: Iterable[Any]
-    if isinstance(table, pa.RecordBatch | pa.Table):
-        check_no_index_is_lost(table.schema)
-        batches = [table] if isinstance(table, pa.RecordBatch) else table.to_batches()
-    else:
-        try:
-            batches = table = pa.RecordBatchReader.from_stream(table)
-        except pa.ArrowInvalid as error:
-            if "non-struct" not in str(error):
-                raise
-            raise PairError("got a single column, which is no table: make a frame of it") from None
     is_empty = True
     try:
+        batches: Iterable[Any]
+        if isinstance(table, pa.RecordBatch | pa.Table):
+            check_no_index_is_lost(schema := table.schema)
+            batches = [table] if isinstance(table, pa.RecordBatch) else table.to_batches()
+        else:
+            schema, batches = read_foreign(table)
         for batch in batches:
             is_empty = False
             yield from plain_batches(batch, size)
     except MisfitError as error:
-        raise PairError(f"{error.problem}: give each a name of its own") from None
+        problem = error if error.path else f"{error.problem}: give each a name of its own"
+        raise PairError(str(problem)) from None
     if is_empty:
-        yield no_rows(table_layout(table.schema))
-
-
-def _with_index_as_columns(frame: Any) -> Any:
-    """pyarrow would lose keys that are evenly spaced, and keep row numbers as a column."""
-    levels = [name for name in frame.index.names if name is not None]
-    for name in [name for name in levels if name in frame.columns]:
-        index = frame.index.get_level_values(name).to_series(index=frame.index)
-        if not index.equals(frame[name]):
-            raise PairError(f"a frame has an index and a column named {name!r}: rename the column")
-        frame = frame.drop(columns=name)
-    return frame.reset_index(drop=not levels and frame.index.dtype.kind == "i")
+        yield from plain_batches(no_rows(pa.struct(schema)), size)

@@ -7,15 +7,27 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kreduce.arrow.carried import categories_of, ranks
 from kreduce.arrow.conform import conform
 from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.names import respelled
 from kreduce.arrow.tables import Columns, common_type
 from kreduce.core import KeyColumns
 
 
-def keys_of(batch: Any, by: Sequence[str]) -> KeyColumns:
-    """A column that the batch lacks is null. Raises MisfitError."""
-    return KeyColumns(pa.RecordBatch.from_arrays(_key_arrays(batch, by), list(by)))
+def keys_of(batch: Any, by: Sequence[str], in_order: bool = True) -> KeyColumns:
+    """A column that the batch lacks is null. Raises MisfitError.
+
+    For keys `in_order`, a category counts by its position. A hash needs its text, which other
+    sources have too.
+    """
+    return KeyColumns(pa.RecordBatch.from_arrays(_key_arrays(batch, by, in_order), list(by)))
+
+
+def with_keys_named(batch: Any, by: Sequence[str]) -> Any:
+    """The batch, with key columns of another letter case spelled as in `by`."""
+    names = respelled(batch.schema.names, by)
+    return batch if names == batch.schema.names else batch.rename_columns(names)
 
 
 def in_key_order(table: Any, by: Sequence[str]) -> Any:
@@ -56,11 +68,13 @@ def with_common_keys(sources: Sequence[Columns], by: Sequence[Sequence[str]]) ->
     return [pa.struct(list(own.values())) for own in fields]
 
 
-def _key_arrays(rows: Any, by: Sequence[str]) -> list[Any]:
+def _key_arrays(rows: Any, by: Sequence[str], in_order: bool = True) -> list[Any]:
     arrays = []
     for name in by:
         array = rows[name] if name in rows.schema.names else pa.nulls(len(rows))
         with InField(name):
+            if in_order and categories_of(array.type) is not None:
+                array = ranks(array)
             arrays.append(conform(array, _comparable(array.type)))
     return arrays
 
@@ -76,6 +90,6 @@ def _comparable(dtype: Any) -> Any:
         return dtype if is_plain else pa.decimal128(38, max(0, min(dtype.scale, 38)))
     if pa.types.is_fixed_size_binary(dtype):
         return pa.binary()
-    if pa.types.is_nested(dtype) or pa.types.is_interval(dtype):
+    if pa.types.is_nested(dtype):
         raise MisfitError(f"{dtype!s:.60} cannot be a key: make its parts columns of their own")
     return pa.date32() if pa.types.is_date(dtype) else dtype

@@ -46,7 +46,7 @@ class PartitionWriter:
     def put(self, batch: Any) -> None:
         """Raises MisfitError."""
         partitions = self._writer.partitions
-        keys = keys_of(batch, self._by) if self._by else None
+        keys = keys_of(batch, self._by, self._bounds is not None) if self._by else None
         if keys is None or partitions == 1 or not len(batch):
             self._writer.put(batch)
             return

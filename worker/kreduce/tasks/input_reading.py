@@ -11,9 +11,9 @@ from kreduce.formats.by_extension import Batches
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.inputs.advice import advice_for
 from kreduce.model.activity import Activity
-from kreduce.model.table_options import TableOptions
+from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
-from kreduce.model.work import Destination, Map
+from kreduce.model.work import Destination, Feed, Map, readings_of
 from kreduce.program.job_errors import JobCode
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import Skipper
@@ -24,7 +24,9 @@ ACTIVITY = Activity.READING
 
 
 class InputReader:
-    def __init__(self, context: TaskContext, index: int, size: int = 0) -> None:
+    def __init__(
+        self, context: TaskContext, index: int, size: int = 0, as_tables: bool = False
+    ) -> None:
         """`size` is that of a batch, if the input is read as tables."""
         self.plan = context.plan.header.inputs[index]
         self.reader = context.plan.reader(self.plan, context.process_memory)
@@ -32,14 +34,18 @@ class InputReader:
         input = context.program.inputs[index]
         self.is_side = input.is_side
         self._splitter = None if self.plan.format else input.splitter
-        self.gives_tables = bool(self.plan.tables and input.as_tables)  # and not rows or records
+        self.gives_tables = bool(
+            self.plan.tables and (as_tables or input.as_tables)
+        )  # and not rows or records
         most, format = context.settings.spec.limit, self.reader.format
         self.limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
         if self.plan.tables:
             from kreduce.inputs.table_reader import TableReader
 
             options, size = input.options or TableOptions(), size or context.table_memory.batch
-            self.reader = replace(self.reader, tables=TableReader(options, self.plan.tables, size))
+            self.reader = replace(
+                self.reader, tables=TableReader(options, _tables(context, index), size)
+            )
 
     def split(self, index: int) -> list[Piece]:
         return self._context.plan.split(self.plan, index)
@@ -75,6 +81,10 @@ class InputReader:
             from kreduce.inputs.table_reader import as_rows
 
             batches = (rows for batch in batches for rows in as_rows(skip, batch))
+        elif self.plan.tables and not self.gives_tables:
+            from kreduce.inputs.table_reader import as_batches
+
+            batches = map(as_batches, batches)
         guard = JobCode("the splitter", lambda: piece.name) if self._splitter else nullcontext()
         while True:
             with guard:
@@ -96,6 +106,15 @@ class InputReader:
             for outlet in context.work.outlets
             if outlet.to is Destination.OUTPUT
         )
+
+
+def _tables(context: TaskContext, index: int) -> TablePlan:
+    from kreduce.tasks.surveyed import surveyed
+
+    plan = context.plan.header.inputs[index].tables
+    assert plan
+    surveys = [Feed(r.survey) for r in readings_of(context.work) if r.input == index and r.survey]
+    return surveyed(plan, context.edges(surveys[:1]))
 
 
 def _described(pieces: list[Piece]) -> str:

@@ -1,10 +1,10 @@
-"""The tasks that run a mapper: map, sample, and keep, which collects a loop's tagged records."""
+"""The tasks that read a source: survey, sample, map, and keep, for a loop's tagged records."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 
 from kreduce.model.spec import allows_any
-from kreduce.model.work import Keep, Map, Sample
+from kreduce.model.work import Keep, Map, Sample, Survey
 from kreduce.tasks.bad_records import BadRecords
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
@@ -42,6 +42,12 @@ def run_sample(context: TaskContext, work: Sample) -> None:
         else:
             kind.map_stream(context, at, sample_input(context, source, at, work.partitions), sink)
     sample.write_bounds(work.partitions)
+
+
+def run_survey(context: TaskContext, work: Survey) -> None:
+    from kreduce.tasks.survey_task import survey_split  # which loads pyarrow
+
+    survey_split(context, work)
 
 
 @contextmanager

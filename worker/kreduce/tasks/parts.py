@@ -91,12 +91,14 @@ class OutputWriter:
     def _by_folder(self, memory: Callable[[], int]) -> Iterator[Sink]:
         """Sorts the rows by folder on the local disk, so that only one part is open at a time."""
         spills, described = self._context.spills, self._described
-        split = Partitioner(self._output.partition_by, self._format, described).split
+        partitioner = Partitioner(self._output.partition_by, self._format, described)
         sorter = Sorter(1, spills, lambda grouper: grouper.sort(1), lambda run, to: to.copy(run))
         grouper = SpillingGrouper(memory, sorter.spill).sink
 
         def prepare(key: Any, value: Any) -> list[tuple[str, bytes]]:
-            return [(folder, pickle.dumps(pair, 5)) for folder, pair in split(key, value)]
+            return [
+                (folder, pickle.dumps(pair, 5)) for folder, pair in partitioner.split(key, value)
+            ]
 
         yield (sink := CallSink(prepare, grouper.extend))
         sink.flush()
@@ -107,3 +109,5 @@ class OutputWriter:
                 with self._part(folder) as part, JobCode(described, partial(str, folder), cursor):
                     part.extend(map(pickle.loads, pairs))
                 self._context.pulse.advance()
+        types = {column: sorted(names) for column, names in partitioner.types.items()}
+        self._listed[:1] = [first._replace(types=types) for first in self._listed[:1]]

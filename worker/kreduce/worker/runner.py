@@ -23,6 +23,7 @@ from kreduce.model.work import (
     MergeSegments,
     Reduce,
     Sample,
+    Survey,
     Until,
 )
 from kreduce.observer import observed, unobserved
@@ -43,7 +44,7 @@ from kreduce.tasks.counter_names import check_counter_names
 from kreduce.tasks.counters import provide_counters
 from kreduce.tasks.intermediates import Intermediates
 from kreduce.tasks.kinds import kind_of
-from kreduce.tasks.map_task import run_keep, run_map, run_sample
+from kreduce.tasks.map_task import run_keep, run_map, run_sample, run_survey
 from kreduce.tasks.merge_task import run_merge
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from kreduce.cache.job_cache import JobCache
 
 _TASKS: dict[type, Callable[[TaskContext, Any], None]] = {
+    Survey: run_survey,
     Sample: run_sample,
     Map: run_map,
     MergeSegments: run_merge,

@@ -1,32 +1,46 @@
 """The format `csv`: a header row, then rows of strings."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from kreduce.arrow.names import common_spellings
 from kreduce.formats.csv import header, rows
-from kreduce.formats.interface import Cut, FileColumns, FileFormat, OpenFile, TableRequest
+from kreduce.formats.csv.parts import FirstRows
+from kreduce.formats.csv.top import stands_above_data
+from kreduce.formats.interface import Cut, FileColumns, FileFormat, LookInto, TableRequest
 from kreduce.formats.source import Batch, Piece, Source
 from kreduce.formats.text import can_cut
 from kreduce.model.reasons import TaskError
 from kreduce.model.spec import InputSpec
 
-_HEADERS_TO_COMPARE = 8  # if the parts of a table have no header, any few of them show it
+_HEADERS_TO_COMPARE = 16  # spread over the input
+_DECIMAL_COMMA = re.compile(r"-?[\d.]*\d,(\d\d?|\d{4,})")
 
 
 class Csv(FileFormat):
     extensions = (".csv", ".tsv")
     is_text = takes_csv_options = True
 
-    def check_files(self, files: list[Piece], options: InputSpec, open_file: OpenFile) -> None:
+    def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
         files = [file for file in files if file.size]
         if len(files) < 2 or options.header:
-            return
+            return []
         last, steps = len(files) - 1, _HEADERS_TO_COMPARE - 2
-        headers = []
-        for index in sorted({1, *(last * step // steps for step in range(steps + 1))}):
-            with suppress(TaskError), open_file(files[index]) as source:  # its task will report it
-                headers.append((source.name, header.read_header(source).names))
-        header.compare_headers(headers)
+        sample = [files[at] for at in sorted({1, *(last * n // steps for n in range(steps + 1))})]
+        headers, first_rows = look_into(sample, _readable_header), FirstRows()
+        for file, found in zip(sample, headers, strict=True):
+            if found and found.names and options.skip_rows is None:
+                first_rows.add(file.name, found.names, stands_above_data(found.names, found.rows))
+        tables = [found.names for found in headers if found]
+        known = common_spellings(tables)
+        all_agree = sample == files and len(known) == len(set().union(*tables))
+        return [] if all_agree else known
+
+    def may_have_decimal_commas(self, source: Source) -> bool:
+        found = header.read_header(source)
+        cells = (cell for row in found.rows for cell in row.cells)
+        return found.dialect.delimiter == ";" or any(map(_DECIMAL_COMMA.fullmatch, cells))
 
     def cut(self, encoding: str) -> Cut:
         return Cut.AT_BORDERS if can_cut(encoding) else Cut.NEVER
@@ -49,3 +63,9 @@ class Csv(FileFormat):
         from kreduce.formats.csv.batches import read_batches
 
         return read_batches(source)
+
+
+def _readable_header(source: Source) -> header.Header | None:
+    with suppress(TaskError):  # the file's task will report it
+        return header.read_header(source)
+    return None

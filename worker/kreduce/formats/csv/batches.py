@@ -23,6 +23,7 @@ def read_batches(source: Source) -> Iterator[Batch]:
     size = min(max(BLOCK_SIZE, len(table.names) * _BLOCK_FOR_A_COLUMN), _LARGEST_BLOCK)
     for before, block in table.blocks(size):
         if (batch := _plain_csv(block, table)) is not None:
+            table.check_for_joined_lines(before, block, len(batch))
             yield Batch(source.name, [batch], _places(table, before, block))
         elif (rows := table.parse(before, block)).values:
             yield from as_batches(source, rows)
@@ -53,9 +54,13 @@ def _plain_csv(block: str, file: CsvPiece) -> Any:
         )
     except pa.ArrowInvalid:
         return None
-    if not len(table) or _has_blank_row(table):
+    if not len(table) or _has_blank_row(table) or _may_repeat_header(table, file):
         return None
     return table.combine_chunks().to_batches()[0]
+
+
+def _may_repeat_header(table: Any, file: CsvPiece) -> bool:
+    return bool(pc.any(pc.is_in(table[0], pa.array(file.first_names))).as_py())
 
 
 def _has_blank_row(table: Any) -> bool:

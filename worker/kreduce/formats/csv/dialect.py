@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from kreduce.formats.source import MAX_RECORD
 from kreduce.formats.text import count_line_ends
 from kreduce.model.spec import Quoting
-from kreduce.model.warnings import warn
 
 csv.field_size_limit(MAX_RECORD)
 
@@ -66,6 +65,8 @@ class Dialect(NamedTuple):
 
     def cells(self, row: str) -> list[str] | None:
         """The cells of the text's first row, or None if its quotes are wrong."""
+        if '"' not in row and not self.spaced and (line := row.rstrip("\r\n")).isprintable():
+            return line.split(self.delimiter) if line else []
         try:
             return list(next(self.reader(lines_of(self.with_doubled_quotes(row))), ()))
         except csv.Error:
@@ -101,6 +102,28 @@ class Dialect(NamedTuple):
             raise OpenQuoteError(held_before, held)
         if held:  # the file's last line, which the csv module finds to be one bad row
             yield held_before, _decode(held)
+
+
+def quote_problem(row: str, dialect: Dialect, width: int | None) -> str | None:
+    """For text whose first row cannot be read: the quoting that would give it `width` cells."""
+    if '"' not in row:
+        return None
+    line = lines_of(row).readline()
+
+    def fits(cells: list[str] | None) -> bool:
+        return cells is not None and width in (None, len(cells))
+
+    if dialect.quoting == "double" and fits(dialect._replace(quoting="backslash").cells(row)):
+        return 'a quote is written as \\", as by Spark: set input.quoting (--quoting) to backslash'
+    if dialect.quoting == "backslash" and fits(dialect._replace(quoting="double").cells(row)):
+        return "a cell ends with a backslash that escapes nothing: leave input.quoting out"
+    if dialect.quoting != "none" and fits(dialect._replace(quoting="none").cells(line)):
+        return (
+            "a cell starts with a quote, and does not end with one: if quotes are ordinary "
+            "characters throughout the file, as in quoted speech, set input.quoting (--quoting) "
+            "to none; if they enclose other cells, mend this row"
+        )
+    return None
 
 
 def lines_of(text: str) -> io.StringIO:
@@ -151,10 +174,4 @@ def _doubled(cell: re.Match[str]) -> str:
         return _ESCAPE.sub(lambda found: found[1].replace('"', '""'), cell[1]) + cell[2]
     if '\\"' in cell[0]:  # not Spark's, which would have quoted it, but Python's or MySQL's
         return '"' + _ESCAPE.sub(r"\1", cell[0]).replace('"', '""') + '"'
-    if "\\" not in cell[0].replace("\\\\", ""):
-        warn(
-            "csv-backslashes",
-            f"the CSV cell {cell[0]:.60} has no quotes, so it keeps both backslashes of a pair, "
-            "as in Spark: if a pair stands for one, write the file with all cells in quotes",
-        )
     return cell[0]

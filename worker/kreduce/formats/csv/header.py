@@ -1,180 +1,172 @@
-"""The top of a CSV file: the names of its columns, and the signs that they are no such thing."""
+"""Finds a CSV file's dialect and header, and refuses a top that can be read in two ways."""
 
-import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import islice
 from typing import NamedTuple
 
-from msgspec import structs
-
 from kreduce.formats.compression import extension_of
-from kreduce.formats.csv.dialect import Blocks, Dialect, OpenQuoteError, lines_of
-from kreduce.formats.source import Source, bad_input
-from kreduce.formats.text import MARK, Text, count_line_ends
-from kreduce.model.warnings import warn
-
-_DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", "\x01": "Hive's Ctrl-A"}
-_ROWS_TO_LOOK_AT = 24
-_BLOCK_SIZE = 4096
-_MOST_BLOCKS = 16  # to look at below the header
-_KINDS_OF_DATA = re.compile(
-    r"(?P<year>(19|20)\d\d)|(?P<number>[-+]?\d*[.,]?\d+(e[-+]?\d+)?)"
-    r"|(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?)|(?P<address>\S+@\S+\.\S+|https?://\S+)"
+from kreduce.formats.csv.delimiter import as_flag, find_delimiter
+from kreduce.formats.csv.dialect import Dialect, quote_problem
+from kreduce.formats.csv.top import (
+    Row,
+    could_be_names,
+    holds_data,
+    is_missing,
+    kind_of_data,
+    stands_above_data,
+    top_rows,
+    values_at,
 )
-_NAME_THE_COLUMNS = "name the columns with input.header (--header a,b,c)"
+from kreduce.formats.source import Source, bad_input
+from kreduce.formats.text import MARK, Text
+
+_FEW_ROWS, _MANY_ROWS = 16, 200  # to look at: in a plain table, and where a title may be long
+_SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\t]*[\r\n]*', re.IGNORECASE)  # as Excel reads it
+NAME_THE_COLUMNS = "name the columns with input.header (--header a,b,c)"
 
 
 class Header(NamedTuple):
     names: list[str]  # none if the file is empty
     dialect: Dialect
     lines: int  # above the first row of data
-
-
-class _Row(NamedTuple):
-    text: str
-    cells: list[str]  # none if its quotes are wrong
-    lines_before: int
-
-    @property
-    def names(self) -> list[str]:
-        """The cells, without the empty columns that spreadsheets leave at the right."""
-        names = [cell.strip() for cell in self.cells]
-        while names and not names[-1]:
-            names.pop()
-        return names
-
-    @property
-    def last_line(self) -> int:
-        return self.lines_before + count_line_ends(self.text.rstrip("\r\n")) + 1
-
-    @property
-    def unquoted(self) -> str:
-        return "".join(self.text.split('"')[::2])
+    rows: list[Row]  # the first of data
 
 
 def read_header(source: Source) -> Header:
     """Reads the header from the file's start, wherever the piece is."""
-    options, piece = source.options, source.piece
-    source = replace(source, piece=piece._replace(start=0, end=piece.size))
-    delimiter = options.delimiter or ("\t" if extension_of(source.name) == ".tsv" else ",")
-    top = _Top(source, Dialect(delimiter, options.quoting or "double"))
-    if options.header:
-        top.check_given(options.header)
-        return Header(options.header, top.dialect, options.skip_rows or 0)
-    if not top.rows:
-        return Header([], top.dialect, 0)
-    others = top.rows[0].cells[1 : len(top.rows[0].names)]
-    if others and all(cell.startswith(" ") for cell in others):
-        top = _Top(source, top.dialect._replace(spaced=True))
-    top.check_first_row()
-    first = top.rows[0]
-    return Header(first.names, top.dialect, first.last_line)
+    return _Top(whole_file(source)).header()
 
 
-def below(lines: int, blocks: Blocks) -> Blocks:
-    """The blocks without their first lines, whose quotes mean nothing to the rest."""
-    for before, block in blocks:
-        if before < lines:
-            rest = lines_of(block)
-            before += sum(1 for _ in islice(rest, min(lines - before, len(block))))
-            block = rest.read()
-        if block:
-            yield before, block
+def whole_file(source: Source) -> Source:
+    return replace(source, piece=source.piece._replace(start=0, end=source.piece.size))
 
 
-def is_blank(cells: list[str]) -> bool:
-    return not "".join(cells).strip()
+def skip_advice(lines: int) -> str:
+    return f"set input.skipRows (--skip-rows {lines})"
 
 
-def quote_problem(row: str, dialect: Dialect, width: int | None) -> str | None:
-    """For text whose first row cannot be read: the quoting that would give it `width` cells."""
-    if '"' not in row:
-        return None
-    line = lines_of(row).readline()
-
-    def fits(cells: list[str] | None) -> bool:
-        return cells is not None and width in (None, len(cells))
-
-    if dialect.quoting == "double" and fits(dialect._replace(quoting="backslash").cells(row)):
-        return 'a quote is written as \\", as by Spark: set input.quoting (--quoting) to backslash'
-    if dialect.quoting == "backslash" and fits(dialect._replace(quoting="double").cells(row)):
-        return "a cell ends with a backslash that escapes nothing: leave input.quoting out"
-    if dialect.quoting != "none" and fits(dialect._replace(quoting="none").cells(line)):
-        return (
-            "a cell starts with a quote, and does not end with one: if quotes are ordinary "
-            "characters throughout the file, as in quoted speech, set input.quoting (--quoting) "
-            "to none; if they enclose other cells, mend this row"
-        )
-    return None
+def repeats(cells: list[str], names: list[str]) -> bool:
+    """Whether a row is the header again, as where files were joined with `cat`."""
+    plain = (cell.removeprefix("\ufeff").strip().strip('"').casefold() for cell in cells)
+    return list(filter(None, plain)) == [name.casefold() for name in names if name]
 
 
 class _Top:
-    """The first rows that are not blank, below those that `skipRows` leaves out."""
-
-    def __init__(self, source: Source, dialect: Dialect) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._text = Text(source, newline="")
-        self.dialect = dialect
-        self.rows: list[_Row] = []
-        try:
-            for before, block in dialect.whole_rows(self._blocks()):
-                for text in dialect.split(block):
-                    if (cells := dialect.cells(text)) is None or not is_blank(cells):
-                        self.rows.append(_Row(text, cells or [], before))
-                    if len(self.rows) == _ROWS_TO_LOOK_AT:
-                        return
-                    before += count_line_ends(text)
-        except OpenQuoteError as error:
-            self.rows.append(_Row(error.text, [], error.lines_before))
+        self._options = options = source.options
+        self._skipped = options.skip_rows or 0
+        self._usual = "\t" if extension_of(source.name) == ".tsv" else ","
+        self._read(Dialect(options.delimiter or self._usual, options.quoting or "double"))
+        stated = _SEP_LINE.fullmatch(self._rows[0].text) if self._rows else None
+        if stated:
+            self._skipped = self._rows[0].last_line
+            self._usual = options.delimiter or stated[1]
+            self._read(self._dialect._replace(delimiter=self._usual))
+        elif options.delimiter:
+            self._usual = options.delimiter
+        elif self._rows and not self._fits_given_names():
+            found = find_delimiter(source, self._dialect, self._skipped, self._rows)
+            if found != self._usual:
+                self._read(self._dialect._replace(delimiter=found))
 
-    def _blocks(self) -> Blocks:
-        blocks = below(self._source.options.skip_rows or 0, self._text.blocks(_BLOCK_SIZE))
-        for block in blocks:
-            yield block
-            if self.rows:
-                yield from islice(blocks, _MOST_BLOCKS)
-                return
+    def _read(self, dialect: Dialect) -> None:
+        rows = top_rows(self._source, dialect, self._skipped)
+        self._dialect, self._rows = dialect, list(islice(rows, _FEW_ROWS))
+        width = _width(self._rows[0]) if self._rows else 0
+        if width < 2 or any(len(row.cells) != width for row in self._rows):
+            self._rows += islice(rows, _MANY_ROWS)
 
-    def check_given(self, names: list[str]) -> None:
-        for first in self.rows[:1]:
-            if len(first.cells) != len(names):
-                self._check_delimiter(first)
-            if [name.casefold() for name in first.names] == [name.casefold() for name in names]:
-                warn(
-                    "csv-header-as-row",
-                    f"{self._place(first)} repeats input.header, and is read as a row of data: "
-                    "if every file has a header row, leave input.header (--header) out",
-                )
-            if self._source.options.skip_rows and first.text.count('"') % 2:
-                self._check_for_cut_header(first, len(names))
+    def _fits_given_names(self) -> bool:
+        return len(self._rows[0].cells) == len(self._options.header or ()) > 0
 
-    def _check_for_cut_header(self, first: _Row, width: int) -> None:
+    def header(self) -> Header:
+        if names := self._options.header:
+            return self._with_given(names)
+        if not self._rows:
+            return Header([], self._dialect, 0, [])
+        at = self._below_title()
+        others = self._rows[at].cells[1 : len(self._rows[at].names)]
+        if others and all(cell.startswith(" ") for cell in others):
+            self._skipped, at = self._rows[at].lines_before, 0
+            self._read(self._dialect._replace(spaced=True))
+        first, *rest = self._rows[at:]
+        self._check_names(first)
+        if self._options.skip_rows is None:
+            self._check_is_no_data(first, rest)
+            self._check_is_no_title(first, rest)
+        return Header(first.names, self._dialect, first.last_line, rest)
+
+    def _with_given(self, names: list[str]) -> Header:
+        rows, lines = self._rows, self._skipped
+        if rows and self._options.skip_rows and rows[0].text.count('"') % 2:
+            self._check_for_cut_header(rows[0], len(names))
+        if rows and repeats(rows[0].cells, names):
+            rows, lines = rows[1:], rows[0].last_line
+        return Header(names, self._dialect, lines, rows)
+
+    def _check_for_cut_header(self, first: Row, width: int) -> None:
         """`skipRows` counts lines, and a header that is to be replaced may have several."""
-        options = structs.replace(self._source.options, skip_rows=None)
-        for row in _Top(replace(self._source, options=options), self.dialect).rows:
+        for row in islice(top_rows(self._source, self._dialect, 0), _MANY_ROWS):
             if row.lines_before < first.lines_before < row.last_line and len(row.cells) == width:
-                warn(
-                    "csv-header-as-row",
-                    f"{self._place(first)} is read as a row of data, but seems to end a quoted "
-                    f"cell of the line above: if that is the header, {_skip(row.last_line)}",
-                )
+                problem = "ends a quoted cell of the line above, which was left out"
+                raise self._bad(first, f"{problem}: {skip_advice(row.last_line)}")
 
-    def check_first_row(self) -> None:
-        first, *others = self.rows
-        if MARK in first.text:
-            raise self._text.undecodable(first.text, first.lines_before)[0]
-        if stated := re.fullmatch(r"(?i)sep=(.)[\r\n]*", first.text):
-            problem = f"{first.text.strip()} is not a header: {_skip(first.lines_before + 1)}"
-            raise self._bad(first, f"{problem}, and input.delimiter (--delimiter {stated[1]!r})")
-        self._check_delimiter(first)
-        if len(first.cells) == 1:
-            self._check_delimiter_below_title(others)
-        self._check_for_title(first, others)
+    def _below_title(self) -> int:
+        """The index of the header: the first row that is as wide as the table."""
+        rows, first = self._rows, self._rows[0]
+        later = rows[len(rows) // 2 :]
+        length = Counter(len(row.cells) for row in reversed(later)).most_common(1)[0][0]
+        table = [row for row in rows if len(row.cells) == length]
+        header = max(table, key=_width)
+        if _width(header) <= _width(first) or self._has_misread_quotes(first, header):
+            return 0
+        at = rows.index(header)
+        title, rest = rows[:at], rows[at + 1 :]
+        is_names = could_be_names(header)
+        if _width(first) > 1 and not (is_names and rest):
+            return 0  # the wider rows are bad records
+        if is_names and self._options.skip_rows is None and self._is_title(title, header, rest):
+            return at
+        one_column = f"; if the file has one column, set {as_flag(self._usual)}"
+        raise self._bad(
+            first,
+            f"{first.shown} looks like a title above rows of {len(header.names)} cells: if line "
+            f"{header.lines_before + 1} ({header.shown}) is the header, "
+            f"{skip_advice(header.lines_before)}; if it is data, {NAME_THE_COLUMNS} as well"
+            f"{one_column * (self._dialect.delimiter != self._usual)}; "
+            "if the file is no table, the job needs --input-format lines",
+        )
+
+    def _has_misread_quotes(self, first: Row, header: Row) -> bool:
+        """Whether the two would be equally wide with another quoting."""
         if not first.cells:
-            cause = quote_problem(first.text, self.dialect, None)
+            return bool(quote_problem(first.text, self._dialect, len(header.cells)))
+        width = len(first.names)
+        return width > 1 and bool(quote_problem(header.text, self._dialect, width))
+
+    def _is_title(self, title: list[Row], header: Row, rest: list[Row]) -> bool:
+        """Whether the narrow rows above a row of names can be nothing else."""
+        most = max(sum(map(bool, row.names)) for row in title)
+        if most > 1 and 2 * sum(sum(map(bool, row.names)) > most for row in rest) <= len(rest):
+            return False  # the table's own rows are as narrow
+        is_set_apart = title[-1].last_line < header.lines_before or title[-1].text[0] in "#`"
+        if is_set_apart or stands_above_data(header.names, rest):
+            return True
+        if not rest or most > 1:
+            return False
+        if len(title[0].cells) > 1:  # with two cells, it may be a header that lacks a name
+            return len(header.names) > 2
+        # The file may have one column, with values such as `a;b` or `Smith, Ann`.
+        return self._dialect.delimiter == self._usual and not header.cells[1].startswith(" ")
+
+    def _check_names(self, first: Row) -> None:
+        if MARK in first.text:
+            raise Text(self._source).undecodable(first.text, first.lines_before)[0]
+        if not first.cells:
+            cause = quote_problem(first.text, self._dialect, None)
             title = "if it is a title, leave it out with input.skipRows"
             raise self._bad(first, f"cannot read the header, since {cause}; {title}")
         name, uses = Counter(first.names).most_common(1)[0]
@@ -182,115 +174,89 @@ class _Top:
             raise self._bad(
                 first,
                 f"{uses} columns are called {name!r:.60}, and each needs a name of its own: "
-                f"{_NAME_THE_COLUMNS} and, unless this line is data, " + _skip(first.last_line),
-            )
-        if value := _data_in(first.names, others[0].cells if others else first.cells):
-            warn(
-                "csv-no-header",
-                f"{self._place(first)} is taken for the header, but {value!r:.40} looks like data: "
-                f"if the files have no header row, {_NAME_THE_COLUMNS}",
+                f"{NAME_THE_COLUMNS} and, unless this line is data, {skip_advice(first.last_line)}",
             )
 
-    def _check_delimiter(self, row: _Row) -> None:
-        own, likeliest = self.dialect.delimiter, self._likeliest_delimiter(row)
-        if likeliest != own and not self._source.options.delimiter:
-            typed = r"$'\x01'" if likeliest == "\x01" else repr(likeliest)  # as a shell takes it
-            raise self._bad(
-                row,
-                f"the cells seem to be separated by {_DELIMITERS[likeliest]}, not "
-                f"{_DELIMITERS[own]}: set input.delimiter (--delimiter {typed}) or, if "
-                f"those are a part of the text, --delimiter {own!r}",
-            )
-
-    def _check_delimiter_below_title(self, rows: list[_Row]) -> None:
-        likeliest = [self._likeliest_delimiter(row) for row in rows]
-        for delimiter, count in Counter(likeliest).most_common(1):
-            if count * 2 > len(rows):
-                self._check_delimiter(rows[likeliest.index(delimiter)])
-        # With decimal commas, as in `1;2,5`, only the header shows the delimiter plainly.
-        for at, header in enumerate(rows[:-1]):
-            if len(header.cells) > 1:
-                return
-            if len({row.unquoted.count(likeliest[at]) for row in rows[at:]}) == 1:
-                self._check_delimiter(header)
-
-    def _likeliest_delimiter(self, row: _Row) -> str:
-        return max((self.dialect.delimiter, *_DELIMITERS), key=row.unquoted.count)
-
-    def _check_for_title(self, first: _Row, others: list[_Row]) -> None:
-        """Below a title every row would be a bad record, and skipping those would leave nothing."""
-        # Headings that span several columns leave gaps. One gap is pandas' nameless index.
-        gaps = first.names.count("")
-        width = len(first.names) - (gaps if gaps > 1 else 0)
-        if all(len(row.cells) <= width for row in others):
-            return
-        length = Counter(len(row.cells) for row in reversed(others)).most_common(1)[0][0]
-        table = [row for row in others if len(row.cells) == length]
-        header = max(table, key=lambda row: sum(map(bool, row.names)))
-        if not first.cells and quote_problem(first.text, self.dialect, length):
-            return  # it is as wide as the rest, and only its quotes are misread
-        if len(first.names) > 1 and quote_problem(header.text, self.dialect, len(first.names)):
-            return  # it is the rest whose quotes are misread
-        names = header.names
-        are_names = len(set(names)) == len(names) and not any(map(_kind_of_data, names))
-        if len(names) > width and (width <= 1 or (are_names and len(table) > 1)):
+    def _check_is_no_data(self, first: Row, rest: list[Row]) -> None:
+        rest = [row for row in rest if not repeats(row.cells, first.names)]
+        value = _data_in(first, rest)
+        if value and not stands_above_data(first.names, rest, least=2):
             raise self._bad(
                 first,
-                f"{first.text.strip()!r:.60} looks like a title above rows of {len(names)} cells: "
-                f"if line {header.lines_before + 1} ({header.text.strip()!r:.60}) is the header, "
-                f"{_skip(header.lines_before)}; if it is data, check its quotes and input.header; "
-                "if the file is no table, the job needs --input-format lines",
+                f"{value!r:.40} looks like data, and not like the name of a column: if the file "
+                f"has no header row, {NAME_THE_COLUMNS}; if this is its header, "
+                f"{skip_advice(first.lines_before)}",
             )
 
-    def _place(self, row: _Row) -> str:
-        return self._text.place(row.lines_before)
+    def _check_is_no_title(self, first: Row, rest: list[Row]) -> None:
+        """Refuses a second header further down, and a row of units."""
+        keep = f"if it is data, {skip_advice(first.lines_before)}"
+        rest = [row for row in rest if not repeats(row.cells, first.names)]
+        if len(rest) > 2 and _holds_units(rest[0], rest[1:]):
+            raise self._bad(
+                rest[0],
+                f"{rest[0].shown} looks like a row of units: to leave it out, {NAME_THE_COLUMNS} "
+                f"and {skip_advice(rest[0].last_line)}; if it is the header, "
+                f"{skip_advice(rest[0].lines_before)}; {keep}",
+            )
+        for at, (above, row) in enumerate(zip([first, *rest], rest[:-1], strict=False)):
+            is_set_apart, lower = above.last_line < row.lines_before, rest[at + 1 :]
+            if (at and not is_set_apart) or len(row.names) != len(lower[0].cells) - _padding(first):
+                continue
+            begins_a_table = is_set_apart and not at and row.last_line == lower[0].lines_before
+            if could_be_names(row) and (
+                begins_a_table
+                or stands_above_data(row.names, lower, least=1 if is_set_apart else 2)
+            ):
+                raise self._bad(
+                    row,
+                    f"{row.shown} looks like a header, below the title {first.shown}: if it is the "
+                    f"header, {skip_advice(row.lines_before)}; {keep}",
+                )
 
-    def _bad(self, row: _Row, problem: str) -> Exception:
-        return bad_input(self._place(row), problem)
+    def _bad(self, row: Row, problem: str) -> Exception:
+        return bad_input(Text(self._source).place(row.lines_before), problem)
 
 
-def _skip(lines: int) -> str:
-    return f"set input.skipRows (--skip-rows {lines}) for all files"
+def _width(row: Row) -> int:
+    """Headings that span several columns leave gaps. One gap is pandas' nameless index."""
+    names = row.names
+    gaps = names.count("")
+    return len(names) - (gaps if gaps > 1 else 0)
 
 
-def _kind_of_data(cell: str) -> str | None:
-    found = _KINDS_OF_DATA.fullmatch(cell.strip())
-    return found and found.lastgroup
+def _padding(row: Row) -> int:
+    return len(row.cells) - len(row.names)
 
 
-def _data_in(names: list[str], next_row: list[str]) -> str | None:
-    """A name of the same kind as the cell below it. Years or dates above numbers are names."""
+def _data_in(first: Row, rest: list[Row]) -> str | None:
+    """A name that is like the values below it. Years or dates above numbers are names."""
+    names = first.names
     numbers = [int(name) for name in names if re.fullmatch(r"[0-9]{1,9}", name)]
-    counts_up = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    if counts_up and (numbers[0] == 0 or (len(numbers) > 2 and not names[0].isdigit())):
-        return None  # numbered columns: pandas' `0,1`, or `month,1,2,3`
-    for name, cell in zip(names, next_row, strict=False):
-        if (kind := _kind_of_data(name)) and kind == _kind_of_data(cell):
+    if len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+        # Numbered columns: pandas' `,0,1` or `0,1` above other values, or `month,1,2,3`.
+        has_label = not names[0].isdigit() and (len(numbers) > 2 or not names[0])
+        if has_label or (numbers[0] == 0 and not all(map(str.isdigit, values_at(0, rest)))):
+            return None
+    for column, name in enumerate(names):
+        values = list(values_at(column, rest))
+        if kind := kind_of_data(name):
+            kinds = Counter(map(kind_of_data, values or [name]))
+            if kinds.most_common(1)[0][0] in (kind, "year" if kind == "number" else kind):
+                return name
+        elif name in values and not stands_above_data(first.names, rest):
             return name
     return None
 
 
-def compare_headers(headers: Iterable[tuple[str, list[str]]]) -> None:
-    """Warns of files that look like parts of one table, and whose first rows differ.
-
-    Tables of their own, as in a join, have other widths or folders, or share a column.
-    """
-    for (file, names), (other, other_names) in combinations(headers, 2):
-        (folder, stem), (other_folder, other_stem) = _family(file), _family(other)
-        alike = len(names) == len(other_names) and folder == other_folder
-        unrelated = set(names).isdisjoint(other_names)
-        if alike and set(names) != set(other_names) and (stem == other_stem or unrelated):
-            warn(
-                "csv-no-header",
-                f"the headers of {file} ({','.join(names):.40}) and {other} "
-                f"({','.join(other_names):.40}) differ: if the files have no header row, each "
-                f"loses its first row, so {_NAME_THE_COLUMNS}",
-            )
-
-
-def _family(file: str) -> tuple[str, str]:
-    """The folder and the name, without what tells one part of a table from another."""
-    folder, name = posixpath.split(file)
-    return re.sub(r"=[^/]*|\d+", "", folder), re.sub(
-        r"[-0-9a-f]{32,}|\d+|^.{1,3}(?=\.|$)", "", name
+def _holds_units(row: Row, rest: list[Row]) -> bool:
+    """Whether it has text above columns of numbers or the like, and nothing else."""
+    filled = [column for column, name in enumerate(row.names) if name]
+    is_text = not any(kind_of_data(row.cells[column]) for column in filled)
+    is_all_missing = len(filled) == len(row.cells) and all(map(is_missing, row.cells))
+    return (
+        bool(filled)
+        and is_text
+        and not is_all_missing
+        and all(holds_data(c, rest, 2) for c in filled)
     )

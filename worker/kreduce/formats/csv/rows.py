@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from kreduce.formats.csv.dialect import Blocks, OpenQuoteError, lines_of
-from kreduce.formats.csv.header import below, is_blank, quote_problem, read_header
+from kreduce.arrow.names import respelled
+from kreduce.formats.csv import totals
+from kreduce.formats.csv.dialect import Blocks, OpenQuoteError, lines_of, quote_problem
+from kreduce.formats.csv.header import read_header, repeats, skip_advice
+from kreduce.formats.csv.top import below, is_blank, kind_of_data
 from kreduce.formats.source import MAX_RECORD, Batch, Source, bad_input
 from kreduce.formats.text import BATCH_SIZE, BLOCK_SIZE, MARK, Text, count_line_ends
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import TaskError
-from kreduce.model.warnings import warn
 
 _LINES_OF_CONTEXT = 50
-_TOTALS = re.compile(r"(grand )?totals?", re.IGNORECASE)
 
 
 class CsvPiece:
@@ -25,38 +26,68 @@ class CsvPiece:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.names, self.dialect, self._header_lines = read_header(source)
+        self._header = header = read_header(source)
+        self.names, self.dialect = respelled(header.names, source.column_names), header.dialect
         self.text = Text(source, newline="")
+        # A row that begins with one of these may be the header again.
+        first = "".join(header.names[:1])
+        self.first_names = {first, first.lower(), first.upper(), first.title()}
+        self.first_names |= {f"\ufeff{first}", f'\ufeff"{first}"'}
 
     def blocks(self, size: int) -> Blocks:
         """Runs of whole rows, each with the number of lines before it in the piece."""
         if not self.names:
             return
-        above = 0 if self._source.piece.start else self._header_lines
-        # Files with commas or semicolons are always written with quoting. Others may not be.
-        may_be_plain = not self._source.options.quoting and self.dialect.delimiter not in ",;"
-        block = ""
+        piece, held = self._source.piece, None
+        above = 0 if piece.start else self._header.lines
         try:
-            for before, block in self.dialect.whole_rows(below(above, self.text.blocks(size))):
-                if may_be_plain and '"' in block:
-                    self._warn_of_joined_lines(before, block)
-                yield before, block
+            for block in self.dialect.whole_rows(below(above, self.text.blocks(size))):
+                if _has_cells(block[1], self.dialect.delimiter):
+                    yield from [held] if held else ()
+                    held = block
         except OpenQuoteError as error:
+            yield from [held] if held else ()
             raise self._bad_quote(error.lines_before, error.text) from None
-        if self._source.piece.end == self._source.piece.size:
-            self._warn_of_totals(block)
+        if held:
+            yield self._without_total(*held) if piece.end == piece.size else held
+
+    def _without_total(self, before: int, block: str) -> tuple[int, str]:
+        """The file's last block."""
+        choice = self._source.options.total_row
+        end = len(block.rstrip(f"\r\n \t{self.dialect.delimiter}"))
+        start = max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) + 1
+        cells = self.dialect.cells(block[start:])
+        if choice == "keep" or not cells or len(cells) < len(self.names):
+            return before, block
+        is_total = choice == "drop" and totals.is_labelled(cells, self._header)
+        if not (is_total or totals.is_total(cells, self._header, self._source)):
+            return before, block
+        if start and not self.dialect.split(block[:end])[-1].startswith(block[start:end]):
+            return before, block  # the line only ends a quoted cell
+        if choice == "drop":
+            return before, block[:start]
+        raise bad_input(
+            self.text.place(before + count_line_ends(block[:start])),
+            f"the last row ({block[start:end]!r:.60}) is the sum of the others: to leave it out, "
+            "set input.totalRow (--total-row) to drop; if it is data, to keep",
+        )
 
     def parse(self, before: int, block: str) -> Batch:
         names, width, marked = self.names, len(self.names), MARK in block
         lines = lines_of(block).readlines()
         doubled = self.dialect.with_doubled_quotes(block)
         reader = self.dialect.reader(lines if doubled is block else lines_of(doubled))
-        rows, starts = [], []
+        rows, starts, first_names = [], [], self.first_names
         start = 0
         while start < len(lines):
             try:
                 for cells in reader:
-                    if (len(cells) == width and not marked and cells[0].strip()) or self._is_row(
+                    if (
+                        len(cells) == width
+                        and not marked
+                        and cells[0].strip()
+                        and cells[0] not in first_names
+                    ) or self._is_row(
                         cells, before + start, "".join(lines[start : reader.line_num])
                     ):
                         rows.append(dict(zip(names, cells)))  # noqa: B905
@@ -70,6 +101,7 @@ class CsvPiece:
                     raise bad from None
                 self._source.skip(bad, lines[start].rstrip("\r\n"))
                 start = reader.line_num
+        self.check_for_joined_lines(before, block, len(rows))
         return Batch(self._source.name, rows, lambda index: self.text.place(before, starts[index]))
 
     def _is_row(self, cells: list[str], number: int, text: str) -> bool:
@@ -77,11 +109,13 @@ class CsvPiece:
         if is_blank(cells):
             # A spreadsheet's empty row has no quotes. A row of empty strings is written with them.
             return len(cells) == width and '"' in text
+        if cells == ["```"] and width > 1:  # the end of a table that was copied from Markdown
+            return False
         if MARK in text:
             self._source.skip(*self.text.undecodable(text.rstrip("\r\n"), number))
             return False
         if len(cells) >= width and is_blank(cells[width:]):
-            return True
+            return not self._is_header_again(cells, number)
         header = "input.header" if self._source.options.header else "the header"
         problem = f"the row has {len(cells)} cells and {header} {width}: "
         problem += quote_problem(text, self.dialect, width) or (
@@ -94,6 +128,18 @@ class CsvPiece:
             raise bad
         self._source.skip(bad, text.rstrip("\r\n"))
         return False
+
+    def _is_header_again(self, cells: list[str], number: int) -> bool:
+        if not repeats(cells, self._header.names):
+            return False
+        options = self._source.options
+        if len(self.names) == 1 and not options.header and options.skip_rows is None:
+            raise bad_input(
+                self.text.place(number),
+                f"{cells[0]!r:.60} is also the column's name: if files were joined, give the "
+                f"files themselves; if it is data, {skip_advice(self._header.lines - 1)}",
+            )
+        return len(self.names) > 1
 
     def _bad_quote(self, number: int, row: str) -> TaskError:
         problem = quote_problem(row, self.dialect, len(self.names)) or (
@@ -108,32 +154,35 @@ class CsvPiece:
         delimiters = len(self.names) - 1
         return len(lines) > 1 and all(s.count(self.dialect.delimiter) == delimiters for s in lines)
 
-    def _warn_of_totals(self, last_block: str) -> None:
-        delimiter = self.dialect.delimiter
-        last_line = re.split(r"[\r\n]", last_block[-4096:].rstrip(f"\r\n {delimiter}"))[-1]
-        label, found, _ = last_line.lstrip(delimiter).partition(delimiter)
-        if found and _TOTALS.fullmatch(label.strip('" :')):
-            warn(
-                "csv-totals",
-                f"the last row of {self._source.name} begins with {label}, and is read like any "
-                "other: if it sums up the rest, remove it, or have the mapper leave it out",
-            )
-
-    def _warn_of_joined_lines(self, before: int, block: str) -> None:
-        rows = self.dialect.split(block)
-        if len(rows) == count_line_ends(block) + (not block.endswith(("\r", "\n"))):
-            return  # each row is one line
-        for row in rows:
-            lines = count_line_ends(row.rstrip("\r\n")) + 1
-            if lines > 1 and self._joins_rows(row):
-                warn(
-                    "csv-joined-lines",
-                    f"{self.text.place(before)}: a cell starts with a quote that a later line "
-                    f"closes, so {lines} lines are one row: if quotes are ordinary characters, "
-                    "set input.quoting (--quoting) to none",
+    def check_for_joined_lines(self, before: int, block: str, rows: int) -> None:
+        """Refuses a row of several lines, each of which would be a row but for the quotes."""
+        if self._source.options.quoting or '"' not in block or rows > count_line_ends(block[:-2]):
+            return
+        delimiter = re.escape(self.dialect.delimiter)
+        cell = rf"[^{delimiter}\r\n]*+"
+        next_line = rf"(?:{cell}{delimiter}){{{len(self.names) - 1}}}{cell}(?:[\r\n]|\Z)"
+        if not re.search(rf'"(?<![^{delimiter}\r\n]")[^"\r\n]*+[\r\n]++{next_line}', block):
+            return
+        for row in self.dialect.split(block):
+            if self._joins_rows(row) and self._has_alike_lines(row):
+                raise bad_input(
+                    self.text.place(before),
+                    "a cell starts with a quote that a later line closes, and each of those lines "
+                    "looks like a row: if quotes are ordinary characters, set input.quoting "
+                    "(--quoting) to none; if the lines are one row, to double",
                 )
-                return
-            before += lines
+            before += count_line_ends(row)
+
+    def _has_alike_lines(self, row: str) -> bool:
+        """Text often has a comma or a semicolon, so with those it takes a column of numbers too."""
+        if len(self.names) > 1 and self.dialect.delimiter not in ",;":
+            return True
+        lines = (line.split(self.dialect.delimiter) for line in lines_of(row) if line.strip())
+        return any(all(map(kind_of_data, column)) for column in zip(*lines, strict=True))
+
+
+def _has_cells(block: str, delimiter: str) -> bool:
+    return bool(re.search(rf"[^\s{re.escape(delimiter)}]", block))
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
@@ -148,7 +197,7 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
 
     A line end may lie inside quotes, and only reading from the start tells.
     """
-    names, dialect, header_lines = read_header(source)
+    names, dialect, header_lines, _ = read_header(source)
     file, borders = source.file, [0]
     file.seek(0)
     position = file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
@@ -162,7 +211,8 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
 
     def blocks() -> Blocks:
         while True:
-            block = text.read(max(1, min(BLOCK_SIZE, borders[-1] + size - position))) + next_line()
+            room = borders[-1] + size - position
+            block = text.read(max(1, min(BLOCK_SIZE, room if room > 0 else size))) + next_line()
             advance()
             if not block.endswith(("\n", "\r")):  # the file's end, or too long a line
                 raise EOFError
@@ -171,7 +221,8 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
     if names and dialect.delimiter.isascii():
         with suppress(EOFError, OpenQuoteError):  # the rest is one piece, whose task reports faults
             for _, rows in dialect.whole_rows(blocks()):
-                position += len(rows)
-                if borders[-1] + size <= position < source.piece.size:
+                # The last piece must hold the last row, which may be a total.
+                if borders[-1] + size <= position and _has_cells(rows, dialect.delimiter):
                     borders.append(position)
+                position += len(rows)
     return [*borders, source.piece.size]

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, BinaryIO
 
 from kreduce.arrow.pair_rows import PairRows, is_many_rows, table_rows
+from kreduce.formats.compression import compression_of
 from kreduce.formats.interface import FileColumns, Part, PartOptions, Read, TableRequest
 from kreduce.formats.json_text import as_json
 from kreduce.formats.jsonl import lines
@@ -16,17 +17,20 @@ from kreduce.formats.text import BLOCK_SIZE
 class JsonLines(Lines):
     extensions = (".jsonl", ".ndjson", ".json")
     part_extension = ".jsonl"
+    tells_its_columns = False
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:
         from kreduce.arrow.tables import Columns
         from kreduce.formats.jsonl.batches import JsonReader
 
-        if not (rows := next(lines.read_rows(source, request.size), None)):
+        blocks = lines.read_rows(source, request.size)
+        if not (rows := next(blocks, None)):
             return FileColumns({})
         found = FileColumns({}, names=[*dict.fromkeys(name for row in rows.values for name in row)])
-        for batch in JsonReader(request.columns, request.schema).convert(source, rows):
+        for batch in JsonReader(request).convert(source, rows):
             found.columns.setdefault(Columns.of(batch.values[0]), batch.place(0))
-        return found
+        is_large = not compression_of(source.name) and source.piece.size > 8 * request.size
+        return found._replace(is_partial=is_large or next(blocks, None) is not None)
 
     def read(self, source: Source) -> Iterator[Batch]:
         return (add_folder_columns(source.folder_columns, b) for b in lines.read_values(source))
@@ -43,7 +47,7 @@ class JsonLines(Lines):
     def table_reader(self, request: TableRequest) -> Read:
         from kreduce.formats.jsonl.batches import JsonReader
 
-        return JsonReader(request.columns, request.schema).read
+        return JsonReader(request).read
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
         return nullcontext(_JsonPart(file, options.pair_rows))

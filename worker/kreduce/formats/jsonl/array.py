@@ -1,4 +1,4 @@
-"""A `.json` file that is one array of rows. It is read as a stream, so it may be of any size."""
+"""A JSON file that is one array of rows. It is read as a stream, so it may be of any size."""
 
 import json
 import re
@@ -25,13 +25,12 @@ _LONGEST_TOKEN = 16  # but for strings. An error this near the buffer's end may 
 
 
 def is_array(source: Source) -> bool:
-    if extension_of(source.name) != ".json":
-        return False
-    return source.head.decode(source.options.encoding, "ignore").lstrip("\ufeff \t\r\n")[:1] == "["
+    head = source.head.decode(source.options.encoding, "ignore").lstrip("\ufeff \t\r\n")
+    return bool(re.match(r"\[" if extension_of(source.name) == ".json" else r"\[\s*\{", head))
 
 
 def read_rows(source: Source, size: int) -> Iterator[Batch]:
-    """The plan cuts any `.json` file as if it had lines. Of an array, the first piece gets all."""
+    """The plan cuts any JSON file as if it had lines. Of an array, the first piece gets all."""
     if source.piece.start:
         return
     source.piece = source.piece._replace(end=source.piece.size)

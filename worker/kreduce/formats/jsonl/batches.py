@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, Self
 
 import pyarrow as pa
@@ -15,11 +16,15 @@ import pyarrow.compute as pc
 from pyarrow import json
 
 from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.names import respelled
 from kreduce.arrow.nesting import children_of, fields_of
 from kreduce.arrow.types import is_text, unify
 from kreduce.core import split_lines
+from kreduce.formats.interface import TableRequest
+from kreduce.formats.json_text import as_json
 from kreduce.formats.jsonl import array as json_array
 from kreduce.formats.jsonl import lines as json_lines
+from kreduce.formats.jsonl.wide_objects import make_maps
 from kreduce.formats.row_batches import as_batches
 from kreduce.formats.source import Batch, Source
 from kreduce.formats.text import BLOCK_SIZE, read_blocks
@@ -31,26 +36,31 @@ _PLAIN = {dtype.id for dtype in (pa.null(), pa.bool_(), pa.int64(), pa.float64()
 
 
 class JsonReader:
-    """Reads one task's files, and learns their types as it goes. `columns` limits what it reads."""
+    """Reads one task's files, and learns their types as it goes."""
 
-    def __init__(self, columns: Collection[str] | None, schema: Any = None) -> None:
-        self._columns = columns
-        self._decimals = {f.name: f.type for f in schema or () if pa.types.is_decimal(f.type)}
-        self._as_text = {f.name for f in schema or () if is_text(f.type)} | self._decimals.keys()
+    def __init__(self, request: TableRequest) -> None:
+        self._columns, self._planned, schema = (
+            request.columns,
+            request.planned,
+            request.schema or (),
+        )
+        self._decimals = {f.name: f.type for f in schema if pa.types.is_decimal(f.type)}
+        self._texts = {field.name for field in schema if is_text(field.type)}
+        self._names = [*(self._columns or ()), *(field.name for field in schema)]
         self._dtype: Any = None
+        self._is_respelled = False  # then pyarrow would miss columns
 
     def read(self, source: Source) -> Iterator[Batch]:
-        source = replace(source, parse_float=_WrittenFloat) if self._as_text else source
+        if self._decimals or self._texts:
+            source = replace(source, parse_float=_WrittenFloat)
         if json_array.is_array(source):
             for rows in json_array.read_rows(source, BLOCK_SIZE):
                 yield from self.convert(source, rows)
             return
-        is_first = source.piece.start == 0
-        for block in read_blocks(source):
+        for number, block in enumerate(read_blocks(source)):
             text = block.values[0]
-            if is_first or self._dtype is None:
-                self._look_at_head(source, block, is_first)
-                is_first = False
+            if not number or self._dtype is None:
+                self._look_at_head(source, block, is_first=not (number or source.piece.start))
             if (batch := self._parse_natively(source, text)) is not None:
                 yield block._replace(values=[batch])
             else:
@@ -58,11 +68,13 @@ class JsonReader:
                 yield from self.convert(source, json_lines.parse_lines(source, lines, rows=True))
 
     def convert(self, source: Source, rows: Batch) -> Iterator[Batch]:
-        for row in rows.values if self._as_text else ():
-            _numbers_as_text(row, self._as_text)
+        rows = self._with_names_as_asked(rows)
+        for row in rows.values if self._texts or self._decimals else ():
+            _as_text(row, self._texts, self._decimals)
         if (wanted := self._columns) is not None:
             narrow = [{name: row[name] for name in wanted if name in row} for row in rows.values]
             rows = rows._replace(values=narrow)
+        make_maps(rows.values, self._planned)
         for batch in as_batches(source, rows, may_differ=True):
             own = pa.struct(batch.values[0].schema)
             known, self._dtype = self._dtype or own, own
@@ -70,18 +82,30 @@ class JsonReader:
                 self._dtype = unify(known, own)
             yield batch
 
+    def _with_names_as_asked(self, rows: Batch) -> Batch:
+        own = list(set().union(*rows.values)) if self._names else []
+        names = dict(zip(own, respelled(own, set(self._names)), strict=True))
+        if list(names.values()) == own:
+            return rows
+        self._is_respelled = True
+        return rows._replace(values=[{names[n]: v for n, v in row.items()} for row in rows.values])
+
     def _look_at_head(self, source: Source, block: Batch, is_first: bool) -> None:
         head = block._replace(values=block.values[0].split("\n", _FIRST_LINES)[:-1])
         if is_first:
             json_lines.check_beginning(head)
-        if self._dtype is None:
+        if self._dtype is None or self._names:
             quiet = replace(source, skip=lambda error, record: None)  # they are read again
             list(self.convert(quiet, json_lines.parse_lines(quiet, head, rows=True)))
 
     def _parse_natively(self, source: Source, text: str) -> Any:
         """The batch as pyarrow parses it, or None unless Python's parser surely agrees."""
         folders = [column.name for column in source.folder_columns]
-        if self._dtype is None or any(f'"{name}"' in text for name in folders):
+        if (
+            self._dtype is None
+            or self._is_respelled
+            or any(f'"{name}"' in text for name in folders)
+        ):
             return None
         types = dict.fromkeys(self._columns or (), pa.null()) | {
             f.name: f.type for f in self._dtype
@@ -137,9 +161,17 @@ class _WrittenFloat(float):
         return number
 
 
-def _numbers_as_text(row: dict[str, Any], columns: Collection[str]) -> None:
-    for name in columns:
+def _as_text(row: dict[str, Any], texts: Collection[str], decimals: Collection[str]) -> None:
+    """A declared string takes any value, as JSON. A declared decimal takes every digit."""
+    for name in texts:
         if isinstance(value := row.get(name), _WrittenFloat):
             row[name] = value.text
+        elif not isinstance(value, str | None):
+            row[name] = as_json(value, keep_nan=True).decode()
+    for name in decimals:
+        if isinstance(value := row.get(name), _WrittenFloat):
+            # With no point, which people's spellings could take for another mark.
+            sign, digits, exponent = Decimal(value.text).as_tuple()
+            row[name] = f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
         elif type(value) in (int, float):
             row[name] = str(value)

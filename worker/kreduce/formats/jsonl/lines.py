@@ -12,11 +12,11 @@ from kreduce.formats.source import Batch, MisfitValueError, Source, bad_input, o
 from kreduce.formats.text import BATCH_SIZE, read_lines
 from kreduce.model.reasons import TaskError
 
-_ARRAY_OF_ROWS = "if the file is one array of rows, name it .json and use the format rows"
+_ARRAY_OF_ROWS = "if the file is one array of rows, use the format rows"
 
 
 def read_rows(source: Source, size: int = BATCH_SIZE) -> Iterator[Batch]:
-    """The rows for the formats `rows` and `batches`, to which a `.json` file may be one array."""
+    """The rows for the formats `rows` and `batches`, to which a file may be one array."""
     if json_array.is_array(source):
         return json_array.read_rows(source, size)
     return read_values(source, rows=True, size=size)

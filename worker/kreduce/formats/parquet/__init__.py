@@ -9,20 +9,33 @@ from kreduce.formats.interface import (
     Cut,
     FileColumns,
     FileFormat,
+    LookInto,
     Part,
     PartOptions,
     Read,
     TableRequest,
 )
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
-from kreduce.formats.source import Batch, Source, head_of
+from kreduce.formats.source import Batch, Piece, Source, bad_input, head_of
+from kreduce.model.spec import InputSpec
 
 
 class Parquet(FileFormat):
-    extensions = (".parquet", ".pq")
+    extensions = (".parquet", ".pq", ".parq")
+    magic = b"PAR1"
     part_extension = ".parquet"
     inner_compressions = ("zstd", "gzip")
     has_one_schema = True
+
+    def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
+        for file in files:
+            # Hive leaves an empty file, with no extension, for a bucket that has no rows.
+            if not file.size and last_extension(file.name):
+                problem = (
+                    "is empty, which a whole Parquet file never is: write it again, or remove it"
+                )
+                raise bad_input(file.name, problem)
+        return []
 
     def cut(self, encoding: str) -> Cut:
         return Cut.ANYWHERE
@@ -30,7 +43,7 @@ class Parquet(FileFormat):
     def columns(self, source: Source, request: TableRequest) -> FileColumns:
         from kreduce.formats.parquet.reading import read_columns
 
-        return read_columns(source)
+        return read_columns(source, request)
 
     def content(
         self, name: str, file: BinaryIO, decompress: Callable[[], BinaryIO], stack: ExitStack
@@ -51,17 +64,17 @@ class Parquet(FileFormat):
     def read_rows(self, source: Source) -> Iterator[Batch]:
         from kreduce.formats.parquet.reading import read_rows
 
-        return read_rows(source)
+        return read_rows(source) if source.piece.size else iter(())
 
     def read_batches(self, source: Source) -> Iterator[Batch]:
         from kreduce.formats.parquet.reading import read_batches
 
-        return read_batches(source)
+        return read_batches(source) if source.piece.size else iter(())
 
     def table_reader(self, request: TableRequest) -> Read:
         from kreduce.formats.parquet.reading import read_batches
 
-        return lambda source: read_batches(source, request)
+        return lambda source: read_batches(source, request) if source.piece.size else iter(())
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
         from kreduce.formats.parquet.part import ParquetPart

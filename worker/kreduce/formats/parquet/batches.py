@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kreduce.arrow.names import respelled
 from kreduce.arrow.tables import table_layout
 
 BATCH = 4 << 20
@@ -53,14 +54,16 @@ class BatchReader:
         self._reader = self._open()
         if any_layout and "_view" in str(self._reader.schema_arrow.types):
             self._leave_views_out()
-        self.schema = self._reader.schema_arrow
+        self.metadata = metadata
+        self.schema = self.whole_schema = self._reader.schema_arrow
         self.group_sizes = [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)]
         self._leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
         self._leaves_of: dict[str, list[int]] = {}
         for leaf, path in enumerate(self._reader.column_paths):
             self._leaves_of.setdefault(path[0], []).append(leaf)
         if columns is not None:
-            fields = [field for field in self.schema if field.name in columns]
+            names = zip(self.schema, respelled(self.schema.names, columns), strict=True)
+            fields = [field for field, name in names if name in columns]
             self.schema = pa.schema(fields or list(self.schema)[:1])
             self._leaves_of = {name: self._leaves_of[name] for name in self.schema.names}
         self._int96 = [
@@ -104,6 +107,9 @@ class BatchReader:
                 found.update(zip(rest.schema.names, rest.columns, strict=True))
             arrays = [found[name] for name in self.schema.names]
             yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def leaves_of(self, name: str) -> list[Any]:
+        return [self._leaves[leaf] for leaf in self._leaves_of[name]]
 
     def with_int96(self, group: int) -> Iterator[tuple[Any, Any]]:
         """Each batch, and its columns with INT96 timestamps again in microseconds, or None."""

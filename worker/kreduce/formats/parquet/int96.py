@@ -14,29 +14,31 @@ from kreduce.arrow.conform import conform
 from kreduce.arrow.nesting import children_of, fields_of, map_fields
 from kreduce.arrow.to_python import time_reader, values_of
 from kreduce.formats.source import bad_input
-from kreduce.model.warnings import warn
 
 _MOST_MICROSECONDS = 2**63 // 1000
 
 
-def exact_batch(batch: Any, in_microseconds: Any, place: str) -> Any:
-    """The batch, with microseconds in the columns where nanoseconds have wrapped around."""
+def fine_columns(batch: Any, in_microseconds: Any) -> set[str]:
+    """The columns that microseconds would cut. A file's first batch decides for all."""
+    columns = zip(in_microseconds.schema.names, in_microseconds.columns, strict=True)
+    return {name for name, coarse in columns if not _is_whole(batch[name], coarse)}
+
+
+def exact_batch(batch: Any, in_microseconds: Any, fine: set[str], place: str) -> Any:
+    """The batch with nanoseconds in the `fine` columns, and microseconds in the others."""
     for field, coarse in zip(in_microseconds.schema, in_microseconds.columns, strict=True):
-        if not _has_far_dates(coarse):
-            continue
-        at, far = batch.schema.get_field_index(field.name), "dates outside the years 1677 to 2262"
-        if not _is_whole(batch.column(at), coarse):
-            raise bad_input(
-                place,
-                f"the column {field.name!r} has {far}, and also nanoseconds or a date too far for "
-                "microseconds, so no Arrow type can hold it: use the format rows",
+        at, problem = batch.schema.get_field_index(field.name), ""
+        if field.name not in fine and _is_whole(batch.column(at), coarse):
+            batch = batch.set_column(at, field, coarse)
+        elif _has_far_dates(coarse):
+            problem = (
+                "dates outside the years 1677 to 2262, and also nanoseconds or a date too far for "
+                "microseconds, so no Arrow type can hold it: use the format rows"
             )
-        warn(
-            "int96",
-            f"the column {field.name!r} is in microseconds in the batches that have {far}, and "
-            "in nanoseconds in others: cast it to timestamp('us') before you take it for a number",
-        )
-        batch = batch.set_column(at, field, coarse)
+        elif field.name not in fine:
+            problem = "nanoseconds, but none in its first rows: declare it as such in `schema`"
+        if problem:
+            raise bad_input(place, f"the column {field.name!r} has {problem}")
     return batch
 
 

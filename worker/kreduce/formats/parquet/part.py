@@ -18,13 +18,15 @@ from typing import Any, BinaryIO, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kreduce.arrow.carried import is_carried, pack, unpack
 from kreduce.arrow.conform import conform
 from kreduce.arrow.from_python import check_names
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.nesting import count_fields
 from kreduce.arrow.pair_rows import advice_on_tables, is_many_rows
 from kreduce.arrow.rows import RowCopier, arrays_of
-from kreduce.arrow.types import draft_of, plain_layout, unify
+from kreduce.arrow.tables import table_of
+from kreduce.arrow.types import draft_of_rows, plain_layout, unify
 from kreduce.core import CallSink, Sink
 from kreduce.formats.interface import Part, PartOptions, Write
 from kreduce.formats.parquet.batches import BatchReader
@@ -144,17 +146,19 @@ class ParquetPart(Part):
                 rewrite(_opened(self._local_files), self._file, schema, self._compression)
 
     def _draft_of(self, array: Any) -> Any:
-        return draft_of(array) if self._declared is None else self._declared
+        return draft_of_rows(array) if self._declared is None else self._declared
 
     def _arrays_of(self, table: Any) -> list[Any]:
         if len(set(table.schema.names)) < table.num_columns:
             raise MisfitError("two columns have one name")
-        dtype = self._declared
-        if dtype is None:
-            dtype = pa.struct([(field.name, plain_layout(field.type)) for field in table.schema])
-        else:
-            check_names(table.schema.names, dtype)
+        dtype, schema = self._declared, table.schema
         batches = table.to_batches() if isinstance(table, pa.Table) else [table]
+        if dtype is None:
+            batches = list(map(pack, batches))
+            schema = batches[0].schema if batches else schema
+            dtype = pa.struct([(field.name, plain_layout(field.type)) for field in schema])
+        else:
+            check_names(schema.names, dtype)
         arrays = [conform(batch.to_struct_array(), dtype) for batch in batches if len(batch)]
         return arrays or [pa.nulls(0, dtype)]
 
@@ -232,13 +236,20 @@ class _Writer:
     def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
         self.dtype = pa.struct(schema)
         options = {"compression": compression or "snappy", "store_decimal_as_integer": True}
-        self._open = partial(pq.ParquetWriter, target, schema, **options)
+        self._open = partial(
+            pq.ParquetWriter,
+            target,
+            unpack(table_of([], self.dtype)).schema
+            if any(map(is_carried, schema.types))
+            else schema,
+            **options,
+        )
         self._writer: Any = None
 
     def write(self, group: _RowGroup) -> None:
         arrays = [conform(array, self.dtype) for array in group.take()]
         if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
-            table = pa.Table.from_batches(batches)
+            table = unpack(pa.Table.from_batches(batches))
             self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table))
             self._writer.write_table(table)
 

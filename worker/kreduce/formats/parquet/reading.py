@@ -1,53 +1,64 @@
 """Reads Parquet files, as rows or as batches."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from kreduce.arrow.frames import warn_of_lost_index
+from kreduce.arrow.carried import pack
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.names import respelled
 from kreduce.arrow.tables import Columns, in_steps, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileColumns, TableRequest
 from kreduce.formats.parquet import int96
 from kreduce.formats.parquet.batches import BATCH, BatchReader
+from kreduce.formats.parquet.meanings import Meanings, refusal
 from kreduce.formats.source import Batch, Source, bad_input, from_row
 from kreduce.model.place import row_places
 
 _EVERYTHING = TableRequest(None, None, BATCH)
-_Places = Callable[[int], str]
+_FIRST_ROWS = 64 << 10  # bytes
+# The rows before a batch, the batch, and its INT96 columns in microseconds, if it has any.
+_Stored = tuple[int, Any, Any]
 
 
-def read_columns(source: Source) -> FileColumns:
-    with _opened(source, _EVERYTHING, any_layout=False) as file:
-        rows = sum(file.group_sizes)
-        own = Columns(table_layout(file.schema), file.all_null_columns(), rows > 0)
-    return FileColumns({own: source.name}, rows)
+def read_columns(source: Source, request: TableRequest) -> FileColumns:
+    with _opened(source, request._replace(columns=None, size=_FIRST_ROWS), False) as file:
+        reader, rows = file.reader, sum(file.reader.group_sizes)
+        # The unit of INT96 and the order of categories show only in the rows.
+        needs_rows = file.has_int96 or any(getattr(t, "ordered", 0) for t in reader.schema.types)
+        first = (file.first if needs_rows else None) or (0, file.no_rows, None)
+        layout = table_layout(pack(file.exact(*first)).schema)
+        own = Columns(layout, reader.all_null_columns(), rows > 0)
+    problems = {name: refusal(name, what) for name, what in file.meanings.refusals.items()}
+    return FileColumns({own: source.name}, rows, problems=problems)
 
 
 def read_rows(source: Source) -> Iterator[Batch]:
-    for place, batch, coarse in _batches(source, _EVERYTHING, any_layout=True):
-        yield from _as_rows(source, place, batch, coarse)
+    with _opened(source, _EVERYTHING, any_layout=True) as file:
+        for stored in file.batches():
+            yield from file.as_rows(*stored)
 
 
 def read_batches(source: Source, request: TableRequest | None = None) -> Iterator[Batch]:
     """A file with no rows is one empty batch. With no request, columns keep the file's layout."""
-    for place, batch, coarse in _batches(source, request or _EVERYTHING, request is not None):
-        exact = batch if coarse is None else int96.exact_batch(batch, coarse, place(0))
-        yield Batch(source.name, [exact], place)
+    with _opened(source, request or _EVERYTHING, any_layout=request is not None) as file:
+        for stored in file.batches():
+            yield Batch(source.name, [file.exact(*stored)], row_places(source.name, stored[0]))
 
 
 @contextmanager
-def _opened(source: Source, request: TableRequest, any_layout: bool) -> Iterator[BatchReader]:
+def _opened(source: Source, request: TableRequest, any_layout: bool) -> Iterator["_File"]:
     """pyarrow's errors within the block are the file's."""
     try:
-        reader = BatchReader(source.file, request.columns, request.size, any_layout)
-        if len(set(names := reader.schema.names)) < len(names):
-            raise bad_input(source.name, "two columns have one name: rename one")
-        warn_of_lost_index(reader.schema, source.name)
-        yield reader
+        yield _File(source, request, any_layout)
+    except MisfitError as error:
+        raise bad_input(source.name, str(error)) from None
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
@@ -55,48 +66,106 @@ def _opened(source: Source, request: TableRequest, any_layout: bool) -> Iterator
         problem = (
             f"not a whole Parquet file, or an invalid one ({cause}): replace it or leave it out"
         )
+        if "more than 64 bits" in cause:
+            names = ", ".join(map(repr, _columns_of_16_bytes(source.file)))
+            problem = f"Arrow has no integers of 128 bits, as in {names}: cast them to Decimal"
         raise bad_input(source.name, problem) from None
 
 
-def _as_rows(source: Source, place: _Places, batch: Any, coarse: Any) -> Iterator[Batch]:
-    fits_a_batch = cache(lambda: coarse is None or int96.has_exact_batch(batch, coarse))
-
-    def convert(start: int, end: int) -> list[dict[str, Any]]:
-        rows = rows_of(batch[start:end])
-        if coarse is not None:
-            int96.mend_rows(rows, batch[start:end], coarse[start:end])
-        return rows
-
-    def reject(row: int, error: Exception) -> None:
-        way_out = "use the format batches, or " if fits_a_batch() else ""
-        way_out += "allow such rows with maxBadRecords (--max-bad-records)"
-        problem = f"a value has no form in Python ({error}): {way_out}"
-        source.skip(bad_input(place(row), problem), "")
-
-    for start, rows in in_steps(batch, convert, reject) if len(batch) else ():
-        yield Batch(source.name, rows, from_row(start, place))
+def _columns_of_16_bytes(file: BinaryIO) -> list[str]:
+    """Reads the footer without the Arrow schema that Polars noted there, which pyarrow refuses."""
+    file.seek(-8, io.SEEK_END)
+    file.seek(-8 - int.from_bytes(file.read(4), "little"), io.SEEK_END)
+    footer = file.read().replace(b"ARROW:schema", b"ARROW:unused")
+    leaves = pq.read_metadata(io.BytesIO(footer)).schema
+    return [each.path for each in leaves if each.length == 16 and each.logical_type.type == "NONE"]
 
 
-def _batches(
-    source: Source, request: TableRequest, any_layout: bool
-) -> Iterator[tuple[_Places, Any, Any]]:
-    """For the piece's row groups: the places of a batch's rows, then `with_int96`'s two."""
-    piece = source.piece
-    if not piece.size:
-        return
-    groups = _groups_that_may_match(source.file, request) if request.where_fields else None
-    with _opened(source, request, any_layout) as reader:
+class _File:
+    def __init__(self, source: Source, request: TableRequest, any_layout: bool) -> None:
+        self._source = source
+        self._request = request
+        self.reader = reader = BatchReader(source.file, request.columns, request.size, any_layout)
+        if len(set(names := reader.schema.names)) < len(names):
+            raise bad_input(source.name, "two columns have one name: rename one")
+        declared = pa.schema(request.schema or [])
+        spelled = dict(zip(names, respelled(names, declared.names), strict=True))
+        self._declared = {
+            n: declared.field(s).type for n, s in spelled.items() if s in declared.names
+        }
+        own = None if request.columns is None else respelled(request.columns, names)
+        self.meanings = Meanings(reader, own, self._declared)
+
+    @property
+    def has_int96(self) -> bool:
+        leaves = (leaf for name in self.reader.schema.names for leaf in self.reader.leaves_of(name))
+        return any(leaf.physical_type == "INT96" for leaf in leaves)
+
+    @property
+    def no_rows(self) -> Any:
+        return pa.RecordBatch.from_pylist([], self.reader.schema.remove_metadata())
+
+    @cached_property
+    def first(self) -> _Stored | None:
+        """The file's first rows, the same for every piece and request."""
+        reader = BatchReader(self._source.file, self.reader.schema.names, _FIRST_ROWS)
+        groups = range(len(reader.group_sizes))
+        return next(((0, *both) for group in groups for both in reader.with_int96(group)), None)
+
+    @cached_property
+    def _fine_columns(self) -> set[str]:
+        assert self.first
+        declared = {name for name, dtype in self._declared.items() if "[ns" in str(dtype)}
+        return declared | int96.fine_columns(*self.first[1:])
+
+    def batches(self) -> Iterator[_Stored]:
+        """Those of the piece's row groups."""
+        piece, request, reader = self._source.piece, self._request, self.reader
+        for name, what in self.meanings.refusals.items():
+            raise bad_input(piece.name, refusal(name, what))
+        names = {field.name for field in request.where_fields}
+        own = {*reader.schema.names} - self.meanings.changed
+        can_rule_out = names and names - {c.name for c in self._source.folder_columns} <= own
+        groups = _groups_that_may_match(self._source.file, request) if can_rule_out else None
         rows, total = 0, sum(reader.group_sizes)
         if not total and piece.start == 0:
-            yield row_places(source.name), pa.RecordBatch.from_pylist([], reader.schema), None
+            yield 0, self.no_rows, None
         for number, size in enumerate(reader.group_sizes):
             before, rows = rows, rows + size
             # A group lies where its first row would, were rows of one size: planning reads nothing.
             is_in_piece = size and piece.start <= piece.size * before // total < piece.end
             if is_in_piece and (groups is None or number in groups):
                 for batch, coarse in reader.with_int96(number):
-                    yield row_places(source.name, before), batch, coarse
+                    yield before, batch, coarse
                     before += len(batch)
+
+    def exact(self, before: int, batch: Any, coarse: Any) -> Any:
+        if coarse is not None:
+            place = row_places(self._source.name, before)(0)
+            batch = int96.exact_batch(batch, coarse, self._fine_columns, place)
+        return self.meanings.apply(batch, before)
+
+    def as_rows(self, before: int, batch: Any, coarse: Any) -> Iterator[Batch]:
+        source, place = self._source, row_places(self._source.name, before)
+        fits_a_batch = cache(lambda: coarse is None or int96.has_exact_batch(batch, coarse))
+        if coarse is not None:
+            self.meanings.change(coarse)  # it refuses old dates, which nanoseconds do not show
+        batch = self.meanings.apply(batch, before, () if coarse is None else coarse.schema.names)
+
+        def convert(start: int, end: int) -> list[dict[str, Any]]:
+            rows = rows_of(batch[start:end])
+            if coarse is not None:
+                int96.mend_rows(rows, batch[start:end], coarse[start:end])
+            return rows
+
+        def reject(row: int, error: Exception) -> None:
+            way_out = "use the format batches, or " if fits_a_batch() else ""
+            way_out += "allow such rows with maxBadRecords (--max-bad-records)"
+            problem = f"a value has no form in Python ({error}): {way_out}"
+            source.skip(bad_input(place(row), problem), "")
+
+        for start, rows in in_steps(batch, convert, reject) if len(batch) else ():
+            yield Batch(source.name, rows, from_row(start, place))
 
 
 def _groups_that_may_match(file: BinaryIO, request: TableRequest) -> set[int] | None:

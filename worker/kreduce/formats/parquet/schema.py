@@ -11,9 +11,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.arrow.carried import is_carried
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.nesting import fields_of, is_list, with_fields
 from kreduce.arrow.types import plain_layout, settle, unify
+from kreduce.formats.parquet import geo
 
 TOO_DEEP = "a value is nested deeper than Parquet's readers allow, which is 98 dicts or 49 lists"
 _MOST_DEPTH = 98
@@ -43,13 +45,16 @@ class PartSchema:
         draft = stored = pa.struct(file.schema_arrow)
         if noted := (file.metadata.metadata or {}).get(_DRAFT):
             draft = pa.struct(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(noted))))
+            if any(map(is_carried, (field.type for field in draft))):
+                stored = cls.for_draft(draft).stored
         return cls(stored, draft, file.metadata.num_rows > 0)
 
     def footer(self) -> dict[bytes, bytes]:
         """What the file must note beside its own schema, for the commit to unify the parts."""
-        if self.draft == self.stored:
-            return {}
-        return {_DRAFT: base64.b64encode(pa.schema(list(self.draft)).serialize())}
+        footer = geo.footer_for(self.stored)
+        if self.draft != self.stored or any(is_carried(field.type) for field in self.draft):
+            footer[_DRAFT] = base64.b64encode(pa.schema(list(self.draft)).serialize())
+        return footer
 
 
 def unify_parts(schemas: Iterable[PartSchema]) -> PartSchema:
@@ -67,6 +72,8 @@ def _stored(dtype: Any, depth: int) -> Any:
     """The nearest type that Parquet gives back as it was written."""
     if dtype == pa.struct([]):  # Parquet has no struct without fields
         dtype = pa.map_(pa.string(), pa.null())
+    if pa.types.is_union(dtype):
+        raise MisfitError("Parquet has no unions")
     if fields := fields_of(dtype):
         if depth > _MOST_DEPTH - is_list(dtype):
             raise TooDeepError

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from kreduce.arrow.carried import unpack
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.tables import Columns, as_type, common_columns, table_of
 from kreduce.formats.source import Batch
@@ -53,6 +54,11 @@ class TableFiles:
                 del _known[next(iter(_known))]
             _known[paths] = dict(zip(paths, found, strict=True)), common
         self._own, self.columns = _known[paths]
+
+    def types_of(self, name: str) -> set[Any]:
+        """Those that the column has in any of the files, where it has values."""
+        tables = (each for own in self._own.values() for each in own if name not in each.all_null)
+        return {each.dtype[name].type for each in tables if name in each.dtype.names}
 
     def read(self, segments: list[Segment], dtype: Any = None) -> Iterator[Any]:
         dtype = self.columns.dtype if dtype is None else dtype
@@ -117,7 +123,7 @@ def side_data(context: TaskContext, origin: Step, stream: Stream, described: str
 def as_table(batches: list[Any], described: str, dtype: Any) -> Any:
     """One pyarrow.Table of side data, from batches whose columns may differ."""
     try:
-        return table_of(batches, dtype)
+        return unpack(table_of(batches, dtype), for_job_code=True)
     except MisfitError as error:
         problem = f"makes no table ({error}): give the Input a `schema`"
         raise invalid_job(f"{described} {problem}") from None

@@ -15,7 +15,7 @@ from kreduce.formats.source import Batch, from_row
 from kreduce.model.place import row_places, stretch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
-from kreduce.program.table_results import batches_of, call_on_no_rows
+from kreduce.program.table_results import batches_of, call_on_no_rows, for_job_code
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import StoredPairs, Stream, Tables
 
@@ -33,7 +33,7 @@ def call(
 ) -> None:
     """Passes on what a function gives for the tables or, with no function, the one table."""
     with guard:
-        result = function(*tables) if function else tables[0]
+        result = function(*for_job_code(tables)) if function else tables[0]
         tables.clear()  # so that they can be freed while the result is written
         for tag, batch in batches_of(result, context.table_memory.batch, order):
             put(tag, batch)

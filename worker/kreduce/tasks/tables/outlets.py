@@ -14,10 +14,10 @@ from kreduce.model.warnings import warn
 from kreduce.model.work import Destination, Outlet, Reduce
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
-from kreduce.program.table_results import batches_of
+from kreduce.program.table_results import batches_of, for_job_code
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.table_file import TableWriter
-from kreduce.shuffle.table_keys import check_has_keys, keys_of
+from kreduce.shuffle.table_keys import check_has_keys, keys_of, with_keys_named
 from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
@@ -54,7 +54,7 @@ def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) ->
 
     def put(tag: str | None, batch: Any) -> None:
         with suppress(MisfitError):  # the map tasks will report it
-            for key in keys_of(batch, by).encoded() if tag is None else ():
+            for key in keys_of(with_keys_named(batch, by), by).encoded() if tag is None else ():
                 add(key)
 
     return put
@@ -104,10 +104,10 @@ def _shuffle(
 
     if reader.combiner:
         combining = _Combining(context, reader, put, min(memory, context.table_memory.call))
-        yield combining.put
+        yield lambda batch: combining.put(with_keys_named(batch, by))
         combining.flush()
     else:
-        yield put
+        yield lambda batch: put(with_keys_named(batch, by))
     by_partition.finish()
 
 
@@ -138,7 +138,7 @@ class _Combining:
         with JobCode("the combiner", str), _joining(self._emit, size // 4) as emit:
             table = table_of(held)
             held.clear()
-            for tag, batch in batches_of(self._step.combiner(table), size):
+            for tag, batch in batches_of(self._step.combiner(*for_job_code([table])), size):
                 if tag is not None or set(batch.schema.names) != set(table.schema.names):
                     raise invalid_job(
                         f"{self._step.described}: a combiner may run any number of times, so it"

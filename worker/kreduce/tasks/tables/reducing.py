@@ -4,6 +4,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from kreduce.arrow.carried import categories_of
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.pair_rows import table_rows
 from kreduce.model.activity import Activity
@@ -66,12 +67,25 @@ def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
         way_out = ": such keys never match, so cast them to one type in a mapper or with `schema`"
         problem = f"{error}{way_out}" if error.path else error.problem
         raise invalid_job(f"{step.described or 'the step'}: {problem}") from None
+    if step.total_order:
+        _check_one_order(step, all_files, by)
     sources = []
     for edges, files, dtype, names in zip(all_edges, all_files, dtypes, by, strict=True):
         segments = find_segments(context, edges, work.partitions, context.task.id.index)
         context.report.bytes_read += sum(segment.size for segment in segments)
         sources.append(Rows(partial(files.read, segments, dtype), dtype, names))
     return sources, any(files.columns.has_rows for files in all_files)
+
+
+def _check_one_order(step: Step, all_files: list[TableFiles], by: list[list[str]]) -> None:
+    """The map tasks have sorted each category by its position in their own tables."""
+    for names in zip(*by, strict=True):
+        dtypes = set().union(*map(TableFiles.types_of, all_files, names))
+        if len(dtypes) > 1 and any(categories_of(dtype) is not None for dtype in dtypes):
+            raise invalid_job(
+                f"{step.described or 'the step'}: the column {names[0]!r} has other categories in"
+                " some tables, so it has no one order: give all of them the same, or make it text"
+            )
 
 
 def _too_large(step: Step, key: Any, most: int) -> TaskError:

@@ -1,0 +1,115 @@
+"""A CSV file that can be read in one way is read so. One that has two names the option for each."""
+
+import pytest
+
+from kreduce.model.reasons import Reason
+from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping
+from tests.jobs.tasks import fails
+
+BOTH = pytest.mark.parametrize("format", ["rows", "batches"])
+NAMES = {"header": ["a", "b"]}
+KEEP, DROP = {"totalRow": "keep"}, {"totalRow": "drop"}
+
+
+def first_cells(folder, content, **options):
+    rows = as_rows(job_on(folder, content, "t.csv", **options).values())
+    return [next(iter(row.values())) for row in rows]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("content", "told", "ways"),
+    [
+        ("x,31\ny,40\n", "--header", [(NAMES, "x y"), ({"skipRows": 0}, "y")]),
+        ("0,1\n1,2\n", "--skip-rows 0", [(NAMES, "0 1"), ({"skipRows": 0}, "1")]),
+        ("x,it\ny,it\n", "--header", [(NAMES, "x y"), ({"skipRows": 0}, "y")]),
+        (
+            "Sales,May\n\nk,v\nx,y\n",
+            "--skip-rows 2",
+            [({"skipRows": 2}, "x"), ({"skipRows": 0}, "k x")],
+        ),
+        ("Sales,May\nk,n\nx,1\ny,2\n", "--skip-rows 1", [({"skipRows": 1}, "x y")]),
+        ("Account,7\nFrom,May\n\nk,n\nx,1\n", "--skip-rows 3", [({"skipRows": 3}, "x")]),
+        ("Sales,in,May\n\nk,n\nx,1\n", "--skip-rows 2", [({"skipRows": 2}, "x")]),
+        ("k,n\n,kg\nx,1\ny,2\n", "--skip-rows 2", [(NAMES | {"skipRows": 2}, "x y")]),
+        (
+            "tags\nk;v\nx;y\n",
+            "--delimiter ','",
+            [({"delimiter": ","}, "k;v x;y"), ({"skipRows": 1}, "x")],
+        ),
+        ("k;n,m\nx;1,5\n", "--delimiter", [({"delimiter": ";"}, "x"), ({"delimiter": ","}, "x;1")]),
+        ("word\nx\nword\n", "--skip-rows 0", [({"skipRows": 0}, "x word")]),
+        ("k,n\nx,5\ny,7\nTotal,12\n", "--total-row", [(DROP, "x y"), (KEEP, "x y Total")]),
+        ("k;n\nx;1.000,50\ny;0,26\nSumme;1.000,75\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,-5\ny,7\n,2\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,120\ny,7\nz,30\nShops,157\n", "--total-row", [(DROP, "x y z")]),
+        (
+            'k\tt\nx\t"Go\ny\tnow"\n',
+            "--quoting",
+            [({"quoting": "none"}, "x y"), ({"quoting": "double"}, "x")],
+        ),
+        ('k,t\n1,"Wide\n2,plain\n3,27"\n', "--quoting", [({"quoting": "none"}, "1 2 3")]),
+    ],
+)
+def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
+    tmp_path, format, content, told, ways
+):
+    for size in (1, 1000):
+        with fails(Reason.BAD_INPUT, "t.csv", told):
+            with_skipping(job_on(tmp_path, content, "t.csv", format=format, splitSize=size))
+        for options, cells in ways:
+            found = first_cells(tmp_path, content, format=format, splitSize=size, **options)
+            assert found == cells.split()
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("firm,n\nx,5\ny,7\nTotal,9\n", "x y Total"),
+        ("k,n\nx,1\ny,2\nz,3\nw,6\n", "x y z w"),
+        ("word,n\nthe,5\nword,3\n", "the word"),
+        ("k,age\nx,unknown\ny,5\nz,7\n", "x y z"),
+        ("k,v\r\r\nx,y\r\r\nz,w\r\r\n", "x z"),
+        ("k,v\nx,a\n\ny,b\nz,c\n", "x y z"),
+        ("k,tags\nx,a;b;c\ny,d;e;f\n", "x y"),
+        ("Umsatz\nMai\n\nOrt;Preis\nUlm;2,5\nHof;3,5\n", "Ulm Hof"),
+        ("Sales in March\ncity,land\nOslo,NO\n", "Oslo"),
+        ("Who,,,When\nid,said,by,day\n1,no,a,b\n", "1"),
+        ("Account,7\nFrom,May\n\nid,said,by\n1,no,a\n2,go,b\n", "1 2"),
+        ('k,address\nx,"Main St\nOslo, Norway"\n', "x"),
+        ('k,note\nx,5\ny,"a\nTotal,5"\n', "x y"),
+    ],
+)
+def test_a_file_with_one_reading_needs_no_option(tmp_path, format, content, cells):
+    assert first_cells(tmp_path, content, format=format) == cells.split()
+
+
+def test_a_total_is_found_below_many_rows_in_many_splits(tmp_path):
+    content = "k,n\n" + "".join(f"r{n},{n}\n" for n in range(9000)) + f"All,{sum(range(9000))}\n"
+    with fails(Reason.BAD_INPUT, "line 9002", "--total-row"):
+        first_cells(tmp_path, content, format="rows", splitSize="16Ki")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"part-0.csv": "ann,it\nbo,fr\n", "part-1.csv": "cy,it\ndi,fr\n"},
+        {"first.csv": "name,city\nann,rome\n", "rest.csv": "bo,oslo\ncy,rome\n"},
+    ],
+)
+def test_parts_whose_first_rows_differ_are_refused(tmp_path, files):
+    with fails(Reason.BAD_INPUT, "differ", "--header", "--skip-rows 0"):
+        read_with_warnings(tmp_path, files, format="rows")
+    assert len(read_with_warnings(tmp_path, files, format="rows", skipRows=0)[0]) == 2
+
+
+@BOTH
+def test_each_file_is_judged_by_itself_and_names_match_in_any_case(tmp_path, format):
+    files = {"a.csv": "city,total\nOslo,5\n", "b.csv": "May\n\ncity;TOTAL\nLima;7\n"}
+    files["c.csv"] = "city,City,n\nx,y,1\n"
+    assert read_with_warnings(tmp_path, files, format=format)[0] == [
+        {"city": "Oslo", "total": "5"},
+        {"city": "Lima", "total": "7"},
+        {"city": "x", "City": "y", "n": "1"},
+    ]

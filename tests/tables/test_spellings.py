@@ -1,0 +1,124 @@
+"""Declared types take people's spellings, which are settled once for a file's column."""
+
+import json
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import pytest
+
+from kreduce.model.reasons import Reason
+from tests.jobs.tasks import fails
+from tests.tables.jobs import run
+
+JOB = "outputs = [Output(TableStep(source=Input('a', schema=pa.schema(dict({})))))]"
+JAN_31, FEB_1 = date(2025, 1, 31), date(2025, 2, 1)
+
+
+def read(folder, dtype, cells, delimiter=";", fields=None, **options):
+    text = f"k{delimiter}x\n" + "".join(f'r{delimiter}"{cell}"\n' for cell in cells)
+    fields = {"output": {"overwrite": True}, **(fields or {})}
+    return run(folder, JOB.format(f"x={dtype}"), {"a/t.csv": text}, options, **fields)[
+        "x"
+    ].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cells", "values"),
+    [
+        ("'double'", ["1.234", "5,25", "1.234,5", "", "-,5"], [1234, 5.25, 1234.5, None, -0.5]),
+        ("'double'", ["1,234", "1,234.5", "12,34,567"], [1234, 1234.5, 1234567]),
+        (
+            "'double'",
+            ["1\u202f234,5", "\u22122", "(3,5)", "4,5-", "+1,5E3"],
+            [1234.5, -2, -3.5, -4.5, 1500],
+        ),
+        ("'double'", ["1'234.5", "0.125", "\uff11\uff12"], [1234.5, 0.125, 12]),
+        ("'int32'", ["1.234", "12.000", "7"], [1234, 12000, 7]),
+        ("'int32'", ["12.0", "1,234"], [12, 1234]),
+        ("pa.decimal128(20, 2)", ["123.456.789.012.345,67"], [Decimal("123456789012345.67")]),
+        ("'date32'", ["01.02.2025", "1. 2. 2025"], [FEB_1, FEB_1]),
+        ("'date32'", ["2/1/2025", "1/31/2025 0:00", ""], [FEB_1, JAN_31, None]),
+        ("'date32'", ["1/2/2025", "31-01-2025", "2025/1/31"], [FEB_1, JAN_31, JAN_31]),
+        ("'date32'", ["31 Jan 2025", "February 1, 2025", "31-JAN-2025"], [JAN_31, FEB_1, JAN_31]),
+        (
+            "pa.timestamp('ms')",
+            ["1/31/2025 12:05 AM", "2/1/2025 2:05:09.250 pm"],
+            [datetime(2025, 1, 31, 0, 5), datetime(2025, 2, 1, 14, 5, 9, 250_000)],
+        ),
+        ("pa.time32('ms')", ["9:30", "12:00 PM"], [time(9, 30), time(12)]),
+        ("'string'", ["1,5", "31.01.2025"], ["1,5", "31.01.2025"]),
+    ],
+)
+def test_spellings_of_people(tmp_path, dtype, cells, values):
+    assert read(tmp_path, dtype, cells) == values
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cells", "flag", "ways"),
+    [
+        ("'double'", ["1.234", "2.500"], "--decimal", {".": [1.234, 2.5], ",": [1234, 2500]}),
+        ("'int32'", ["1,000"], "--decimal", {".": [1000], ",": [1]}),
+        (
+            "'date32'",
+            ["01/02/2025"],
+            "--date-format",
+            {"%d/%m/%Y": [FEB_1], "%m/%d/%y": [date(2025, 1, 2)]},
+        ),
+        ("'date32'", ["1/31/25"], "--date-format", {"%m/%d/%y": [JAN_31]}),
+    ],
+)
+def test_a_column_with_two_readings_names_its_option(tmp_path, dtype, cells, flag, ways):
+    with fails(Reason.BAD_INPUT, "'x'", flag):
+        read(tmp_path, dtype, cells)
+    option = {"--decimal": "decimal", "--date-format": "dateFormat"}[flag]
+    for way, values in ways.items():
+        assert read(tmp_path, dtype, cells, **{option: way}) == values
+
+
+def test_a_point_in_a_file_with_commas_is_a_decimal_point(tmp_path):
+    assert read(tmp_path, "'double'", ["1.234"], delimiter=",") == [1.234]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "doubtful", "clear", "value"),
+    [("'double'", "1.500", "0,5", 1500), ("'date32'", "2/1/2025", "1/31/2025", FEB_1)],
+)
+def test_a_sign_in_one_split_settles_all_of_them(tmp_path, dtype, doubtful, clear, value):
+    cells = [doubtful] * 700 + [clear] + [doubtful] * 700
+    assert read(tmp_path, dtype, cells, splitSize=3000).count(value) == 1400
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cells"), [("'double'", ["1.5", "2,5"]), ("'date32'", ["13/1/2025", "1/13/2025"])]
+)
+def test_two_spellings_in_one_column_are_no_bad_record_to_skip(tmp_path, dtype, cells):
+    with fails(Reason.BAD_INPUT, "'x'", cells[1]):
+        read(tmp_path, dtype, cells, fields={"maxBadRecords": 5}, splitSize=1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cell"),
+    [
+        ("'double'", "1,23,4"),
+        ("'int32'", "1,5"),
+        ("'date32'", "31.02.2025"),
+        ("'date32'", "1.2.2025 9:30"),
+    ],
+)
+def test_a_cell_that_would_change_is_refused(tmp_path, dtype, cell):
+    with fails(Reason.BAD_INPUT, "line 2", "'x'"):
+        read(tmp_path, dtype, [cell])
+
+
+def test_files_and_columns_are_settled_apart_and_a_column_with_no_sign_follows_its_kin(tmp_path):
+    files = {
+        "a/0.csv": "x;Y\n1/2/2025;31/1/2025\n",
+        "a/1.jsonl": json.dumps({"X": "2/1/2025", "y": "1/31/2025"}),
+    }
+    found = run(tmp_path, JOB.format("x='date32', y='date32'"), files)
+    assert found.to_pylist() == [{"x": FEB_1, "y": JAN_31}] * 2
+
+
+def test_a_number_of_json_has_a_point_whatever_the_option(tmp_path):
+    files, job = {"a/0.json": '[{"x": 1.250}, {"x": "2,5"}]'}, JOB.format("x=pa.decimal128(5, 2)")
+    assert run(tmp_path, job, files, {"decimal": ","})["x"].to_pylist() == [1.25, 2.5]

@@ -1,0 +1,58 @@
+"""Numbers as people write them, such as `1.234,5` and `(12)`, become what pyarrow parses."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kreduce.arrow.misfit import MisfitError
+
+MARKS = ".", ","  # the two ways to read a column
+
+
+def _pattern(mark: str) -> str:
+    between = "[,' ]" if mark == "." else "[.' ]"
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if mark == "." else ""
+    return rf"^-?([1-9]\d{{0,2}}({between}\d{{3}})+{lakhs}|\d*)([{mark}]\d*)?([eE][-+]?\d+)?$"
+
+
+def has_marks(cells: Any) -> bool:
+    characters = pa.concat_arrays([cells]).buffers()[2].to_pybytes()
+    return any(mark.encode() in characters for mark in MARKS)
+
+
+def ways_to_read(cells: Any) -> list[tuple[str, set[str]]]:
+    """Each cell that has a point or a comma, with the decimal marks under which it is a number."""
+    cells = _with_plain_signs(cells)
+    cells = cells.filter(pc.match_substring_regex(cells, r"\d[.,]|[.,]\d"))
+    fits = [pc.match_substring_regex(cells, _pattern(mark)).to_pylist() for mark in MARKS]
+    return [
+        (cell, {mark for mark, fit in zip(MARKS, both, strict=True) if fit})
+        for cell, *both in zip(cells.to_pylist(), *fits, strict=True)
+    ]
+
+
+def plain_numbers(cells: Any, mark: str, is_whole: bool) -> Any:
+    """The cells with a decimal point and no separators of thousands. Raises MisfitError."""
+    cells = _with_plain_signs(cells)
+    is_odd = pc.and_not(
+        pc.match_substring_regex(cells, "[.,' ]"), pc.match_substring_regex(cells, _pattern(mark))
+    )
+    if is_odd.true_count:
+        raise MisfitError(f"{cells.filter(is_odd)[0].as_py()!r:.40} is no number with {mark!r}")
+    cells = pc.replace_substring_regex(cells, "[,' ]" if mark == "." else "[.' ]", "")
+    cells = pc.replace_substring(cells, ",", ".")
+    return pc.replace_substring_regex(cells, r"(\d)\.0*$", r"\1") if is_whole else cells
+
+
+def _with_plain_signs(cells: Any) -> Any:
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        for code, plain in _LOOKALIKES.items():
+            cells = pc.replace_substring(cells, chr(code), plain)
+    cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), r"^\+([\d.,])", r"\1")
+    return pc.replace_substring_regex(cells, r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", r"-\1\2")
+
+
+# The minus sign, spaces that do not break, the Swiss apostrophe, and full-width digits and marks.
+_LOOKALIKES = {0x2212: "-", 0xA0: " ", 0x202F: " ", 0x2009: " ", 0x2019: "'"}
+_LOOKALIKES |= {0xFEE0 + ord(plain): plain for plain in "0123456789.,-"}

@@ -1,0 +1,50 @@
+"""The types of an output's `partition_by` columns, which its `_SUCCESS` notes as a line of JSON.
+
+A folder's name is text: without the note, the postcode "10115" would come back as a number.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import msgspec
+
+from kreduce.output.folder import SUCCESS
+from kreduce.storage import is_away, storage_at
+
+
+class _Note(msgspec.Struct, rename="camel"):
+    partition_types: dict[str, str]
+
+
+def common_types(each: Iterable[Mapping[str, Collection[str]]]) -> dict[str, str]:
+    """One type for each column, of those that it has in several parts or outputs."""
+    found: dict[str, set[str]] = {}
+    for types in each:
+        for column, names in types.items():
+            found.setdefault(column, set()).update(names)
+    return {column: _common(names) for column, names in found.items() if names}
+
+
+def note_of(types: dict[str, str]) -> bytes:
+    return msgspec.json.encode(_Note(types)) + b"\n" if types else b""
+
+
+def noted_types(folder: str) -> dict[str, str]:
+    """None are noted in the output of an earlier release, or of another program."""
+    try:
+        return msgspec.json.decode(
+            storage_at(folder).read(f"{folder}/{SUCCESS}"), type=_Note
+        ).partition_types
+    except msgspec.DecodeError:
+        return {}
+    except OSError as error:  # a job may have the right to read its input, and nothing above
+        if is_away(error):
+            raise
+        return {}
+
+
+def _common(names: set[str]) -> str:
+    if len(names) == 1 or "string" in names:  # which needs no pyarrow
+        return "string" if "string" in names else min(names)
+    from kreduce.arrow.folder_types import common_name
+
+    return common_name(names)
