@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from decimal import Decimal
 from functools import reduce
 from itertools import islice, product
 from typing import Any
@@ -93,7 +94,7 @@ def fitted(where: Any, dtype: Any) -> Any:
         batch, file = constants, pa.BufferOutputStream()
         for at in positions:
             batch = batch.set_column(
-                at, batch.schema.names[at], batch[at].cast(pa.decimal128(20, 0))
+                at, batch.schema.names[at], pa.array([Decimal(batch[at][0].as_py())])
             )
         with pa.ipc.new_file(file, batch.schema) as writer:
             writer.write_batch(batch)
