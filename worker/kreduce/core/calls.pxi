@@ -1,24 +1,22 @@
 # The loops that call job code.
 
 @cython.final
-@cython.no_gc  # CPython crashes if the collector clears a memoryview whose buffer is still held
 cdef class Caller:
-    """Calls job code for each record or key, and counts the calls in `progress[0]`."""
+    """Calls job code for each record or key.
 
-    cdef Py_buffer view
+    It counts the calls that have begun in `progress[0]`, and the mapped records in `records[0]`.
+    """
+
+    cdef Tally calls, mapped  # they keep the memory of the two pointers alive
     cdef uint64_t* progress
+    cdef uint64_t* records
     # What the last call was about, for the message if it raised.
     cdef readonly Py_ssize_t index
     cdef readonly object key
 
-    def __cinit__(self, progress):
-        PyObject_GetBuffer(progress, &self.view, PyBUF_WRITABLE)
-        if self.view.len < 8:
-            raise ValueError("progress must have 64 bits")
-        self.progress = <uint64_t*>self.view.buf
-
-    def __dealloc__(self):
-        PyBuffer_Release(&self.view)
+    def __cinit__(self, progress not None, records=None):
+        self.calls, self.mapped = Tally(progress), Tally(records)
+        self.progress, self.records = self.calls.count, self.mapped.count
 
     def map_values(self, mapper, key, list values not None, Sink sink not None):
         """For records that share their key."""
@@ -27,6 +25,7 @@ cdef class Caller:
             self.index += 1
             self.progress[0] += 1
             sink.extend(mapper(key, value))
+            self.records[0] += 1
 
     def map_pairs(self, mapper, pairs, Sink sink not None):
         """Without a mapper, the pairs pass as they are."""
@@ -40,6 +39,16 @@ cdef class Caller:
                 sink.settle()
             else:
                 sink.extend(mapper(key, value))
+            self.records[0] += 1
+
+    def counted(self, records):
+        """For a loop elsewhere: each record counts as mapped once the next is asked for."""
+        self.index = -1
+        for record in records:
+            self.index += 1
+            self.progress[0] += 1
+            yield record
+            self.records[0] += 1
 
     def reduce(self, reducer, Groups groups not None, Sink sink not None):
         while (values := groups.next_group()) is not None:

@@ -4,6 +4,12 @@ cdef class Cursor:
     cdef Entry entry  # valid until the next step
     # Job code may catch what reading raises. It is kept, so that it cannot pass for the end.
     cdef readonly object failure
+    # The bytes before the value that was last handed out. One key may have all of a task's values.
+    cdef Tally passed
+    cdef const uint8_t* counted  # how far into the entry's values that count has come
+
+    def __cinit__(self):
+        self.passed = Tally(None)
 
     cdef int step(self) except -1:
         raise NotImplementedError
@@ -18,7 +24,13 @@ cdef class Cursor:
             self.failure = error
             raise
 
+    cdef inline void count_values(self) noexcept:
+        if self.counted != NULL:
+            self.passed.count[0] += self.entry.values.start - self.counted
+            self.counted = self.entry.values.start
+
     cdef inline object next_value(self):
+        self.count_values()
         cdef Span* values = &self.entry.values
         cdef uint8_t header = values.start[0]
         cdef Span data = span_at(values.start + 1, header >> 4)
@@ -52,6 +64,7 @@ cdef class Pairs:
         while not size_of(entry.values):
             if not self.cursor.advance():
                 raise StopIteration
+        self.cursor.count_values()
         return read_spelled(entry.key, entry.spelling), self.cursor.next_other_value()
 
 

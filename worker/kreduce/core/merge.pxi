@@ -3,6 +3,7 @@
 cdef struct Run:
     uint64_t high, low  # the first 16 bytes of its key, which decide most comparisons
     Entry entry
+    size_t head  # the bytes of its entry that lie before the values
     Span rest  # of its block
     bint ended
 
@@ -29,9 +30,18 @@ cdef class Merge(Cursor):
     def __dealloc__(self):
         release(&self.memory)
 
+    def count_bytes_in(self, memory not None):
+        """From now on, adds the bytes that it has passed to `memory[0]`."""
+        self.passed = Tally(memory)
+
     cdef int step(self) except -1:
         cdef size_t winner, node, rival
-        self.entry.values = Span(NULL, NULL)
+        if self.counted != NULL:
+            winner = self.losers[0]
+            self.passed.count[0] += (
+                self.runs[winner].head + (self.runs[winner].entry.values.end - self.counted)
+            )
+        self.entry.values, self.counted = Span(NULL, NULL), NULL
         if self.count == 0:
             return False
         if self.started:
@@ -53,6 +63,7 @@ cdef class Merge(Cursor):
         if self.runs[winner].ended:
             return False
         self.entry = self.runs[winner].entry
+        self.counted = self.entry.values.start
         return True
 
     cdef size_t play(self, size_t node) noexcept:
@@ -76,11 +87,13 @@ cdef class Merge(Cursor):
                 run.high = run.low = <uint64_t>-1
                 return 0
             run.rest = span_of(block)
+        cdef const uint8_t* start = run.rest.start
         read_varint(&run.rest, &key_size)
         read_varint(&run.rest, &spelling_size)
         read_varint(&run.rest, &values_size)
         read_span(&run.rest, key_size, &run.entry.key)
         read_span(&run.rest, spelling_size, &run.entry.spelling)
+        run.head = run.rest.start - start
         read_span(&run.rest, values_size, &run.entry.values)
         prefetch(run.rest.start + 64)
         run.high = key_word(run.entry.key, 0, run.rest.end)

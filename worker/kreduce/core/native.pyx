@@ -78,6 +78,7 @@ import_datetime()
 cdef object Tagged = tagged_class
 
 include "buffer.pxi"
+include "tally.pxi"
 include "text.pxi"
 include "values.pxi"
 include "keys.pxi"

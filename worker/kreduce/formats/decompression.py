@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, BinaryIO, cast
 
 from kreduce.formats.compression import compression_of, open_stream
+from kreduce.formats.position import ChunksAhead
 from kreduce.formats.signatures import check_signature
 from kreduce.formats.source import Piece, bad_input, head_of, too_large
 from kreduce.model.quantity import show_size
@@ -142,19 +143,12 @@ class _Stream(io.RawIOBase):
         self._rewind()
 
     def _rewind(self) -> None:
-        self._chunks = filter(None, self._start())
+        self.chunks = ChunksAhead(self._start())
         self._rest = memoryview(b"")
         self._position = 0
-        self._failure: Exception | None = None
 
     def _take(self, size: int) -> memoryview:
-        if self._failure:  # a splitter that caught it must not find a clean end of file next
-            raise self._failure
-        try:
-            rest = self._rest or memoryview(next(self._chunks, b""))
-        except Exception as error:
-            self._failure = error
-            raise
+        rest = self._rest or memoryview(self.chunks.take())
         taken, self._rest = rest[:size], rest[size:]
         self._position += len(taken)
         return taken
@@ -164,6 +158,9 @@ class _Stream(io.RawIOBase):
 
     def seekable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         taken = self._take(len(buffer))

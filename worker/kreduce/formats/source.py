@@ -1,10 +1,11 @@
 """What every reader is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
+from kreduce.formats.position import Position
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.spec import InputSpec
 
@@ -54,6 +55,7 @@ class Source:
     folder_columns: Sequence[FolderColumn] = ()
     column_names: Sequence[str] = ()  # how to spell them, if the input's files differ in case
     parse_float: Callable[[str], float] | None = None  # for JSON, in place of `float`
+    position: Position = field(default_factory=Position)
 
     @property
     def name(self) -> str:

@@ -53,11 +53,16 @@ class Reader:
         return Cut.NEVER if is_packed else self.format_of(name).cut(self.options.encoding)
 
     def read(
-        self, pieces: Iterable[Piece], skip: Skip = refuse, splitter: Splitter | None = None
+        self,
+        pieces: Iterable[Piece],
+        skip: Skip = refuse,
+        splitter: Splitter | None = None,
+        opened: Callable[[Source], object] = id,
     ) -> Iterator[Batch]:
         """The records of the pieces, in order. What a splitter raises passes through unchanged."""
         for piece in pieces:
             with self.open(piece, skip) as source:
+                opened(source)
                 yield from _split(source, splitter) if splitter else self._records(source)
 
     @contextmanager
@@ -71,9 +76,11 @@ class Reader:
                 decompress = partial(content_of, piece, file, self.memory)
                 content = self.format_of(piece.name).content(piece.name, file, decompress, stack)
                 columns = self.folder_columns.of(piece.name), self.column_names
-                yield Source(
+                source = Source(
                     piece, content, self.options, skip, partial(storage.read, path), *columns
                 )
+                source.position.follow(piece.start, piece.end, file, content)
+                yield source
             self._open_listed(piece).close()  # on a disk, it may have been written meanwhile
         except Exception as error:
             _check_unchanged(path, piece, error)  # a change is the likelier cause

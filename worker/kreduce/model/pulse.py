@@ -1,6 +1,9 @@
 """A page of memory that a task process shares with its supervisor.
 
 It costs the task no system call, and can still be read when the task is stuck or dead.
+
+A task tells how far it is in two steps. Its reader says what is coming, by `expect`, and its loop
+adds to `records[0]` after each call. The supervisor reads `records[0]` and `share`.
 """
 
 import contextlib
@@ -17,12 +20,50 @@ class Pulse:
         self.progress = page[0:8].cast("Q")
         self._lease_end = page[8:16].cast("d")
         self.size = page[16:24].cast("Q")  # size[0] is the bytes that the task reads
-        self._place = page[24:]
+        self._figures = page[24:80]
+        self.records = page[24:32].cast("Q")  # records[0] is those that the mapper has done
+        self.passed = page[32:40].cast("Q")  # passed[0] is the bytes of `expect_bytes` so far
+        self._stored = page[40:48].cast("Q")
+        # Two points of records and share, between which the task is.
+        self._span = page[48:80].cast("d")
+        self._place = page[80:]
         # A file for the place, if the supervisor too may die: Kubernetes' termination log.
         self.last_words: str | None = None
 
     def advance(self) -> None:
         self.progress[0] += 1
+
+    def start_over(self) -> None:
+        """Sets the records and the share to zero, and forgets what was expected."""
+        self._figures[:] = bytes(len(self._figures))
+
+    def expect(self, records: int, share: float | None = None) -> None:
+        """So many more records have been read. Once they are done, so is `share` of the input.
+
+        By default that is the share of `expect_bytes` that has been passed.
+        """
+        span = self._span
+        span[0], span[1] = self.records[0], self._share_by_records()
+        span[2] += records
+        span[3] = max(span[1], self._share_by_bytes() if share is None else share)
+
+    def expect_bytes(self, size: int) -> None:
+        """The input has so many more bytes of intermediate files, whose records are not counted."""
+        self._stored[0] += size
+
+    @property
+    def share(self) -> float:
+        """How much of the task's input is done, from 0 to 1. It stays 0 if the task cannot tell."""
+        share = self._share_by_records() if self._span[2] else self._share_by_bytes()
+        return min(share, 1.0) if share > 0 else 0.0
+
+    def _share_by_records(self) -> float:
+        first, start, last, end = self._span
+        way = min((self.records[0] - first) / (last - first), 1.0) if last > first else 1.0
+        return float(start + (end - start) * way)
+
+    def _share_by_bytes(self) -> float:
+        return self.passed[0] / size if (size := self._stored[0]) else 0.0
 
     @property
     def place(self) -> str:

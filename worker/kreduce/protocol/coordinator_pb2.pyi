@@ -156,8 +156,11 @@ class Running(_message.Message):
     PROGRESS_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
+    PRINTED_FIELD_NUMBER: _builtins.int
     progress: _builtins.int
     place: _builtins.str
+    printed: _builtins.str
+    """its last lines, for a failure that it cannot report itself"""
     @_builtins.property
     def id(self) -> Global___AttemptId: ...
     @_builtins.property
@@ -169,10 +172,11 @@ class Running(_message.Message):
         progress: _builtins.int = ...,
         place: _builtins.str = ...,
         account: Global___Account | None = ...,
+        printed: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "id", b"id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "id", b"id", "place", b"place", "progress", b"progress"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "id", b"id", "place", b"place", "printed", b"printed", "progress", b"progress"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -187,22 +191,30 @@ class Account(_message.Message):
     WAITED_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
     waited: _builtins.float
     """seconds behind other tasks of its batch"""
     seconds: _builtins.float
     """that it ran, once it has ended"""
     size: _builtins.int
     """the bytes that it reads"""
+    records: _builtins.int
+    """that its mapper has done"""
+    share: _builtins.float
+    """of its input that it has done, from 0 to 1; 0 if it cannot tell"""
     def __init__(
         self,
         *,
         waited: _builtins.float = ...,
         seconds: _builtins.float = ...,
         size: _builtins.int = ...,
+        records: _builtins.int = ...,
+        share: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["seconds", b"seconds", "size", b"size", "waited", b"waited"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records", "seconds", b"seconds", "share", b"share", "size", b"size", "waited", b"waited"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,6 +49,11 @@ class Segment(NamedTuple):
     size: int
     largest: int  # the size of its largest block
 
+    @property
+    def content_size(self) -> int:
+        """About the size of its blocks, without their headers."""
+        return self.size and self.size - _BLOCK.size * -(-self.size // (_BLOCK.size + self.largest))
+
 
 class FileWriter(ExitStack):
     """Makes its file at the first block, or at `open`. The file is whole when `with` ends."""

@@ -99,15 +99,23 @@ def _decoded(block: bytes) -> tuple[Columns, ...]:
 
 
 def read_batches(
-    segment: Segment, columns: tuple[Columns, ...], advance: Callable[[], None] = lambda: None
+    segment: Segment,
+    columns: tuple[Columns, ...],
+    advance: Callable[[], None] = lambda: None,
+    note: Callable[[int, int], None] = lambda size, rows: None,
 ) -> Iterator[Any]:
-    """A segment's batches. From remote storage it reads ahead, starting now."""
+    """A segment's batches. From remote storage it reads ahead, starting now.
+
+    `note` is told the stored size and the rows of each.
+    """
 
     def decode(block: memoryview) -> Any:
         number, size = _TAIL.unpack(block[-_TAIL.size :])
         data = pa.py_buffer(block[: -_TAIL.size])
         data = pa.decompress(data, size, _CODEC) if size else data
-        return pa.ipc.read_record_batch(data, pa.schema(columns[number].dtype))
+        batch = pa.ipc.read_record_batch(data, pa.schema(columns[number].dtype))
+        note(len(block), len(batch))
+        return batch
 
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
     chunk = min(_CHUNK, 4 * segment.largest + 64)

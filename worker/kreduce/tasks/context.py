@@ -64,7 +64,7 @@ class TaskContext:
         self.work = self.stages[stage]
         self.outlets: list[Outlet] = getattr(self.work, "outlets", [])
         self.step = self.program.steps[self.work.step]
-        self.caller = Caller(pulse.progress)
+        self.caller = Caller(pulse.progress, pulse.records)
         self.spills = Spills(f"{self.workspace}/spills", pulse.advance)
         self.file_name = file_name(task.id.index, task.id.attempt)
         self.intermediates = intermediates

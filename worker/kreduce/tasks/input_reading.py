@@ -18,6 +18,7 @@ from kreduce.program.job_errors import JobCode
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import Skipper
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.input_meter import InputMeter
 from kreduce.tasks.limit import Limit
 
 ACTIVITY = Activity.READING
@@ -39,6 +40,7 @@ class InputReader:
         )  # and not rows or records
         most, format = context.settings.spec.limit, self.reader.format
         self.limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
+        self._meter: InputMeter | None = None
         if self.plan.tables:
             from kreduce.inputs.table_reader import TableReader
 
@@ -54,6 +56,7 @@ class InputReader:
         """The running task's pieces, each to be read before the next is asked for."""
         pieces = self.split(self._context.task.id.index)
         self._context.report.input = _described(pieces)
+        self._meter = InputMeter(self._context.pulse, pieces, self.limit)
         return self.up_to_limit(self.reader.reading_ahead(pieces))
 
     def up_to_limit(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -76,8 +79,16 @@ class InputReader:
                 yield batch
 
     def _batches(self, piece: Piece, skip: Skip) -> Iterator[Batch]:
-        batches = self.reader.read([piece], skip, self._splitter)
-        if self.plan.tables and not self.gives_tables and not self.reader.format.gives_batches:
+        meter = self._meter
+        batches = self.reader.read([piece], skip, self._splitter, meter.begin if meter else id)
+        has_tables = bool(self.plan.tables) or self.reader.format.gives_batches
+        gives_rows = has_tables and not self.gives_tables and not self.reader.format.gives_batches
+        if meter and self._splitter:
+            batches = meter.of_splitter(batches)
+        elif meter:
+            counts_rows = gives_rows or (self.gives_tables and not self.is_side)
+            batches = meter.of_batches(batches, has_tables, counts_rows)
+        if gives_rows:
             from kreduce.inputs.table_reader import as_rows
 
             batches = (rows for batch in batches for rows in as_rows(skip, batch))

@@ -16,7 +16,7 @@ class Limit:
     """Counts rows or lines, also where a record is a table or a block of many."""
 
     def __init__(self, records: int, format: FileFormat) -> None:
-        self.left = records
+        self.left = self.records = records
         self._format = format
 
     def first_of(self, read: Callable[[Skip], Iterator[Batch]], skip: Skip) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """Looks into each of the files that a task reads, and reports all that are lost at once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from kreduce.model.activity import Activity
@@ -50,6 +51,22 @@ def find_segments(
 
     found = look_into(context, edges, list(pieces), find)
     return [segment for segment in found if segment.size]
+
+
+def find_whole_files(
+    context: TaskContext, edges: Edges, files: list[tuple[str, str]]
+) -> list[tuple[str, Segment]]:
+    """Files of one partition, each with its maker, as all that the task reads."""
+    find = partial(find_segment, partitions=1 + edges.records.extra_partitions)
+    segments = look_into(context, edges, [path for _, path in files], find)
+    take_as_input(context, segments)
+    return [(maker, segment) for (maker, _), segment in zip(files, segments, strict=True)]
+
+
+def take_as_input(context: TaskContext, segments: list[Segment]) -> None:
+    """Adds the segments to the size of the task's input."""
+    context.report.bytes_read += sum(segment.size for segment in segments)
+    context.pulse.expect_bytes(sum(segment.content_size for segment in segments))
 
 
 def check_all(context: TaskContext, edges: Edges, segments: list[Segment]) -> None:

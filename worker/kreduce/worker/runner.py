@@ -168,6 +168,7 @@ class TaskRunner:
         ):
             if isinstance(context.work, JobCodeWork):
                 self._side.provide(context, context.work.side)
+            self._pulse.start_over()  # side data is no part of the task's own input
             _TASKS[type(context.work)](context, context.work)
         task_state.collect_counts()
         check_counter_names(context)

@@ -8,6 +8,7 @@ import time
 
 import msgspec
 
+from kreduce.model.pulse import Pulse
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import MORE_MEMORY, Reason
 from kreduce.model.settings import Setup
@@ -28,6 +29,7 @@ class Slot:
         self._lock = threading.Lock()
         self._task: pb.Task | None = None
         self._working = False
+        self._transcript = Transcript()
         self._cancelled = False
         self._first_lease_end = self._waited = 0.0
 
@@ -40,8 +42,7 @@ class Slot:
         """The attempt's report, or None if it was cancelled."""
         start, process = time.monotonic(), self._ready_process()
         if report := self._run_in(process, task, transcript):
-            seconds, size = time.monotonic() - start, process.pulse.size[0]
-            report.account.CopyFrom(pb.Account(waited=self._waited, seconds=seconds, size=size))
+            report.account.CopyFrom(self._account(process.pulse, time.monotonic() - start))
         return report
 
     def _run_in(
@@ -51,8 +52,9 @@ class Slot:
             if self._cancelled:
                 return None
             process.pulse.place, process.pulse.size[0] = "", 0
+            process.pulse.start_over()
             process.pulse.extend_lease(self._first_lease_end)
-            self._working = True
+            self._working, self._transcript = True, transcript
         oom_kills = Cgroup().oom_kills() if self._limit else 0
         process.send(task.SerializeToString())
         reply = process.receive(transcript.add)
@@ -78,10 +80,22 @@ class Slot:
             if not (self._working and self._process):
                 return pb.Running(id=self._task.id)
             pulse = self._process.pulse
-            account = pb.Account(waited=self._waited, size=pulse.size[0])
             return pb.Running(
-                id=self._task.id, progress=pulse.progress[0], place=pulse.place, account=account
+                id=self._task.id,
+                progress=pulse.progress[0],
+                place=pulse.place,
+                account=self._account(pulse),
+                printed=self._transcript.last_lines(),
             )
+
+    def _account(self, pulse: Pulse, seconds: float = 0.0) -> pb.Account:
+        return pb.Account(
+            waited=self._waited,
+            seconds=seconds,
+            size=pulse.size[0],
+            records=pulse.records[0],
+            share=pulse.share,
+        )
 
     def renew(self, id: pb.AttemptId, until: float) -> None:
         with self._lock:

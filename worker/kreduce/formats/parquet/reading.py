@@ -130,14 +130,18 @@ class _File:
         rows, total = 0, sum(reader.group_sizes)
         if not total and piece.start == 0:
             yield 0, self.no_rows, None
+        chosen = []
         for number, size in enumerate(reader.group_sizes):
             before, rows = rows, rows + size
             # A group lies where its first row would, were rows of one size: planning reads nothing.
             is_in_piece = size and piece.start <= piece.size * before // total < piece.end
             if is_in_piece and (groups is None or number in groups):
-                for batch, coarse in reader.with_int96(number):
-                    yield before, batch, coarse
-                    before += len(batch)
+                chosen.append((number, before))
+        self._source.position.rows = sum(reader.group_sizes[number] for number, _ in chosen)
+        for number, before in chosen:
+            for batch, coarse in reader.with_int96(number):
+                yield before, batch, coarse
+                before += len(batch)
 
     def exact(self, before: int, batch: Any, coarse: Any) -> Any:
         if coarse is not None:

@@ -11,7 +11,6 @@ from kreduce.shuffle.file import (
     MIN_CHUNK,
     FileWriter,
     Segment,
-    find_segment,
     read_alone,
     read_blocks,
 )
@@ -20,17 +19,17 @@ from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.memory import while_they_fit
+from kreduce.tasks.segments import find_whole_files
 from kreduce.tasks.streams import StoredPairs, Stream
 
 
 def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
-    def blocks(maker: str, path: str) -> Iterator[bytes]:
+    def blocks(maker: str, segment: Segment) -> Iterator[bytes]:
         context.pulse.place = f"the pairs of {maker}"
-        segment = find_segment(path)
-        context.report.bytes_read += segment.size
         yield from read_alone(segment, context.pulse.advance)
 
-    return StoredPairs((maker, blocks(maker, path)) for maker, path in files)
+    segments = find_whole_files(context, edges, files)
+    return StoredPairs((maker, blocks(maker, segment)) for maker, segment in segments)
 
 
 def sample_files(context: TaskContext, edges: Edges, places: Iterable[Segment]) -> Stream:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from kreduce.api import child_counts, task_state
@@ -24,9 +24,10 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: S
     mapper, map_task = (None, None) if source is None else (step.mappers[source], step.map_task)
     if isinstance(stream, StoredPairs):
         cursor = Merge([chain.from_iterable(blocks for _, blocks in stream.files)])
+        cursor.count_bytes_in(context.pulse.passed)
         if map_task:
             with JobCode("map_task", str, cursor):
-                pairs = _counted(Pairs(cursor), context.pulse.progress)
+                pairs = context.caller.counted(Pairs(cursor))
                 sink.extend(map_task(Once(pairs, "records")))
         else:
             with JobCode("the mapper", lambda: key_place(context.caller.key), cursor):
@@ -61,18 +62,11 @@ def _place_of_call(batch: Batch, caller: Caller) -> str:
     return batch.place(caller.index)
 
 
-def _counted(pairs: Iterable[tuple[Any, Any]], progress: memoryview) -> Iterator[tuple[Any, Any]]:
-    for pair in pairs:
-        progress[0] += 1
-        yield pair
-
-
 def _map_or_skip(
     context: TaskContext, mapper: Function, batch: Batch, sink: Sink, skipper: Skipper
 ) -> None:
-    counts, progress, key = task_state.counts, context.pulse.progress, batch.key
-    for index, value in enumerate(batch.values):
-        progress[0] += 1
+    counts, key = task_state.counts, batch.key
+    for index, value in enumerate(context.caller.counted(batch.values)):
         before = counts.copy()
         raised = sink.attempt(mapper, key, value)
         if child_counts.are_waiting():
@@ -92,18 +86,15 @@ class _Records:
 
     def __init__(self, batches: Iterable[Batch], context: TaskContext) -> None:
         self._batches = batches
-        self._progress = context.pulse.progress
+        self._caller = context.caller
         self._batch: Batch | None = None
-        self._index = 0
         self.failure: Exception | None = None
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         try:
             for batch in self._batches:
                 self._batch = batch
-                for self._index, value in enumerate(batch.values):
-                    self._progress[0] += 1
-                    yield batch.key, value
+                yield from self._caller.counted(zip(repeat(batch.key), batch.values))
         except Exception as error:
             self.failure = error
             raise
@@ -111,4 +102,4 @@ class _Records:
 
     def place(self) -> str:
         """The place of the last record that was taken, while there are more."""
-        return self._batch.place(self._index) if self._batch else ""
+        return self._batch.place(self._caller.index) if self._batch else ""

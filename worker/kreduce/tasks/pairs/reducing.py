@@ -16,7 +16,7 @@ from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts
 from kreduce.tasks.pairs.join_keys import check_keys_can_match
 from kreduce.tasks.pairs.outlets import open_outlets
-from kreduce.tasks.segments import check_all, find_segments
+from kreduce.tasks.segments import check_all, find_segments, take_as_input
 
 ACTIVITY = Activity.SHUFFLE
 
@@ -28,7 +28,7 @@ def reduce(context: TaskContext, work: Reduce) -> None:
     feeds = work.sources if step.reducer else [list(chain(*work.sources))]
     sources = [context.edges(each) for each in feeds]
     segments = [find_segments(context, edges, work.partitions, index) for edges in sources]
-    context.report.bytes_read = sum(segment.size for segment in chain(*segments))
+    take_as_input(context, list(chain(*segments)))
     shares = len(sources) * (2 if step.sort_values else 1) + count_sorts(context)
     if len(sources) > 1 and index == 0 and context.round <= 1:
         check_keys_can_match(context, sources, segments, work.partitions)
@@ -36,6 +36,8 @@ def reduce(context: TaskContext, work: Reduce) -> None:
         with open_outlets(context) as sink, ExitStack() as stack:
             memory = context.memory() // shares
             cursors = [stack.enter_context(merged(s, memory, context.spills)) for s in segments]
+            for cursor in cursors:
+                cursor.count_bytes_in(context.pulse.passed)
             _reduce(context, list(cursors), sink, memory)
     except UnreadableError:
         for edges, found in zip(sources, segments, strict=True):

@@ -1,10 +1,11 @@
 """The tables that earlier stages wrote, all with the same columns."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +22,6 @@ from kreduce.shuffle.file import (
     FileWriter,
     Segment,
     UnreadableError,
-    find_segment,
     read_blocks,
 )
 from kreduce.shuffle.merging import Band
@@ -30,7 +30,7 @@ from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 from kreduce.tasks.memory import while_they_fit
 from kreduce.tasks.sampling import SAMPLED_ROWS
-from kreduce.tasks.segments import check_all, look_into
+from kreduce.tasks.segments import check_all, find_whole_files, look_into
 from kreduce.tasks.streams import Stream, Tables
 
 ACTIVITY = Activity.SHUFFLE
@@ -45,6 +45,7 @@ class TableFiles:
     def __init__(self, context: TaskContext, edges: Edges, partitions: int = 1) -> None:
         self._context = context
         self._edges = edges
+        self._announced = Counter[str]()  # how many batches of each file the pulse has been told
         pieces = edges.pieces(context.task.id.index % partitions, partitions)
         if (paths := tuple(pieces)) not in _known:
             found = look_into(context, edges, list(paths), lambda p: read_columns(p, pieces[p][1]))
@@ -73,21 +74,30 @@ class TableFiles:
         begun: deque[tuple[int, Iterator[Any]]] = deque()
         room, advance = self._context.table_memory.batch, self._context.pulse.advance
         for segment in segments:
-            begun.append((segment.size, read_batches(segment, self._own[segment.path], advance)))
+            note = partial(self._announce, segment.path, count(1))
+            batches = read_batches(segment, self._own[segment.path], advance, note)
+            begun.append((segment.size, batches))
             while len(begun) > _AHEAD or sum(size for size, _ in begun) > room:
                 yield from begun.popleft()[1]
         while begun:
             yield from begun.popleft()[1]
+
+    def _announce(self, path: str, numbers: Iterator[int], size: int, rows: int) -> None:
+        """A reduce task may read a segment several times, and its reducer gets each row once."""
+        pulse = self._context.pulse
+        if next(numbers) > self._announced[path]:
+            self._announced[path] += 1
+            pulse.passed[0] += size
+            pulse.expect(rows)
 
 
 def read_files(context: TaskContext, edges: Edges, files: list[tuple[str, str]]) -> Stream:
     tables = TableFiles(context, edges)
 
     def batches() -> Iterator[Batch]:
-        for maker, path in files:
+        for maker, segment in find_whole_files(context, edges, files):
             context.pulse.place = f"the rows of {maker}"
-            segment, before = find_segment(path, 0, 2), 0
-            context.report.bytes_read += segment.size
+            before = 0
             for batch in tables.read([segment]):
                 yield Batch(maker, [batch], row_places(maker, before))
                 before += len(batch)

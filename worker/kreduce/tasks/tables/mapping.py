@@ -56,29 +56,38 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
     mapper = None if source is None else step.mappers[source]
     most, size = (step.batch_rows, context.table_memory.batch) if mapper else (0, 0)
     rows = PairRows(f"source {(source or 0) + 1} of step {step.name}", context.report.counters)
-    for table, place in _consecutive(_tables(stream, rows), size, most):
+    for table, place in _consecutive(_tables(context, stream, rows), size, most):
         has_rows = True
         call(context, JobCode("the mapper", place), mapper, [table], sink)
+        context.pulse.records[0] += len(table)
     columns = stream.columns if isinstance(stream, Tables) else None
     if columns and context.emits_empty_schema and not has_rows:
         find_columns(mapper, [columns], sink)
 
 
-def _tables(stream: Stream, rows: PairRows) -> Iterator[Batch]:
+def _tables(context: TaskContext, stream: Stream, rows: PairRows) -> Iterator[Batch]:
     """Pairs, and the records of an input that is no table, become the rows of Parquet output."""
     if isinstance(stream, Tables):
         yield from stream.batches
         return
     runs: Iterable[tuple[Any, Iterable[tuple[Any, Any]], Callable[[int], str]]]
     if isinstance(stream, StoredPairs):
-        runs = ((n, Pairs(Merge([blocks])), row_places(n)) for n, blocks in stream.files)
+        runs = ((n, _pairs(context, blocks), row_places(n)) for n, blocks in stream.files)
     else:
         runs = ((b.key, zip(repeat(b.key), b.values), b.place) for b in stream.batches)
     for key, pairs, place in runs:
         done = 0
         for batch in batches_of_pairs(pairs, rows):
+            if isinstance(stream, StoredPairs):
+                context.pulse.expect(len(batch))
             yield Batch(key, [batch], from_row(done, place))
             done += len(batch)
+
+
+def _pairs(context: TaskContext, blocks: Iterator[bytes]) -> Pairs:
+    cursor = Merge([blocks])
+    cursor.count_bytes_in(context.pulse.passed)
+    return Pairs(cursor)
 
 
 def _consecutive(batches: Iterable[Batch], size: int, most: int) -> Iterator[tuple[Any, _Place]]:

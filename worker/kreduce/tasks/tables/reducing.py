@@ -16,7 +16,7 @@ from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.table_groups import KeyGroups, KeyTooLargeError, Rows
 from kreduce.shuffle.table_keys import in_key_order, with_common_keys
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.segments import find_segments
+from kreduce.tasks.segments import find_segments, take_as_input
 from kreduce.tasks.tables.files import TableFiles
 from kreduce.tasks.tables.heavy_keys import HeavyKeys
 from kreduce.tasks.tables.mapping import call, find_columns
@@ -44,7 +44,9 @@ def reduce(context: TaskContext, work: Reduce) -> None:
                     heavy.add(tables[at], source.by)
                 for at, source in enumerate(sources if step.total_order else ()):
                     tables[at] = in_key_order(tables[at], source.by)
+                rows = sum(map(len, tables))
                 call(context, guard, step.reducer, tables, put, order)
+                context.pulse.records[0] += rows
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
         if index == 0 and not has_rows:
@@ -72,7 +74,7 @@ def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
     sources = []
     for edges, files, dtype, names in zip(all_edges, all_files, dtypes, by, strict=True):
         segments = find_segments(context, edges, work.partitions, context.task.id.index)
-        context.report.bytes_read += sum(segment.size for segment in segments)
+        take_as_input(context, segments)
         sources.append(Rows(partial(files.read, segments, dtype), dtype, names))
     return sources, any(files.columns.has_rows for files in all_files)
 
