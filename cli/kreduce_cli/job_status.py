@@ -9,8 +9,16 @@ from kreduce.model.ranges import from_ranges
 from kreduce_cli.verdict import cache_hint
 from kreduce_client.cluster.jobs import read_progress
 from kreduce_client.errors import UsageError, printable
+from kreduce_client.outlook import describe_outlook
 from kreduce_client.summary import profile_lines, reuse_of
-from kreduce_operator.coordinator.progress import Progress, Skew, StageStatus, StepStatus
+from kreduce_operator.coordinator.progress import (
+    CurrentStage,
+    Progress,
+    Skew,
+    StageStatus,
+    StepStatus,
+)
+from kreduce_operator.coordinator.run_time import run_seconds
 from kreduce_operator.k8s.names import Manifest
 
 
@@ -42,6 +50,7 @@ def describe(job: Manifest) -> str:
         "Job:": f"{job['metadata']['namespace']}/{job['metadata']['name']}",
         "Phase:": progress.phase,
         "Message:": progress.message,
+        "Progress:": _outlook(progress),
         "Time:": _duration(job),
         "Workers:": status.get("workers"),
         "Output:": job["spec"]["output"]["path"],
@@ -52,6 +61,7 @@ def describe(job: Manifest) -> str:
     ]
     cached = [(each.name, reuse_of(each)) for each in progress.stages if reuse_of(each)]
     steps = [_step(each) for each in progress.steps]
+    skews = [_skew(each, progress.current) for each in progress.skew]
     heavy = [
         (skew.stage, each.key, _bytes(each.bytes), each.task)
         for skew in progress.skew
@@ -62,7 +72,7 @@ def describe(job: Manifest) -> str:
         _table(("STEP", "STATE", "TIME", "READS", "WRITES"), steps if len(steps) > 1 else []),
         _table(("STAGE", "DONE", "RUNNING"), stages),
         _table(("STAGE", "CACHE"), cached),
-        _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT", "AMONG"), [*map(_skew, progress.skew)]),
+        _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT", "AMONG"), skews),
         _table(("SKEW", "HEAVIEST KEYS", "SIZE", "TASK"), heavy),
         "\n".join(profile_lines(progress)),
         _table(("COUNTER", "VALUE"), sorted(progress.counters.items())),
@@ -75,14 +85,26 @@ def describe(job: Manifest) -> str:
 
 def describe_all(jobs: list[Manifest]) -> str:
     rows = [
-        (job["metadata"]["name"], now.phase, now.maps, now.reduces, _duration(job), now.message)
+        (
+            job["metadata"]["name"],
+            now.phase,
+            now.maps,
+            now.reduces,
+            _duration(job),
+            now.message or _outlook(now),
+        )
         for job, now in zip(jobs, map(read_progress, jobs), strict=True)
     ]
     return printable(_table(("NAME", "PHASE", "MAPS", "REDUCES", "TIME", "MESSAGE"), rows))
 
 
+def _outlook(progress: Progress) -> str:
+    current = progress.current
+    return f"{current.stage}: {words}" if current and (words := describe_outlook(current)) else ""
+
+
 def _step(step: StepStatus) -> tuple[str, ...]:
-    state = f"{step.state}, round {step.round}" if step.round else step.state
+    state = f"{step.label}, round {step.round}" if step.round else step.label
     reads = [*step.sources, *(f"{name} (side)" for name in step.side)]
     writes = ", ".join(name or "output" for name in step.outputs)
     return (
@@ -98,11 +120,14 @@ def _running(stage: StageStatus) -> str:
     return stage.running and f"{'task' if stage.running.isdecimal() else 'tasks'} {stage.running}"
 
 
-def _skew(skew: Skew) -> tuple[str, ...]:
+def _skew(skew: Skew, current: CurrentStage | None) -> tuple[str, ...]:
+    slowest = f"{skew.slowest_task}: {skew.slowest_seconds:.1f} s"
+    if current and current.stage == skew.stage and current.oldest_seconds > skew.slowest_seconds:
+        slowest = f"{current.oldest_task}: {current.oldest_seconds:.1f} s so far"
     largest, median = (_bytes(size) for size in (skew.largest_bytes, skew.median_bytes))
     return (
         skew.stage,
-        f"{skew.slowest_task}: {skew.slowest_seconds:.1f} s (median {skew.median_seconds:.1f} s)",
+        f"{slowest} (median {skew.median_seconds:.1f} s)",
         f"{skew.largest_task}: {largest} (median {median})",
         f"{skew.tasks:,} done" if skew.tasks else "",
     )
@@ -119,8 +144,10 @@ def _failures(progress: Progress) -> Iterator[str]:
             yield "FAILED ATTEMPTS"
         place = f" at {failure.input}" if failure.input else ""
         yield f"{failure.task} on {failure.pod}: {failure.reason}: {failure.message}{place}"
-        if all(later.traceback != failure.traceback for later in progress.failures[number:]):
+        rest = progress.failures[number:]
+        if all((later.task, later.printed) != (failure.task, failure.printed) for later in rest):
             yield from (f"    | {line}" for line in failure.printed.splitlines())
+        if all(later.traceback != failure.traceback for later in rest):
             yield from (f"    {line}" for line in failure.traceback.splitlines())
 
 
@@ -133,7 +160,12 @@ def age_of(job: Manifest) -> int:
 
 
 def _duration(job: Manifest) -> str:
-    minutes, seconds = divmod(age_of(job), 60)
+    """The time that it has run, without its suspensions."""
+    status = job.get("status", {})
+    ran = run_seconds(status)
+    if ran is None:
+        ran = 0 if status.get("phase") == "Suspended" else age_of(job)
+    minutes, seconds = divmod(ran, 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes}m" if hours else f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
 

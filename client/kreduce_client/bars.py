@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kreduce.model.ranges import from_ranges
 from kreduce_client.errors import printable, say
+from kreduce_client.outlook import describe_outlook
 
 if TYPE_CHECKING:
     from kreduce_operator.coordinator.progress import Progress
@@ -23,11 +24,16 @@ def following() -> AbstractContextManager[Watch]:
     return live_bars() if sys.stderr.isatty() else nullcontext(plain_messages())
 
 
-def _rows(progress: "Progress") -> Iterator[tuple[str, int, int, str]]:
-    """Each stage's name, its completed and all of its tasks, and a word on those that run."""
+def _rows(progress: "Progress") -> Iterator[tuple[str, float, str, str]]:
+    """Each stage's name, the share that is done, its count of tasks, and how it goes."""
+    current = progress.current
     for stage in progress.stages:
         done, running = (sum(1 for _ in from_ranges(r)) for r in (stage.completed, stage.running))
-        yield stage.label, done, stage.total, f"{running} running" if running else ""
+        share, notes = done / stage.total, [f"{running} running" if running else ""]
+        if current and current.stage == stage.name:
+            share = max(share, current.percent / 100)
+            notes.append(describe_outlook(current))
+        yield stage.label, share, f"{done}/{stage.total}", ", ".join(filter(None, notes))
 
 
 def notebook_bars(display: Callable[..., object]) -> Watch:
@@ -38,10 +44,8 @@ def notebook_bars(display: Callable[..., object]) -> Watch:
         nonlocal shown
         lines = [f"{progress.phase}: {progress.message}".removesuffix(": ")]
         width = max((len(stage.label) for stage in progress.stages), default=0)
-        for name, done, total, running in _rows(progress):
-            lines.append(
-                f"{name:{width}}  {'█' * (30 * done // total):░<30}  {done}/{total}  {running}"
-            )
+        for name, share, tasks, note in _rows(progress):
+            lines.append(f"{name:{width}}  {'█' * int(30 * share):░<30}  {tasks}  {note}")
         if (text := printable("\n".join(lines))) != shown:
             display({"text/plain": text}, raw=True, display_id=id, update=bool(shown))
             shown = text
@@ -63,10 +67,9 @@ def live_bars() -> Iterator[Watch]:
 
     def watch(progress: "Progress") -> None:
         table = Table.grid(padding=(0, 2))
-        for name, done, total, running in _rows(progress):
-            table.add_row(
-                Text(name), ProgressBar(total, done, width=36), f"{done}/{total}", running
-            )
+        width = 36 if console.width >= 110 else 16  # the figures of a slow stage need the room
+        for name, share, tasks, note in _rows(progress):
+            table.add_row(Text(name), ProgressBar(1, share, width=width), tasks, Text(note))
         over = progress.phase in ("Succeeded", "Failed")
         note = progress.message or ("" if progress.stages else "planning")
         spinner.update(text=Text(printable(note) or " ", style="yellow"))

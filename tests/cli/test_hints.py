@@ -48,5 +48,5 @@ def test_the_bars_move_without_a_new_status(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")
     with live_bars() as watch:
-        watch(SimpleNamespace(phase="Mapping", message="", stages=[]))
+        watch(SimpleNamespace(phase="Mapping", message="", stages=[], current=None))
         wait_for(lambda: len(set(drawn.getvalue()) & set("-/|\\")) > 1, seconds=10)

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -36,6 +37,16 @@ def test_each_change_of_reason_gives_one_event_and_the_conditions_follow():
     assert seen == ["Started", "WaitingForQuota", "Suspended", "Resumed", "Completed"]
     held = {each["type"]: each["status"] for each in old["conditions"]}
     assert held == {"Stalled": "False", "Suspended": "False", "Complete": "True"}
+
+
+def test_each_suspension_keeps_the_time_that_the_job_has_run(monkeypatch):
+    old = {}
+    phases = {0: "Mapping", 7: "Suspended", 20: "Suspended", 30: "Mapping", 35: "Suspended"}
+    for second, phase in phases.items():
+        moment = datetime(2026, 1, 1, 0, 0, second, tzinfo=UTC)
+        monkeypatch.setattr(status, "now", lambda moment=moment: moment)
+        old = step(old, phase)
+    assert old["earlierSeconds"] == 12
 
 
 def test_a_pass_with_no_news_composes_the_same_status():

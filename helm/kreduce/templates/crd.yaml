@@ -587,10 +587,10 @@ spec:
                 description: 'One line: why it waits, or why it failed.'
                 type: string
               maps:
-                description: Completed and total map tasks, for display.
+                description: 'Completed and total map tasks, for display. In a loop: of its round.'
                 type: string
               reduces:
-                description: Completed and total reduce tasks, for display.
+                description: The same for reduce tasks.
                 type: string
               stages:
                 description: The map and reduce stages.
@@ -625,6 +625,42 @@ spec:
                   required:
                   - name
                   - total
+              current:
+                type: object
+                properties:
+                  stage:
+                    description: Its name.
+                    type: string
+                  percent:
+                    description: How much of it is done, also within the running tasks.
+                    type: integer
+                  records:
+                    description: 'For a map stage: the records that the mapper has done.'
+                    type: integer
+                  completedRecords:
+                    description: Of those, the records of completed tasks.
+                    type: integer
+                  secondsLeft:
+                    type: integer
+                    description: An estimate for this stage, or for `loop`.
+                  loop:
+                    description: A Repeat, if `secondsLeft` is for all of its rounds.
+                    type: string
+                  mayEndEarly:
+                    description: Whether that Repeat has an `until`.
+                    type: boolean
+                  laterStages:
+                    description: The stages that `secondsLeft` leaves out.
+                    type: integer
+                  oldestTask:
+                    description: The running task that began first.
+                    type: integer
+                  oldestSeconds:
+                    description: How long that has run.
+                    type: number
+                required:
+                - stage
+                description: The stage that is under way.
               steps:
                 description: The job's graph.
                 type: array
@@ -671,6 +707,9 @@ spec:
                       type: array
                       items:
                         type: number
+                    reusedPercent:
+                      description: Of its tasks, those that the cache had.
+                      type: integer
                   required:
                   - name
                   - state
@@ -843,6 +882,9 @@ spec:
               startTime:
                 type: string
                 description: When the job started or was last resumed.
+              earlierSeconds:
+                description: How long it ran before it was last suspended.
+                type: integer
               completionTime:
                 type: string
                 description: When it succeeded or failed.

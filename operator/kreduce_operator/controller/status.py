@@ -29,6 +29,7 @@ class ClusterFacts(Struct, rename="camel", omit_defaults=True):
     workers: Annotated[int | None, doc("The workers that are in touch with the operator.")] = None
     conditions: Annotated[list[Condition], doc("Each appears once it has first held.")] = []
     start_time: Annotated[datetime | None, doc("When the job started or was last resumed.")] = None
+    earlier_seconds: Annotated[int, doc("How long it ran before it was last suspended.")] = 0
     completion_time: Annotated[datetime | None, doc("When it succeeded or failed.")] = None
     holds_output: Annotated[bool, doc("Whether its turn to write its output has come.")] = False
     image: Annotated[str, doc("The workers' image, as it was named when the job began.")] = ""
@@ -104,6 +105,8 @@ def compose(
         kind = "Complete" if verdict.succeeded else "Failed"
         _set(facts, kind, True, verdict.reason, verdict.message or "the output is complete")
         facts.completion_time = facts.completion_time or now()
+    if suspended and facts.start_time:
+        facts.earlier_seconds += max(0, int((now() - facts.start_time).total_seconds()))
     facts.start_time = None if suspended else facts.start_time or now()
     facts.workers = 0 if verdict or suspended else workers
     facts.holds_output = holds_output and not verdict
@@ -112,6 +115,8 @@ def compose(
 
     checkpoint = checkpoint_text.encode(progress.checkpoint)
     fields: Manifest = msgspec.to_builtins(progress) | msgspec.to_builtins(facts)
+    if not progress.current:  # the API server drops a null, and the status would then differ
+        del fields["current"]
     return fields | kept | {"message": message, "checkpoint": checkpoint}
 
 

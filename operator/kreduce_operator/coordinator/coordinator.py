@@ -20,7 +20,9 @@ from kreduce.model.stages import CLEAN, StageKind, split_run_name
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce_operator.coordinator import messages
 from kreduce_operator.coordinator.dispatch import Dispatcher, Poll
-from kreduce_operator.coordinator.progress import FailureStatus, Progress, summarise
+from kreduce_operator.coordinator.outlook import outlook
+from kreduce_operator.coordinator.pace import Pace
+from kreduce_operator.coordinator.progress import CurrentStage, FailureStatus, Progress, summarise
 from kreduce_operator.coordinator.spreads import Spreads
 from kreduce_operator.coordinator.time_spent import Profiles, StepTimes
 from kreduce_operator.coordinator.timeline import Timeline
@@ -35,6 +37,8 @@ LONGEST_PAUSE_SECONDS = 1.0
 POLL_SECONDS = 10.0
 STUCK_SECONDS = 60
 KEPT_FAILURES = 5
+# Progress within tasks is news once a second at first, and then less often: each is a status write.
+NEWS_SECONDS, NEWS_SHARE_OF_AGE, RAREST_NEWS_SECONDS = 0.9, 1 / 30, 5.0
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +46,14 @@ log = logging.getLogger(__name__)
 class Snapshot(NamedTuple):
     progress: Progress
     version: int
+
+
+class _News(NamedTuple):
+    """The figures that change with every moment, as the status is to show them for now."""
+
+    version: int = 0  # the scheduler's
+    current: CurrentStage | None = None
+    step_seconds: float = 0.0  # of the running attempts
 
 
 class Coordinator:
@@ -63,6 +75,11 @@ class Coordinator:
         self.spreads = Spreads(saved.skew if saved else [])
         self.step_times = StepTimes(saved)
         self._profiles = Profiles(saved)
+        stage, before = self.scheduler.stage, saved.current if saved else None
+        is_same = before and before.stage == stage.name
+        self._pace = Pace(stage, before.completed_records if before and is_same else 0)
+        self._news = _News()
+        self._next_news = 0.0
         self._last_failure: Ending | None = None
         self.stall: tuple[Reason, str] | None = None  # why the job, with workers, does not advance
         self.workers_unreachable = False  # set by the platform while no worker gets through
@@ -128,12 +145,23 @@ class Coordinator:
     def busy_workers(self) -> set[str]:
         return {attempt.worker for attempt in self.scheduler.stage.attempts()}
 
+    def outlook(self) -> CurrentStage | None:
+        """How the present stage stands at this moment. `progress` has it a few seconds late."""
+        return outlook(self.scheduler, self._pace, self.step_times, self.now)
+
     def progress(self) -> Snapshot:
         self.changed.clear()
         progress = summarise(self.scheduler, self._failures, self.spreads.skew(), self._message())
+        stage = self.scheduler.stage
+        if self._news.version != self.scheduler.version:
+            uncounted = self.step_times.uncounted(stage.attempts(), self.now)
+            self._news = _News(self.scheduler.version, self.outlook(), uncounted)
+        progress.current = self._news.current
         progress.profile = self._profiles.longest()
         for step in progress.steps:
             self.step_times.fill_in(step)
+            if step.name == stage.node.step:
+                step.seconds = round(step.seconds + self._news.step_seconds, 2)
         return Snapshot(progress, self.scheduler.version)
 
     def saved(self, snapshot: Snapshot) -> None:
@@ -178,6 +206,13 @@ class Coordinator:
         reply = self._dispatcher.heartbeat(request, self.now)
         reply.pause = self.heartbeat_pause
         self._settle()
+        now = self.now
+        for attempt in self.scheduler.stage.attempts_of(request.worker):
+            self._pace.note_heartbeat(attempt, now)
+        if request.running and now >= self._next_news:
+            pause = min(max(NEWS_SECONDS, now * NEWS_SHARE_OF_AGE), RAREST_NEWS_SECONDS)
+            self._news, self._next_news = _News(), now + pause
+            self.changed.set()
         return reply
 
     async def poll(self, request: pb.PollRequest) -> pb.PollReply:
@@ -221,12 +256,17 @@ class Coordinator:
         """Gives tasks to those who wait, and notes what has ended. It follows every event."""
         scheduler = self.scheduler
         self._dispatcher.offer(self.now)
+        self.timeline.note_suspension(scheduler.suspended, self.now)
         for ending in scheduler.endings:
             self._measure(ending)
             # A failed clean-up must not crowd out the cause of the verdict.
             if isinstance(failure := ending.outcome, Failure) and ending.attempt.id.stage != CLEAN:
                 self._note(ending, failure)
         scheduler.endings.clear()
+        if self._pace.stage is not scheduler.stage:
+            self._pace = Pace(scheduler.stage)
+        if scheduler.suspended:
+            self._pace.resume()
         if self.is_asleep:
             self._awake.clear()
         else:
@@ -242,6 +282,7 @@ class Coordinator:
 
     def _measure(self, ending: Ending) -> None:
         span, success = self.timeline.add(ending), ending.outcome
+        self._pace.note_ending(ending)
         stage, round = split_run_name(span.stage)
         self.step_times.add(ending.node.step, round, ending.attempt.started, ending.at)
         if isinstance(success, Success):
@@ -261,7 +302,7 @@ class Coordinator:
                 message=failure.message,
                 input=failure.place,
                 traceback=self.settings.with_code_name(failure.traceback),
-                printed=failure.printed,
+                printed=failure.printed or ("" if failure.traceback else ending.attempt.printed),
             )
         )
 

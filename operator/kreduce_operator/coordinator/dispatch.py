@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce_operator.coordinator import messages
-from kreduce_operator.scheduler.attempt import AttemptId, Failure
+from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Failure
 from kreduce_operator.scheduler.scheduler import Scheduler
 
 
@@ -36,7 +36,9 @@ class Dispatcher:
         self._hear(request.worker, request.reports, now)
         unwanted = self.scheduler.heartbeat(request.worker, running, now)
         for id, each in zip(running, request.running, strict=False):
-            self._note_account(request.worker, id, each.account)
+            if attempt := self._own(request.worker, id):
+                attempt.account = messages.read_account(each.account)
+                attempt.printed = each.printed[-messages.MAX_PRINTED :]
         self.offer(now)
         cancel = map(messages.write_id, unwanted)
         return pb.HeartbeatReply(cancel=cancel, over=self.scheduler.finished)
@@ -87,13 +89,13 @@ class Dispatcher:
             self.scheduler.roster.hear(worker, now)
         for report in reports:
             id, outcome = messages.read_id(report.id), messages.read_outcome(report)
-            if outcome:
-                self._note_account(worker, id, report.account)
+            if outcome and (attempt := self._own(worker, id)):
+                attempt.account = messages.read_account(report.account)
             self.scheduler.report(worker, id, outcome, now)
 
-    def _note_account(self, worker: str, id: AttemptId, account: pb.Account) -> None:
-        if (attempt := self.scheduler.stage.find(id)) and attempt.worker == worker:
-            attempt.account = messages.read_account(account)
+    def _own(self, worker: str, id: AttemptId) -> Attempt | None:
+        attempt = self.scheduler.stage.find(id)
+        return attempt if attempt and attempt.worker == worker else None
 
     def _serve(self, poll: Poll, now: float) -> None:
         scheduler, request = self.scheduler, poll.request

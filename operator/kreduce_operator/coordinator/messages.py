@@ -72,7 +72,9 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
 
 def read_account(account: pb.Account) -> Account:
     _require(0 <= account.waited < math.inf and 0 <= account.seconds < math.inf, "time")
-    return Account(account.waited, account.seconds, min(account.size, 2**62))
+    _require(0 <= account.share <= 1, "share")
+    size, records = min(account.size, 2**62), min(account.records, 2**62 // MAX_TASKS)
+    return Account(account.waited, account.seconds, size, records, account.share)
 
 
 def _read_named(amounts: Mapping[str, _Amount]) -> dict[str, _Amount]:

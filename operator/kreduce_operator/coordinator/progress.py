@@ -1,5 +1,6 @@
 """The scheduler's state as people read it: the fields of a MapReduceJob's status."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
@@ -43,6 +44,27 @@ class StepStatus(Struct, omit_defaults=True, rename="camel"):
     at_most: Annotated[int, doc("For a Repeat: the most rounds that it may have.")] = 0
     seconds: Annotated[float, doc("How long its tasks have kept the job busy.")] = 0
     round_seconds: Annotated[list[float], doc("The same for its last rounds, up to `round`.")] = []
+    reused_percent: Annotated[int, doc("Of its tasks, those that the cache had.")] = 0
+
+    @property
+    def label(self) -> str:
+        """Its state, for people."""
+        if self.state == "Done" and self.reused_percent == 100:
+            return "Reused"
+        return f"{self.state}, {self.reused_percent}% reused" if self.reused_percent else self.state
+
+
+class CurrentStage(Struct, omit_defaults=True, rename="camel"):
+    stage: Annotated[str, doc("Its name.")]
+    percent: Annotated[int, doc("How much of it is done, also within the running tasks.")] = 0
+    records: Annotated[int, doc("For a map stage: the records that the mapper has done.")] = 0
+    completed_records: Annotated[int, doc("Of those, the records of completed tasks.")] = 0
+    seconds_left: Annotated[int | None, doc("An estimate for this stage, or for `loop`.")] = None
+    loop: Annotated[str, doc("A Repeat, if `secondsLeft` is for all of its rounds.")] = ""
+    may_end_early: Annotated[bool, doc("Whether that Repeat has an `until`.")] = False
+    later_stages: Annotated[int, doc("The stages that `secondsLeft` leaves out.")] = 0
+    oldest_task: Annotated[int, doc("The running task that began first.")] = 0
+    oldest_seconds: Annotated[float, doc("How long that has run.")] = 0
 
 
 class FailureStatus(Struct, omit_defaults=True):
@@ -87,9 +109,12 @@ class Skew(Struct, rename="camel", omit_defaults=True):
 class Progress(Struct, kw_only=True):
     phase: Annotated[Phase, doc("Where the job is.")]
     message: Annotated[str, doc("One line: why it waits, or why it failed.")] = ""
-    maps: Annotated[str, doc("Completed and total map tasks, for display.")] = ""
-    reduces: Annotated[str, doc("Completed and total reduce tasks, for display.")] = ""
+    maps: Annotated[
+        str, doc("Completed and total map tasks, for display. In a loop: of its round.")
+    ] = ""
+    reduces: Annotated[str, doc("The same for reduce tasks.")] = ""
     stages: Annotated[list[StageStatus], doc("The map and reduce stages.")] = []
+    current: Annotated[CurrentStage | None, doc("The stage that is under way.")] = None
     steps: Annotated[list[StepStatus], doc("The job's graph.")] = []
     failures: Annotated[list[FailureStatus], doc("The last few failed attempts.")] = []
     warnings: Annotated[list[str], doc("Things that are allowed, and probably not meant.")] = []
@@ -105,15 +130,20 @@ def summarise(
     history = scheduler.history
     stages = list(_stages(history))
 
+    nodes = history.graph.nodes
+    # A loop's total grows with its rounds, so a count of them all would always look nearly done.
+    loop = None if scheduler.verdict else history.graph.loop_of(nodes.index(history.current.node))
+
     def tally(kind: StageKind) -> str:
         done = total = 0
-        for index, node in enumerate(history.graph.nodes):
-            if node.kind is kind:
+        for index in loop.stages if loop else range(len(nodes)):
+            if nodes[index].kind is kind:
                 stage = history.stages.get(Run(index, round := history.round_of(index)))
-                earlier = _tasks_before(history, index, round)
+                earlier = 0 if loop else _tasks_before(history, index, round)
                 done += earlier + (stage.done if stage else 0)
-                total += earlier + node.tasks_in(round)
-        return f"{done}/{total}" if stages else ""
+                total += earlier + nodes[index].tasks_in(round)
+        in_round = f" in round {history.current.round}" if loop and total else ""
+        return f"{done}/{total}{in_round}" if stages else ""
 
     return Progress(
         phase=_phase(scheduler),
@@ -121,7 +151,7 @@ def summarise(
         maps=tally(StageKind.MAP),
         reduces=tally(StageKind.REDUCE),
         stages=stages,
-        steps=list(_steps(scheduler)),
+        steps=list(_steps(scheduler, stages)),
         failures=list(failures),
         warnings=list(scheduler.warnings.values()),
         counters=without_shapes(history.counters()),
@@ -193,15 +223,21 @@ def _all(total: int) -> str:
     return f"0-{total - 1}" if total > 1 else "0"
 
 
-def _steps(scheduler: Scheduler) -> Iterator[StepStatus]:
+def _steps(scheduler: Scheduler, stages: list[StageStatus]) -> Iterator[StepStatus]:
     history = scheduler.history
     nodes = history.graph.nodes
     unfinished = {nodes[run.node].step for run in history.to_come()}
     begun = {stage.node.step: stage.round for stage in history.stages.values()}
     most_rounds = {nodes[loop.first].step: loop.at_most for loop in history.graph.loops}
+    tasks, reused = Counter[str](), Counter[str]()
+    for each in stages:
+        tasks[each.step] += each.total
+        reused[each.step] += each.reused
     for step in history.graph.steps:
         status = StepStatus(step.name, "Done", [*step.sources], [*step.side], [*step.outputs])
         status.round, status.at_most = begun.get(step.name, 0), most_rounds.get(step.name, 0)
+        if reused[step.name]:
+            status.reused_percent = max(1, 100 * reused[step.name] // tasks[step.name])
         is_current = step.name == history.current.node.step
         if is_current and scheduler.verdict:  # a job that succeeds ends in the commit
             status.state = "Failed"

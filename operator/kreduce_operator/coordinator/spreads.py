@@ -17,7 +17,6 @@ SKEWED = 1.5  # times the median task's input
 class Spread:
     """The times and sizes of a stage's completed tasks, sorted, each with its task."""
 
-    began: float
     seconds: list[tuple[float, int]] = field(default_factory=list)
     sizes: list[tuple[int, int]] = field(default_factory=list)
     keys: list[HeavyKey] = field(default_factory=list)
@@ -54,8 +53,7 @@ class Spreads:
         self.of_stage: dict[str, Spread] = {}
 
     def add(self, won: Span, heavy_keys: Mapping[str, int]) -> None:
-        spread = self.of_stage.get(won.stage) or Spread(won.start)
-        self.of_stage[won.stage], spread.began = spread, min(spread.began, won.start)
+        spread = self.of_stage.setdefault(won.stage, Spread())
         bisect.insort(spread.seconds, (won.end - won.start, won.task))
         bisect.insort(spread.sizes, (won.size, won.task))
         if heavy_keys:

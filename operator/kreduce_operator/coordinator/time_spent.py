@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kreduce_operator.coordinator.progress import FunctionTime, Progress, StageProfile, StepStatus
-from kreduce_operator.scheduler.attempt import Profile
+from kreduce_operator.scheduler.attempt import Attempt, Profile
 
 KEPT_ROUNDS = 20
 PROFILED_STAGES = 20
@@ -31,6 +31,10 @@ class StepTimes:
             rounds = self._rounds[step]
             rounds[round] = rounds.get(round, 0) + seconds
             rounds.pop(round - KEPT_ROUNDS, None)
+
+    def uncounted(self, running: list[Attempt], now: float) -> float:
+        """The time of the attempts that have not ended yet."""
+        return now - max(min((each.started for each in running), default=now), self.counted_to)
 
     def fill_in(self, step: StepStatus) -> None:
         step.seconds, rounds = round(self._steps[step.name], 2), self._rounds[step.name]

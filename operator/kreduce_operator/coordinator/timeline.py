@@ -7,30 +7,22 @@ from kreduce_operator.scheduler.attempt import Attempt, Ending, Failure
 
 KEPT_ATTEMPTS = 5000
 Outcome = Literal["succeeded", "failed", "cancelled"]
+Look = Outcome | Literal["running", "suspended"]
 
 
 class Span(NamedTuple):
     stage: str
     task: int
     worker: str
-    start: float  # on the coordinator's clock
+    start: float  # on the coordinator's clock, less the time for which the job was suspended
     end: float
-    outcome: Outcome | Literal["running"]
+    outcome: Look
     backup: bool
     detail: str  # what it reads, or why it failed
     size: int  # the bytes that it reads
     name: str
-
-
-def span_of(
-    attempt: Attempt, until: float, outcome: Outcome | Literal["running"], detail: str, size: int
-) -> Span:
-    """An attempt's span, by the worker's account if any: a task in a batch first waits."""
-    (stage, task, name), (waited, seconds, _) = attempt.id, attempt.account
-    start = min(attempt.started + (0 if attempt.adopted else waited), until)
-    end = min(start + seconds, until) if seconds else until
-    times = round(start, 4), round(end, 4)
-    return Span(stage, task, attempt.worker, *times, outcome, attempt.backup, detail, size, name)
+    records: int  # that its mapper has done
+    share: float  # of its input that it has done
 
 
 class Timeline:
@@ -39,6 +31,37 @@ class Timeline:
         self.dropped = 0
         self.outcomes: Counter[Outcome] = Counter()
         self.most_workers = 0  # at once
+        self.suspensions: deque[float] = deque(maxlen=KEPT_ATTEMPTS)  # when each began
+        self._suspended_at: float | None = None
+        self._left_out = 0.0
+
+    def note_suspension(self, is_suspended: bool, now: float) -> None:
+        """Call it before `add` for the attempts that a suspension ends."""
+        if is_suspended and self._suspended_at is None:
+            self._suspended_at = now
+            self.suspensions.append(round(now - self._left_out, 4))
+        elif not is_suspended and self._suspended_at is not None:
+            self._left_out, self._suspended_at = self._left_out + now - self._suspended_at, None
+
+    def span_of(self, attempt: Attempt, until: float, look: Look, detail: str, size: int) -> Span:
+        """An attempt's span, by the worker's account if any."""
+        (stage, task, name), account = attempt.id, attempt.account
+        start = min(attempt.began, until)
+        end = min(start + account.seconds, until) if account.seconds else until
+        return Span(
+            stage=stage,
+            task=task,
+            worker=attempt.worker,
+            start=round(start - self._left_out, 4),
+            end=round(end - self._left_out, 4),
+            outcome=look,
+            backup=attempt.backup,
+            detail=detail,
+            size=size,
+            name=name,
+            records=account.records,
+            share=round(account.share, 3),
+        )
 
     def add(self, ending: Ending) -> Span:
         attempt, result = ending.attempt, ending.outcome
@@ -49,7 +72,8 @@ class Timeline:
         elif result:
             outcome, detail, size = "succeeded", result.input, result.bytes_read
         self.outcomes[outcome] += 1
-        span = span_of(attempt, ending.at, outcome, detail, size)
+        look: Look = outcome if result or self._suspended_at is None else "suspended"
+        span = self.span_of(attempt, ending.at, look, detail, size)
         if result or attempt.has_begun:
             self.dropped += len(self.spans) == KEPT_ATTEMPTS
             self.spans.append(span)

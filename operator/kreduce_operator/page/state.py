@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from statistics import mean
 from typing import Any, NamedTuple
 
+import msgspec
+
 from kreduce_operator.coordinator.coordinator import Coordinator
-from kreduce_operator.coordinator.timeline import span_of
+from kreduce_operator.coordinator.run_time import run_seconds
 
 LISTED_JOBS = 200
 # Those that need someone come first. All other phases are of running jobs, and stand at 1.
@@ -44,15 +45,17 @@ def _summary(name: str, job: Job) -> dict[str, Any]:
         "name": name,
         "phase": "Stalled" if "Stalled" in holding else status.get("phase", "Pending"),
         "reason": (holding.get("Stalled") or holding.get("Failed", {})).get("reason", ""),
-        "age": _seconds_between(job.created, None),
+        "age": _age(job.created),
         "maps": status.get("maps", ""),
         "reduces": status.get("reduces", ""),
+        "current": status.get("current"),
     }
 
 
-def _seconds_between(start: str | None, end: str | None) -> int | None:
-    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
-    return max(0, int((until - datetime.fromisoformat(start)).total_seconds())) if start else None
+def _age(created: str) -> int | None:
+    if not created:
+        return None
+    return max(0, int((datetime.now(UTC) - datetime.fromisoformat(created)).total_seconds()))
 
 
 def _detail(name: str, job: Job) -> dict[str, object]:
@@ -63,7 +66,7 @@ def _detail(name: str, job: Job) -> dict[str, object]:
         **{field: status.get(field, []) for field in lists},
         "message": status.get("message", ""),
         "counters": [(key, _shown(n)) for key, n in sorted(status.get("counters", {}).items())],
-        "seconds": _seconds_between(status.get("startTime"), status.get("completionTime")),
+        "seconds": run_seconds(status),
         "workers": status.get("workers"),
         "timeline": None,
     }
@@ -72,7 +75,8 @@ def _detail(name: str, job: Job) -> dict[str, object]:
         detail["workers"] = (
             coordinator.timeline.most_workers if has_ended else len(coordinator.workers)
         )
-        detail["timeline"], detail["left"] = _timeline(coordinator), _time_left(coordinator, status)
+        detail["timeline"] = _timeline(coordinator)
+        detail["current"] = msgspec.to_builtins(coordinator.outlook())
     return detail
 
 
@@ -84,32 +88,12 @@ def _shown(counter: float) -> str:
 def _timeline(coordinator: Coordinator) -> dict[str, object]:
     timeline, now = coordinator.timeline, coordinator.now
     begun = (each for each in coordinator.scheduler.stage.attempts() if each.has_begun)
-    running = [span_of(each, now, "running", each.place, each.account.size) for each in begun]
+    running = [
+        timeline.span_of(each, now, "running", each.place, each.account.size) for each in begun
+    ]
     return {
         "attempts": [*timeline.spans, *running],
+        "suspensions": list(timeline.suspensions),
         "dropped": timeline.dropped,
         "failed": timeline.outcomes["failed"],
     }
-
-
-def _time_left(coordinator: Coordinator, status: Mapping[str, Any]) -> dict[str, object] | None:
-    """The `seconds` that the part of the job named in `of` still needs, without `later` stages.
-
-    A stage that has not begun has no pace, and a guess from another's would mislead.
-    """
-    scheduler = coordinator.scheduler
-    if scheduler.verdict or scheduler.suspended:
-        return None
-    stage, graph = scheduler.stage, scheduler.history.graph
-    last, seconds = graph.nodes.index(stage.node), None
-    left: dict[str, object] = {"of": stage.name}
-    if spread := coordinator.spreads.of_stage.get(stage.name):
-        pace = (coordinator.now - spread.began) / len(spread.seconds)
-        seconds = pace * (stage.total - stage.done)
-    step = {each["name"]: each for each in status.get("steps", ())}.get(stage.node.step, {})
-    *earlier, present = step.get("roundSeconds") or [0]
-    if (loop := graph.loop_of(last)) and earlier:
-        seconds = max(0, mean(earlier) * (loop.at_most - step["round"] + 1) - present)
-        left, last = {"of": f"step {stage.node.step}", "atMost": loop.until}, loop.last
-    later = sum(node.moves_data for node in graph.nodes[last + 1 :])
-    return None if seconds is None else left | {"seconds": seconds, "later": later}

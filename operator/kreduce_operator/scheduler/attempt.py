@@ -20,6 +20,8 @@ class Account(NamedTuple):
     waited: float = 0.0  # behind other tasks of its batch
     seconds: float = 0.0  # once it has ended
     size: int = 0  # the bytes that it reads
+    records: int = 0  # that its mapper has done
+    share: float = 0.0  # of its input that it has done
 
 
 class Profile(NamedTuple):
@@ -42,6 +44,12 @@ class Attempt:
     adopted: bool = False
     queued: bool = False  # handed out behind another, in one batch
     account: Account = field(default_factory=Account)
+    printed: str = ""  # its last lines, as of its last heartbeat
+
+    @property
+    def began(self) -> float:
+        """When it began to run, or was adopted. A task in a batch first waits."""
+        return self.started + (0 if self.adopted else self.account.waited)
 
     @property
     def has_begun(self) -> bool:
