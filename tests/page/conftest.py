@@ -25,7 +25,7 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    page = browser.new_page()
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.faults, page.requested = [], []
     page.on("pageerror", lambda error: page.faults.append(error))
     page.on("dialog", lambda dialog: (page.faults.append(dialog.message), dialog.dismiss()))

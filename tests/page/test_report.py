@@ -60,6 +60,10 @@ def test_a_report_says_what_was_reused_and_why_the_rest_ran(tab, tmp_path):
     expect(tab.locator(".stage.map")).to_contain_text(
         "1 reused from the cacheRun again: 1 new file"
     )
+    expect(tab.locator(".node.Done")).to_contain_text("% reused")
+    kreduce("run", "job.py", "in", "--cache=cache", "--report=job.html", cwd=tmp_path)
+    tab.reload()
+    expect(tab.get_by_label("1 Reused")).to_have_count(1)
 
 
 def test_a_report_answers_pointing_choosing_and_zooming(tab, report):

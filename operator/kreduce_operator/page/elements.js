@@ -20,6 +20,7 @@ const pair = (left, right) =>
   html("div", { class: "pair" }, html("span", {}, left), html("span", {}, right));
 
 const showCount = (n) => n.toLocaleString("en");
+const showShare = (share) => `${Math.floor(100 * share + 1e-6)}%`;
 
 function showSeconds(seconds) {
   if (seconds < 1) return `${+(seconds * 1000).toPrecision(2)} ms`;

@@ -14,7 +14,7 @@ function choose(choice) {
 
 function render() {
   const { jobs, unlisted, job } = state;
-  redraw("jobs", { jobs, unlisted, chosen: job?.name }, drawJobs);
+  redraw("jobs", { jobs, unlisted, chosen: job?.name, filter: byId("filter").value.trim() }, drawJobs);
   document.title = job ? `${job.name} · ${job.phase} · kreduce` : "kreduce";
   byId("job").hidden = !job;
   byId("nothing").hidden = !!job;
@@ -22,16 +22,20 @@ function render() {
     ? `There is no job ${chosenName()}.`
     : "There are no jobs. Start one with kreduce submit.";
   if (!job) return;
-  const { name, phase, message, warnings, stages, skew, timeline } = job;
+  const { name, phase, message, warnings, stages, skew, current, timeline } = job;
   const attempts = readAttempts(timeline);
   const chart = { timeline, zoom: view.zoom, reached: view.reached, width: byId("timeline").clientWidth };
   byId("unzoom").hidden = !view.zoom;
   redraw("heading", { name, phase, message, warnings }, drawHeading);
   redraw("figures", figuresOf(job, attempts), drawFigures);
-  redraw("graph", job.steps, drawGraph);
+  redraw("graph", { steps: job.steps, room: byId("graph").clientWidth }, drawGraph);
   redraw("timeline", chart, drawTimeline);
-  redraw("stages", { stages, skew }, drawStages);
-  redraw("sizes", sizesOf(job, attempts, view.stage), drawSizes);
+  redraw("stages", { stages, skew, current }, drawStages);
+  const sizes = sizesOf(job, attempts, view.stage);
+  redraw("sizes", sizes, drawSizes);
+  // A menu keeps the option that it shows, whatever becomes of the options' attributes.
+  const menu = byId("sizes").querySelector("select");
+  if (menu && menu.value !== sizes.stage) menu.value = sizes.stage;
   redraw("rounds", job.steps.filter(({ roundSeconds }) => roundSeconds), drawRounds);
   redraw("profile", job.profile, drawProfile);
   redraw("counters", job.counters, drawCounters);

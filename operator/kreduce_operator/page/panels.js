@@ -1,12 +1,16 @@
 // The parts of the page around the timeline.
 
-function drawJobs({ jobs, unlisted, chosen }) {
-  const links = jobs.map(({ name, phase, reason, age, maps, reduces }) =>
+function drawJobs({ jobs, unlisted, chosen, filter }) {
+  if (filter && !jobs.length) return note(`No job matches “${filter}”.`);
+  // "3/8 in round 2" becomes "3/8 maps in round 2".
+  const tasks = (count, kind) => html("span", {}, count.replace(/^\S*/, `$& ${kind}`));
+  const links = jobs.map(({ name, phase, reason, age, maps, reduces, current }) =>
     html("a", { href: `#${encodeURI(name)}`, "data-key": name, "aria-current": name === chosen },
       html("b", {}, name),
       html("span", { class: phase }, reason ? `${phase}: ${reason}` : phase),
-      phase === "Mapping" && html("span", {}, `${maps} maps`),
-      phase === "Reducing" && html("span", {}, `${reduces} reduces`),
+      phase === "Mapping" && tasks(maps, "maps"),
+      phase === "Reducing" && tasks(reduces, "reduces"),
+      current?.percent && html("span", {}, `${current.percent}% of ${current.stage}`),
       age !== null && html("span", {}, `${showRoughly(age)} old`),
     ),
   );
@@ -22,21 +26,25 @@ function drawHeading({ name, phase, message, warnings }) {
   ];
 }
 
-function describeLeft({ seconds, of, atMost, later }) {
+function describeLeft({ stage, loop, secondsLeft: seconds, mayEndEarly: atMost, laterStages: later }) {
+  const of = loop ? `step ${loop}` : stage;
   const time = `${seconds < 1 ? "" : atMost ? "at most " : "about "}${showRoughly(seconds)}`;
   return later ? [`Left of ${of}, before ${later} more stage${later > 1 ? "s" : ""}`, time] : ["Left", time];
 }
 
 function figuresOf(job, attempts) {
-  const { timeline, workers, seconds, left } = job;
+  const { timeline, workers, seconds, current } = job;
   const loop = job.steps.find(({ state, round }) => round && state === "Running");
   const failed = timeline?.failed;
+  const tasks = (name, count) => [name, count !== "0/0" && count.split(" ")[0]];
   return [
-    ["Maps", job.maps],
-    ["Reduces", job.reduces === "0/0" ? "" : job.reduces],
     ["Round", loop && (loop.atMost ? `${loop.round} of at most ${loop.atMost}` : `${loop.round}`)],
+    tasks(loop ? "Its maps" : "Maps", job.maps),
+    tasks(loop ? "Its reduces" : "Reduces", job.reduces),
+    [`Done of ${current?.stage}`, (current?.percent || current?.records) && `${current.percent ?? 0}%`],
+    ["Records done", current?.records && showCount(current.records)],
     ["Time", seconds === null ? attempts.length && showSeconds(extent(attempts)[1]) : showRoughly(seconds)],
-    left ? describeLeft(left) : [],
+    current?.secondsLeft === undefined ? [] : describeLeft(current),
     ["Workers", workers && showCount(workers)],
     ["Failed attempts", attempts.length && showCount(failed), failed ? "failed" : ""],
     ["Backups", attempts.length && showCount(attempts.filter(({ backup }) => backup).length)],
@@ -57,7 +65,15 @@ function readRanges(text) {
   });
 }
 
-function drawStages({ stages, skew }) {
+// A task that still runs is the slowest as soon as it has taken longer than all that have ended.
+function describeTimes(spread, { oldestTask = 0, oldestSeconds = 0 }) {
+  const slowest = oldestSeconds > spread.slowestSeconds
+    ? `${showSeconds(oldestSeconds)} so far (task ${oldestTask}, running)`
+    : `${showSeconds(spread.slowestSeconds)} (task ${spread.slowestTask})`;
+  return `median ${showSeconds(spread.medianSeconds)}, slowest ${slowest}`;
+}
+
+function drawStages({ stages, skew, current }) {
   if (!stages.length) return quiet("The job has not been planned.");
   return stages.map(({ name, total, completed, running, reused, why, rounds, step }) => {
     const strip = (ranges, look) =>
@@ -65,7 +81,9 @@ function drawStages({ stages, skew }) {
     const count = (ranges) => showCount(readRanges(ranges).reduce((sum, [, n]) => sum + n, 0));
     const spread = skew.find(({ stage }) => stage === name);
     const active = running ? `${count(running)} running · ` : "";
-    return html("div", { class: `stage ${kindOf(name)}`, "data-key": name },
+    const live = current?.stage === name ? current : {};
+    const figures = [`${live.percent ?? 0}% done`, live.records && `${showCount(live.records)} records`];
+    return html("div", { class: `stage ${kindOf(name)}${reused === total ? " reused" : ""}`, "data-key": name },
       rounds
         ? pair(`rounds 1 to ${rounds} of step ${step}`, "done")
         : pair(name, `${active}${count(completed)}/${showCount(total)}`),
@@ -76,10 +94,8 @@ function drawStages({ stages, skew }) {
       ),
       reused > 0 && note(`${showCount(reused)} reused from the cache`),
       why && note(`Run again: ${why}`),
-      spread && note(
-        `median ${showSeconds(spread.medianSeconds)}, ` +
-        `slowest ${showSeconds(spread.slowestSeconds)} (task ${spread.slowestTask})`,
-      ),
+      spread && note(describeTimes(spread, live)),
+      running && (live.percent || live.records) && note(figures.filter(Boolean).join(", ")),
     );
   });
 }
@@ -112,22 +128,28 @@ function drawCounters(counters) {
 
 function drawErrors(failures) {
   if (!failures.length) return quiet("None.");
-  // Attempts often fail alike, so each error stands once, as its latest attempt had it.
+  // Attempts often fail alike, so each error stands once, under every key or input that had it.
   const alike = Map.groupBy(failures.toReversed(), (each) => `${each.reason} ${each.traceback ?? each.message}`);
   return [...alike].map(([key, attempts]) => {
-    const [{ pod, reason, message, input, traceback, printed }] = attempts;
-    const tasks = [...new Set(attempts.map(({ task }) => task))].join(", ");
-    const where = attempts.length > 1 ? `${attempts.length} attempts, the last on ${pod}` : `on ${pod}`;
-    return html("article", { "data-key": key },
-      html("p", {},
+    const [{ reason, message, traceback }] = attempts;
+    const places = [...Map.groupBy(attempts, ({ task, input }) => `${task} ${input}`).values()];
+    const drawPlace = (same) => {
+      const [{ task, pod, input }] = same;
+      const where = same.length > 1 ? `${same.length} attempts, the last on ${pod}` : `on ${pod}`;
+      return html("p", {},
         html("span", { class: "badge failed" }, reason),
-        html("b", {}, tasks),
+        html("b", {}, task),
         html("span", { class: "quiet" }, where, input && `, at ${input}`),
-      ),
+      );
+    };
+    const drawPrinted = ([{ task, printed }]) =>
+      printed && html("pre", { "aria-label": "Last lines printed" }, html("i", {}, `${task} last printed:\n`), printed);
+    return html("article", { "data-key": key },
+      places.map(drawPlace),
       !traceback?.includes(message) && html("p", {}, message),
       html("div", { class: "columns" },
         traceback && html("pre", { "aria-label": "Traceback" }, traceback),
-        printed && html("pre", { "aria-label": "Last lines printed" }, html("i", {}, "It last printed:\n"), printed),
+        places.map(drawPrinted),
       ),
     );
   });

@@ -2,13 +2,16 @@
 
 const MOST_BARS = 200;
 
-// Of the chosen stage, or else of the last reduce.
-function sizesOf({ stages: listed, skew }, attempts, chosen) {
+// Of the chosen stage, or else of the one that runs or has failed, or else of the last reduce.
+function sizesOf({ stages: listed, skew, phase }, attempts, chosen) {
   const known = attempts.filter(
-    (a) => kindOf(a.stage) !== "other" && (a.outcome === "succeeded" || (a.bytes && a.outcome !== "cancelled")),
+    (a) => kindOf(a.stage) !== "other" && (a.outcome === "succeeded" || (a.bytes && ["running", "failed"].includes(a.outcome))),
   );
-  const stages = [...new Set([...skew, ...known].map(({ stage }) => stage))];
-  const fallback = stages.findLast((name) => kindOf(name) === "reduce") ?? stages.at(-1);
+  // In the order of the run: a stage that only the status knows ran before the timeline begins.
+  const seen = new Set(known.map(({ stage }) => stage));
+  const stages = [...skew.map(({ stage }) => stage).filter((name) => !seen.has(name)), ...seen];
+  const lastReduce = phase === "Succeeded" && stages.findLast((name) => kindOf(name) === "reduce");
+  const fallback = lastReduce || stages.at(-1);
   const stage = stages.includes(chosen) ? chosen : fallback;
   const tasks = new Map();
   for (const { task, bytes, outcome } of known.filter((a) => a.stage === stage)) {
@@ -55,7 +58,7 @@ function drawSizes(data) {
   const top = largestOf([...sizes, ...saved]);
   const middle = sizes.length ? median(sizes.map(({ bytes }) => bytes)) : spread.medianBytes;
   const partly = sizes.length && sizes.length < total;
-  const option = (name) => html("option", { "data-key": name, ...(name === stage && { selected: "" }) }, name);
+  const option = (name) => html("option", { "data-key": name }, name);
   return [
     html("div", { class: "title" },
       html("h2", {}, `${unit} sizes`),

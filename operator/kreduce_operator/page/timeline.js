@@ -11,8 +11,8 @@ const TICK_SECONDS = [
 
 function readAttempts(timeline) {
   return (timeline?.attempts ?? []).map(
-    ([stage, task, worker, start, end, outcome, backup, detail, bytes, name]) =>
-      ({ stage, task, worker, start, end, outcome, backup, detail, bytes, key: `${stage}/${task}/${name}` }),
+    ([stage, task, worker, start, end, outcome, backup, detail, bytes, name, records, share]) =>
+      ({ stage, task, worker, start, end, outcome, backup, detail, bytes, records, share, key: `${stage}/${task}/${name}` }),
   );
 }
 
@@ -35,16 +35,18 @@ function packLanes(attempts) {
 }
 
 function describeAttempt(attempt) {
-  const { outcome, detail, bytes } = attempt;
+  const { outcome, detail, bytes, records, share } = attempt;
   const verb = {
     succeeded: "succeeded in", failed: "failed after",
-    running: "running for", cancelled: "not needed after",
+    running: "running for", cancelled: "not needed after", suspended: "stopped by a suspension after",
   }[outcome];
   return [
     `${taskName(attempt)}${attempt.backup ? ", a backup," : ""} on ${attempt.worker}`,
     `${verb} ${showSeconds(attempt.end - attempt.start)}`,
     detail,
     bytes && `${outcome === "succeeded" ? "read" : "input:"} ${showBytes(bytes)}`,
+    kindOf(attempt.stage) === "map" && records && `${showCount(records)} records done`,
+    outcome !== "succeeded" && share && `${showShare(share)} of its input done`,
   ].filter(Boolean).join("\n");
 }
 
@@ -55,7 +57,7 @@ function drawAttempt(attempt, x, y, height, isTabStop) {
   const width = Math.max(x(attempt.end) - left - 1, marked ? 4 : 1);
   const look = `${kindOf(attempt.stage)} ${outcome}${backup ? " backup" : ""}`;
   const name = taskName(attempt);
-  const mark = outcome === "failed" ? "✕" : backup ? "backup" : "";
+  const mark = outcome === "failed" ? "✕" : backup ? "backup" : outcome === "running" && attempt.share ? showShare(attempt.share) : "";
   const labels = [`${name} ${mark}`, mark || (name === attempt.stage ? name : `${attempt.task}`)];
   const label = height >= 16 && labels.find((text) => text.length * CHARACTER + 10 < width);
   const tip = describeAttempt(attempt);
@@ -157,13 +159,16 @@ function drawTimeline({ timeline, zoom, width, reached }) {
     y += height + 5;
   }
   chart.append(...chart.querySelectorAll(".marked")); // on top, however short they are
+  const suspensions = timeline.suspensions.filter((time) => time > from && time <= to + 0.1);
+  chart.append(...suspensions.map((time) => svg("line", { class: "suspension", x1: x(time), x2: x(time), y2: "100%" })));
   chart.setAttribute("height", y);
+  const gaps = suspensions.length ? "A dotted line marks a suspension, whose time is left out. " : "";
   const dropped = timeline.dropped ? `The ${showCount(timeline.dropped)} oldest are not kept. ` : "";
   return [
     html("div", { class: "scrolls" }, chart),
     svg("svg", { height: 16 },
       ticks.map(([time, text]) => svg("text", { x: x(time), y: 13, "text-anchor": "middle" }, text)),
     ),
-    note(`${dropped}For details, point at an attempt, or use Tab and the arrow keys. Drag to zoom.`),
+    note(`${dropped}${gaps}For details, point at an attempt, or use Tab and the arrow keys. Drag to zoom.`),
   ];
 }
