@@ -104,6 +104,12 @@ def test_a_trials_share_is_of_its_limit(tmp_path):
     assert shares == pytest.approx([n / 100 for n in range(100)], abs=0.01)
 
 
+def test_a_splitter_that_has_read_all_of_its_file_claims_no_share(tmp_path):
+    write(tmp_path, "a.txt", 10)
+    code = "mapper = slow\ndef splitter(path, file):\n    yield from enumerate(file.readlines())"
+    assert follow(tmp_path, code) == [(n, 0) for n in range(RECORDS)]
+
+
 def test_a_reducers_share_grows_within_one_hot_key(tmp_path):
     write(tmp_path, "a.txt", 500)
     seen = follow(tmp_path, "steps = [Step(reducer=slow_reducer)]", reducers=1)
