@@ -131,6 +131,12 @@ def test_a_period_is_one_in_pandas(tmp_path, file):
     assert copy(tmp_path, code=code).to_pylist() == [{"month": "2025-01"}]
 
 
+def test_a_series_with_a_name_is_a_column_beside_its_keys(tmp_path):
+    code = COPY.replace("t: t", "t: t.to_pandas().groupby('year')['n'].sum()").format("")
+    files = {"a/0.parquet": {"year": [2023, 2024, 2024], "n": [5, 6, 7]}}
+    assert run(tmp_path, code, files).to_pydict() == {"year": [2023, 2024], "n": [5, 13]}
+
+
 def test_a_column_of_only_nulls_fits_any_type(tmp_path):
     code = """
 import pandas as pd

@@ -13,6 +13,11 @@ def is_frame(value: Any) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame)
 
 
+def is_named_series(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series) and value.name is not None
+
+
 class RangeIndex(NamedTuple):
     """pandas stores an index of evenly spaced integers, as ids often are, only as a note."""
 

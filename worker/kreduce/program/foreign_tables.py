@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kreduce.arrow.frames import is_frame
+from kreduce.arrow.frames import is_frame, is_named_series
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.nesting import children_of, fields_of
 from kreduce.core import PairError
@@ -22,6 +22,8 @@ _MOST_DIGITS = 38
 def read_foreign(table: Any) -> tuple[Any, Iterator[Any]]:
     """The schema and the batches of anything with `__arrow_c_stream__`. Raises MisfitError."""
     polars, duckdb, huge = sys.modules.get("polars"), sys.modules.get("duckdb"), {}
+    if is_named_series(table):  # as a `groupby` gives, with its keys in the index
+        table = table.to_frame()
     if is_frame(table):
         table = _from_pandas(_with_index_as_columns(table))
     elif polars and isinstance(table, polars.DataFrame):
