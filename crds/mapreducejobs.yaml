@@ -391,6 +391,42 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: A pod template, merged over kreduce's own. The container is named worker.
+              steps:
+                description: Settings of single steps, by NAME. They win over the code's.
+                type: object
+                additionalProperties:
+                  description: 'What one step asks for: in its code, or in `spec.steps`, which wins.'
+                  type: object
+                  properties:
+                    resources:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Its workers' own, over the job's.
+                    template:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Its workers' own, over the job's.
+                    workers:
+                      type: integer
+                      minimum: 1
+                      maximum: 10000
+                      description: The most workers for it. May be changed while the job runs.
+                    processes:
+                      type: integer
+                      minimum: 1
+                      maximum: 1024
+                      description: Task processes in each of its workers.
+                    concurrency:
+                      type: integer
+                      minimum: 1
+                      maximum: 10000
+                      description: Calls of its mapper that each task process has under way at once.
+                    rate:
+                      type: string
+                      pattern: ^([0-9]{1,9}(?:\.[0-9]+)?)/(s|min|h)$
+                      description: 'The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h.
+                        May be changed.'
+                maxProperties: 100
               maxAttempts:
                 description: Failed attempts of one task that fail the job. Evictions do not count.
                 type: integer
@@ -544,6 +580,11 @@ spec:
               reason: FieldValueForbidden
               message: 'template is fixed once the job is made. To run it anew: kubectl replace --force
                 -f FILE'
+            - rule: 'has(self.steps) ? has(oldSelf.steps) && self.steps == oldSelf.steps : !has(oldSelf.steps)'
+              fieldPath: .steps
+              reason: FieldValueForbidden
+              message: 'steps is fixed once the job is made. To run it anew: kubectl replace --force -f
+                FILE'
             - rule: 'has(self.maxAttempts) ? has(oldSelf.maxAttempts) && self.maxAttempts == oldSelf.maxAttempts
                 : !has(oldSelf.maxAttempts)'
               fieldPath: .maxAttempts

@@ -8,12 +8,20 @@ from kreduce.api import task_state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+    from collections.abc import (
+        AsyncIterable,
+        Awaitable,
+        Callable,
+        Iterable,
+        Iterator,
+        Mapping,
+        Sequence,
+    )
     from typing import Any, TypeAlias
 
     Source: TypeAlias = "Input | Producer | Tag"
     Pairs: TypeAlias = "Iterable[tuple[Any, Any] | Tagged] | None"
-    Mapper: TypeAlias = "Callable[[Any, Any], Pairs]"
+    Mapper: TypeAlias = "Callable[[Any, Any], Pairs | Awaitable[Pairs] | AsyncIterable[Any]]"
 
 made: list[Written] = []
 """All that the job which is being loaded has made, so that what it leaves unused can be named."""
@@ -86,6 +94,9 @@ class Step(Producer):
 
     With several sources, the reducer gets the values of each as an argument of its own, and
     `mapper` may be a list. `side` names small sources that each task gets whole, in `kreduce.side`.
+
+    `concurrency`, `rate` and `retries` are for the calls of a mapper that asks a service.
+    `resources` (`cpu`, `memory` and `gpu`), `workers` and `processes` are the step's own.
     """
 
     def __init__(
@@ -102,6 +113,12 @@ class Step(Producer):
         side: Mapping[str, Source] | None = None,
         reducers: int | None = None,
         name: str | None = None,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        retries: int = 0,
+        resources: Mapping[str, Any] | None = None,
+        workers: int | None = None,
+        processes: int | None = None,
     ) -> None:
         super().__init__(source, name)
         self.mapper = mapper
@@ -113,6 +130,8 @@ class Step(Producer):
         self.sort_values = sort_values
         self.side = side
         self.reducers = reducers
+        self.concurrency, self.rate, self.retries = concurrency, rate, retries
+        self.resources, self.workers, self.processes = resources, workers, processes
 
 
 class TableStep(Producer):
@@ -135,6 +154,12 @@ class TableStep(Producer):
         side: Mapping[str, Source] | None = None,
         reducers: int | None = None,
         name: str | None = None,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        retries: int = 0,
+        resources: Mapping[str, Any] | None = None,
+        workers: int | None = None,
+        processes: int | None = None,
     ) -> None:
         super().__init__(source, name)
         self.mapper = mapper
@@ -145,6 +170,8 @@ class TableStep(Producer):
         self.batch_rows = batch_rows
         self.side = side
         self.reducers = reducers
+        self.concurrency, self.rate, self.retries = concurrency, rate, retries
+        self.resources, self.workers, self.processes = resources, workers, processes
 
 
 class Repeat(Producer):

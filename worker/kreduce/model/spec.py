@@ -7,12 +7,14 @@ from msgspec import Meta, Struct, field
 
 from kreduce.model.formats import InputFormat, OutputFormat
 from kreduce.model.quantity import SIZE_PATTERN, parse_size
+from kreduce.model.rate import RATE_PATTERN, parse_rate
 
 # With these, the status of the worst job still fits in etcd.
 MAX_TASKS = 50_000
 MAX_REDUCERS = 10_000
 MAX_STEPS = 100
 MAX_COUNTERS = 256
+MAX_WORKERS, MAX_PROCESSES, MAX_CONCURRENCY = 10_000, 1024, 10_000
 MAX_COUNTER_NAME = 128
 NAME_PATTERN = "[A-Za-z0-9_][-A-Za-z0-9_]{0,62}"  # of an input
 DEFAULT_CLAIM = "kreduce-data"
@@ -167,6 +169,35 @@ class Streaming(Model, kw_only=True):
     env: Annotated[dict[str, str], doc("Variables for the commands, as given with -cmdenv.")] = {}
 
 
+class StepSpec(Model, kw_only=True, frozen=True):
+    """What one step asks for: in its code, or in `spec.steps`, which wins."""
+
+    resources: Annotated[dict[str, Any] | None, doc("Its workers' own, over the job's.")] = None
+    template: Annotated[dict[str, Any] | None, doc("Its workers' own, over the job's.")] = None
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_WORKERS)] | None,
+        doc("The most workers for it. May be changed while the job runs."),
+    ] = None
+    processes: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_PROCESSES)] | None,
+        doc("Task processes in each of its workers."),
+    ] = None
+    concurrency: Annotated[
+        Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)] | None,
+        doc("Calls of its mapper that each task process has under way at once."),
+    ] = None
+    rate: Annotated[
+        Annotated[str, Meta(pattern=RATE_PATTERN)] | None,
+        doc(
+            "The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h. May be changed."
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None:
+            parse_rate(self.rate)
+
+
 class Spec(Model, kw_only=True):
     app: Annotated[Text | None, doc("A bundled app, or an importable module.")] = None
     code: Annotated[Text | None, doc("The job's Python source, in place of app.")] = None
@@ -209,12 +240,12 @@ class Spec(Model, kw_only=True):
     ] = False
     workers: Annotated[
         Positive,
-        Meta(le=10_000),
+        Meta(le=MAX_WORKERS),
         doc("The most worker pods. May be changed while the job runs."),
         Option("N"),
     ] = 4
     processes: Annotated[
-        Annotated[int, Meta(ge=1, le=1024)] | None,
+        Annotated[int, Meta(ge=1, le=MAX_PROCESSES)] | None,
         doc("Task processes in each worker. Default: its CPUs."),
         Option("N"),
     ] = None
@@ -229,6 +260,11 @@ class Spec(Model, kw_only=True):
         dict[str, Any] | None,
         doc("A pod template, merged over kreduce's own. The container is named worker."),
     ] = None
+    steps: Annotated[
+        dict[str, StepSpec],
+        Meta(max_length=MAX_STEPS),
+        doc("Settings of single steps, by NAME. They win over the code's."),
+    ] = {}
     max_attempts: Annotated[
         Positive,
         doc("Failed attempts of one task that fail the job. Evictions do not count."),

@@ -8,6 +8,8 @@ from enum import IntEnum, StrEnum, auto
 
 from msgspec import Struct, field
 
+from kreduce.model.spec import Spec, StepSpec
+
 PLAN, COMMIT, CLEAN = "plan", "commit", "clean"
 # A task that the cache had is won by the attempt that found it there, under this prefix.
 FOUND_BY = "found-"
@@ -88,6 +90,7 @@ class StepOutline(Struct, frozen=True, omit_defaults=True):
     sources: tuple[str, ...] = ()
     side: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    asks: StepSpec = StepSpec()  # what its code says. `spec.steps` wins over it
 
 
 class StageGraph(Struct, frozen=True, omit_defaults=True):
@@ -102,6 +105,10 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
         loops = map(self.loop_of, range(len(self.nodes)))
         places = enumerate(zip(self.nodes, loops, strict=True))
         return {node.name: (loop.first if loop else at, at) for at, (node, loop) in places}
+
+    def rate_of(self, step: str, spec: Spec) -> str | None:
+        own = next((each.asks for each in self.steps if each.name == step), StepSpec())
+        return spec.steps.get(step, own).rate or own.rate
 
     def loop_of(self, stage: int) -> Loop | None:
         return next((loop for loop in self.loops if loop.first <= stage <= loop.last), None)

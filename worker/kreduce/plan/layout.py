@@ -368,4 +368,4 @@ def _outlines(program: Program) -> Iterable[StepOutline]:
     for step in program.steps:
         outputs = [output.name for output in program.outputs if output.source.origin is step]
         sources, side = map(show, step.sources), map(show, step.side.values())
-        yield StepOutline(step.name, tuple(sources), tuple(side), tuple(outputs))
+        yield StepOutline(step.name, tuple(sources), tuple(side), tuple(outputs), step.asks)

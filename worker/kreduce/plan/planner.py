@@ -31,6 +31,7 @@ from kreduce.plan.layout import lay_out
 from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
 from kreduce.program.model import Input, Output, Program, Records, Step, invalid_job
+from kreduce.program.step_settings import check_spec_of_steps
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import storage_at
 
@@ -69,6 +70,7 @@ def make_plan(
         folder = shipped_files.working_folder(settings, own, workspace, pulse.advance)
         program, code = loader.load_first(folder)
         check_inputs_match(spec, program)
+        check_spec_of_steps(spec, program)
         if spec.limit:
             warn("limit", f"this is a trial on the first {spec.limit:,} records of each input")
         outputs = [_plan_output(spec, output) for output in program.outputs]

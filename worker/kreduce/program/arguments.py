@@ -10,6 +10,7 @@ from kreduce.model.formats import InputFormat, OutputFormat
 from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
 from kreduce.model.table_options import TableOptions
 from kreduce.program.model import Function, Input, Output, Records, Source, Step, invalid_job
+from kreduce.program.step_settings import read_settings
 
 
 def check_defaults(names: Mapping[str, Any]) -> None:
@@ -70,6 +71,13 @@ def read_output(written: graph.Output, source: Source, described: str) -> Output
 
 def check_none_is_ignored(names: Mapping[str, Any], steps: list[Step]) -> None:
     """In a job of one step these names of the module take effect. In a graph they do not."""
+    for argument in ("concurrency", "rate", "retries"):
+        value, passed = names.get(f"mapper_{argument}"), (s.written_as[1:] for s in steps)
+        if value and not any(getattr(each, argument) == value for own in passed for each in own):
+            raise invalid_job(
+                f"the job defines `mapper_{argument}`, which does nothing beside `outputs`: pass"
+                f" it as Step({argument}=...), or give it another name"
+            )
     for name in ("combiner", "partitioner", "total_order", "sort_values"):
         if (value := names.get(name)) and not any(getattr(step, name) is value for step in steps):
             raise invalid_job(
@@ -129,6 +137,7 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
         _check_function(getattr(step, role), role, described)
     for mapper in step.mappers:
         _check_function(mapper, "mapper", described)
+    read_settings(given, step)
     return step
 
 

@@ -17,7 +17,7 @@ from kreduce.program.near_misses import find_near_miss, is_never_used
 
 _STEP_NAMES = (
     *("mapper", "map_task", "reducer", "combiner", "partitioner"),
-    *("total_order", "sort_values"),
+    *("total_order", "sort_values", "mapper_concurrency", "mapper_rate", "mapper_retries"),
 )
 _JOB_NAMES = ("steps", "splitter", "input_format", "output_format", "output_schema")
 
@@ -42,15 +42,23 @@ def program_of(module: ModuleType) -> Program:
     if not names:
         raise invalid_job("the job defines none of mapper, map_task, reducer, steps and outputs")
     if "steps" not in names:
-        return builder.from_chain([graph.Step(**own_step)], is_bare=True)
+        return builder.from_chain(
+            [graph.Step(**{_argument(name): value for name, value in own_step.items()})],
+            is_bare=True,
+        )
     for name in own_step:
         raise invalid_job(
             f"the job defines both `steps` and `{name}`: "
-            f"give that another name, and pass it as kreduce.Step({name}=...)"
+            f"give that another name, and pass it as kreduce.Step({_argument(name)}=...)"
         )
     if not isinstance(steps := names["steps"], list | tuple) or not steps:
         raise invalid_job(f"`steps` must be a list of kreduce.Step and Repeat, not {steps!r}")
     return builder.from_chain(steps)
+
+
+def _argument(name: str) -> str:
+    """That of a Step, for which a name in the module stands."""
+    return name.removeprefix("mapper_")
 
 
 def _outputs_of(module: ModuleType) -> list[graph.Output]:

@@ -18,7 +18,7 @@ from kreduce.model.formats import (
     OutputFormat,
 )
 from kreduce.model.reasons import Reason, TaskError
-from kreduce.model.spec import Compression
+from kreduce.model.spec import Compression, StepSpec
 from kreduce.model.table_options import TableOptions
 
 Function = Callable[..., Any]
@@ -92,6 +92,8 @@ class Step:
     records: Records = Records.PAIRS
     by: list[list[str]] | None = None  # its key columns in each source
     batch_rows: int = 0
+    asks: StepSpec = field(default_factory=StepSpec)
+    retries: int = 0
     # For front ends, in place of reducer and combiner: they get all of a task's (key, values).
     reduce_task: Function | None = None
     combine_task: Function | None = None
