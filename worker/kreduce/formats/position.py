@@ -13,6 +13,7 @@ class Position:
 
     def __init__(self) -> None:
         self.rows = 0  # that the piece has
+        self.offset: int | None = None  # where the latest batch ends, if the format has read on
         self._by_offset: Callable[[], float] = float
 
     def follow(self, start: int, end: int, file: BinaryIO, content: BinaryIO) -> None:
@@ -20,12 +21,13 @@ class Position:
         stream = getattr(content, "raw", None)
 
         def by_offset() -> float:
+            offset = content.tell() if self.offset is None else self.offset
             if not isinstance(chunks := getattr(stream, "chunks", None), ChunksAhead):
-                return (file.tell() - start) / max(1, end - start)
+                return (offset - start) / max(1, end - start)
             size: float = chunks.look_ahead()
             if not chunks.has_ended:
                 size *= end / max(1, file.tell())
-            return content.tell() / max(1, size)
+            return offset / max(1, size)
 
         self._by_offset = by_offset
 

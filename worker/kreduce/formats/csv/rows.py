@@ -44,7 +44,7 @@ class CsvPiece:
             for block in self.dialect.whole_rows(below(above, self.text.blocks(size))):
                 if _has_cells(block[1], self.dialect.delimiter):
                     yield from [held] if held else ()
-                    held = block
+                    held, self._source.position.offset = block, self._source.file.tell()
         except OpenQuoteError as error:
             yield from [held] if held else ()
             raise self._bad_quote(error.lines_before, error.text) from None
