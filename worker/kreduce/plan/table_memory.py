@@ -25,6 +25,16 @@ class TableMemory(NamedTuple):
         return self.limit // 3
 
     @property
+    def sort(self) -> int:
+        """A reducer's result that is sorted in memory, which takes a copy of it."""
+        return self.limit // 6
+
+    @property
+    def crowded(self) -> int:
+        """A process of this size has no room for one more copy of a call's tables and result."""
+        return self.limit - 2 * self.call
+
+    @property
     def partition(self) -> int:
         """What the plan aims at, so that an uneven one still takes a single call."""
         return max(min(self.call * 3 // 4, 128 << 20), 16 << 20)

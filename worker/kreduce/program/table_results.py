@@ -11,23 +11,28 @@ from kreduce.api import task_state
 from kreduce.api.graph import Tagged
 from kreduce.arrow.frames import check_no_index_is_lost, is_frame
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import no_rows, plain_batches, table_layout, table_of
+from kreduce.arrow.tables import no_rows, plain_batches, table_layout
 from kreduce.core import PairError
 from kreduce.program.model import Function
 
+_DUCKDB_ROWS = 16_384
+Order = Callable[[Iterator[Any]], Iterator[Any]]  # takes the batches of a table, and gives tables
+
 
 def batches_of(
-    result: Any, size: int, order: Callable[[Any], Any] | None = None
+    result: Any, size: int, order: Order | None = None
 ) -> Iterator[tuple[str | None, Any]]:
     """A result's batches, each with its tag. A table with no rows gives one empty batch.
 
-    `order` sorts each table that has no tag.
+    `order` sorts each table that has no tag. It can free one that the caller does not keep.
     """
     if result is None:
         return
     is_many = isinstance(result, Iterator | list | tuple) and not _is_table(result)
     process = os.getpid()
-    for item in result if is_many else [result]:
+    items = result if is_many else _once([result])
+    del result
+    for item in items:
         if os.getpid() != process:
             raise PairError("a forked child cannot go on as the task: end it with sys.exit")
         tag = None
@@ -36,9 +41,11 @@ def batches_of(
                 raise PairError("in a TableStep, to() takes a tag and a table: to('tag', table)")
             tag, (item,) = item.tag, item.content
         if item is not None:
+            batches = _read(_in_short_batches(item), size)
+            del item
             if order and tag is None:
-                item = order(table_of(list(_read(item, size))))
-            yield from ((tag, batch) for batch in _read(item, size))
+                batches = (batch for table in order(batches) for batch in _read(table, size))
+            yield from ((tag, batch) for batch in batches)
 
 
 def call_on_no_rows(
@@ -63,6 +70,22 @@ def call_on_no_rows(
     task_state.counts.clear()
     task_state.counts.update(counts)
     return [(tag, batch.slice(0, 0)) for tag, batch in found]
+
+
+def _once(items: list[Any]) -> Iterator[Any]:
+    """Lets go of each item as it gives it."""
+    while items:
+        yield items.pop(0)
+
+
+def _in_short_batches(table: Any) -> Any:
+    """Unless it is asked for fewer, DuckDB gives a million rows at once, however long they are."""
+    duckdb = sys.modules.get("duckdb")
+    is_relation = duckdb and isinstance(table, duckdb.DuckDBPyRelation)
+    # From version 2 on, a query cannot end this reader early in silence.
+    if duckdb and is_relation and int(duckdb.__version__.partition(".")[0]) >= 2:
+        return table.to_arrow_reader(_DUCKDB_ROWS)
+    return table
 
 
 def _is_table(value: object) -> bool:

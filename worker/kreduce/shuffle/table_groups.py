@@ -36,10 +36,14 @@ class KeyTooLargeError(Exception):
 class KeyGroups:
     """A call gets `share` bytes. One key may have `most`, or any number if that is None."""
 
-    def __init__(self, share: int, most: int | None, spills: Spills) -> None:
+    def __init__(
+        self, share: int, most: int | None, spills: Spills, make_room: Callable[[], None]
+    ) -> None:
+        """`make_room` is called before a step that takes much memory."""
         self._share = share
         self._most = most
         self._spills = spills
+        self._make_room = make_room
 
     def tables(self, sources: Sequence[Rows], is_one_key: bool) -> Iterator[list[Any]]:
         """A table for each source at a time. Ranges come in the order of their keys."""
@@ -75,7 +79,7 @@ class KeyGroups:
             batches = []
             for batch in self._batches(source):
                 batches.append(batch)
-                if (room := room - _weight(batch)) < 0:
+                if (room := room - weight_of(batch)) < 0:
                     if is_one_key:
                         raise KeyTooLargeError(batch.select(list(source.by)).slice(0, 1))
                     return None
@@ -88,11 +92,11 @@ class KeyGroups:
         held = 0
         for source in sources:
             for batch in self._batches(source):
-                every = max(1, len(batch) * self._share // (_SAMPLES * max(1, _weight(batch))))
+                every = max(1, len(batch) * self._share // (_SAMPLES * max(1, weight_of(batch))))
                 keys = keys_of(batch, source.by).encoded(every)
                 for key in keys:
                     held += 0 if key in weights else len(key)
-                    weights[key] += _weight(batch) / len(keys)
+                    weights[key] += weight_of(batch) / len(keys)
                 if held > self._share and len(weights) > _SAMPLES:
                     weights = _thinned(weights)
                     held = sum(map(len, weights))
@@ -111,11 +115,13 @@ class KeyGroups:
         return sorted(bounds), heavy
 
     def _split(self, source: Rows, bounds: list[bytes]) -> str | None:
+        self._make_room()
         with self._spills.writer(len(bounds) + 2) as file:
             writer = TableWriter(file)
             by_partition = PartitionWriter(writer, source.by, bounds, self._share, self._spills)
             for batch in gathered(source.read(), self._share // 8):
                 by_partition.put(batch)
+            self._make_room()
             by_partition.finish()
             writer.finish()
         return file.path if file.exists else None
@@ -126,7 +132,7 @@ class KeyGroups:
             yield from read_batches(segment, read_columns(path, count), self._spills.advance)
 
 
-def _weight(batch: Any) -> int:
+def weight_of(batch: Any) -> int:
     """Sorting or grouping takes some 16 bytes a row, however narrow it is."""
     return int(max(batch.nbytes, 16 * len(batch)))
 

@@ -22,8 +22,13 @@ def in_key_order(table: Any, by: Sequence[str]) -> Any:
     """Sorts a table as the core would: NaN after all numbers, and null last. It is stable."""
     if not by or len(table) < 2 or not set(by) <= set(table.schema.names):
         return table
+    return table.take(key_order(table, by))
+
+
+def key_order(table: Any, by: Sequence[str]) -> Any:
+    """The indexes of the rows, in the order that `in_key_order` gives them."""
     keys = pa.table(_key_arrays(table, by), [str(at) for at in range(len(by))]).combine_chunks()
-    return table.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.schema.names]))
+    return pc.sort_indices(keys, [(name, "ascending") for name in keys.schema.names])
 
 
 def check_has_keys(names: Sequence[str], by: Sequence[str]) -> None:

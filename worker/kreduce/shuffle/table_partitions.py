@@ -13,7 +13,7 @@ from kreduce.shuffle.spills import Spills
 from kreduce.shuffle.table_file import TableWriter
 from kreduce.shuffle.table_keys import keys_of
 
-_BLOCK = 8 << 20
+_LEAST_BLOCK, _BLOCK = 1 << 20, 8 << 20
 
 
 class _Ordered(NamedTuple):
@@ -38,6 +38,8 @@ class PartitionWriter:
         self._by = by
         self._bounds = bounds
         self._memory = memory
+        # A block is copied a few times on its way to the file.
+        self._block = min(max(memory // 16, _LEAST_BLOCK), _BLOCK)
         self._spills = spills
         self._spilled: list[str] = []
         self._held: list[_Ordered] = []
@@ -70,7 +72,9 @@ class PartitionWriter:
         count = self._writer.partitions
         for file.partition in range(count):
             for path in earlier:
-                for block in view_blocks(find_segment(path, file.partition, count), _BLOCK):
+                segment = find_segment(path, file.partition, count)
+                # In Arrow's memory, which has just been freed. Python's would come on top of that.
+                for block in view_blocks(segment, _BLOCK, self._spills.advance, pa.allocate_buffer):
                     file.add(block)
             for number, batch in self._batches_of(file.partition):
                 self._writer.write(file, number, batch)
@@ -83,7 +87,7 @@ class PartitionWriter:
                 if rows := starts[partition + 1] - starts[partition]:
                     pieces.append(batch.slice(starts[partition], rows))
                     size += rows * row_size
-                if size > _BLOCK:
+                if size > self._block:
                     yield number, pa.concat_batches(pieces)
                     pieces, size = [], 0
             if pieces:

@@ -16,20 +16,27 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kreduce.arrow.tables import table_layout
+from kreduce.formats.parquet.bands import Band, stitched
 
 BATCH = 4 << 20
 _LEAST_ROW = 64  # bytes that a row counts for, however small it is
+_COLUMN = 4 << 10  # bytes of a batch that make a column's fixed cost small
 _WORST_CASE = 4  # batches' worth: what the columns that are read in one go might take together
 _STEP = 16 << 10  # bytes of average rows in a step: a row may be a thousand times the average
 _LEAST_STEP = 32  # rows, unless they have shown to be large
 _BUFFERS = 16 << 20  # for reading, of all columns together
+_PAGE = 1 << 20  # the size at which most writers end a page or a dictionary
+_PAGES = 16  # batches' worth: what the pages of the columns that are read at once may take
+_LEAST_PAGES = 48 << 20
 
 
 @dataclass
 class _Column:
     """A column of a row group, with all that is nested in it."""
 
+    field: Any
     leaves: list[int]
+    pages: int = 0  # bytes that pyarrow holds while it reads the column
     stored: int = 0  # bytes, decompressed and with each value at its full width
     uneven: float = 0  # the most bytes that could lie in a single stretch of rows
     repeated: int = 0  # the most bytes that a row takes from dictionaries
@@ -84,26 +91,18 @@ class BatchReader:
         columns = self._measure(group)
         size = sum(column.stored for column in columns) / rows
         # Batches that keep a dictionary look small, but are not when job code has decoded them.
-        for column, dtype in zip(columns, self.schema.types, strict=True):
-            size += column.repeated / 4 if "dictionary<" in str(dtype) else 0
-        most = max(1, min(int(self._size / max(size, _LEAST_ROW)), rows))
-        steady: list[_Column] = []
-        unsteady: list[_Column] = []
-        room: float = _WORST_CASE * self._size
-        for column in sorted(columns, key=lambda column: column.uneven + most * column.repeated):
-            room -= column.uneven + most * column.repeated
-            (steady if room >= 0 else unsteady).append(column)
-        take = _taker(self._reader, group, [n for column in steady for n in column.leaves])
-        if not unsteady:
-            yield from (take(min(most, rows - start)) for start in range(0, rows, most))
-            return
-        for batch in self._in_steps(group, unsteady, most):
-            found = dict(zip(batch.schema.names, batch.columns, strict=True))
-            if steady:
-                rest = take(len(batch))
-                found.update(zip(rest.schema.names, rest.columns, strict=True))
-            arrays = [found[name] for name in self.schema.names]
-            yield pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+        for column in columns:
+            size += column.repeated / 4 if "dictionary<" in str(column.field.type) else 0
+        # Thousands of columns need more rows to share their fixed costs. `stored` errs high anyway.
+        full = min(max(self._size, _COLUMN * len(columns)), 2 * self._size)
+        most = max(1, min(int(full / max(size, _LEAST_ROW)), rows))
+        if len(bands := _in_bands(columns, max(_PAGES * self._size, _LEAST_PAGES))) == 1:
+            found = self._read(group, columns, most, self._size)
+        else:
+            found = stitched(
+                [self._band(group, band, most, len(bands)) for band in bands], rows, most
+            )
+        yield from (_side_by_side(pieces, self.schema) for pieces in found)
 
     def with_int96(self, group: int) -> Iterator[tuple[Any, Any]]:
         """Each batch, and its columns with INT96 timestamps again in microseconds, or None."""
@@ -150,20 +149,49 @@ class BatchReader:
             **options,
         ).reader
 
-    def _in_steps(self, group: int, columns: list[_Column], most: int) -> Iterator[Any]:
+    def _band(self, group: int, columns: list[_Column], most: int, count: int) -> Band:
+        """One of `count` bands."""
+        expected = most * sum(column.stored for column in columns) // self.group_sizes[group]
+        size = max(expected, self._size // count, 1)
+        schema = pa.schema([column.field for column in columns])
+        found = self._read(group, columns, most, size)
+        return Band((_side_by_side(pieces, schema) for pieces in found), size)
+
+    def _read(
+        self, group: int, columns: list[_Column], most: int, size: int
+    ) -> Iterator[list[Any]]:
+        """Up to `most` rows or about `size` bytes at a time, as batches that have the columns."""
+        rows = self.group_sizes[group]
+        steady: list[_Column] = []
+        unsteady: list[_Column] = []
+        room: float = _WORST_CASE * size
+        for column in sorted(columns, key=lambda column: column.uneven + most * column.repeated):
+            room -= column.uneven + most * column.repeated
+            (steady if room >= 0 else unsteady).append(column)
+        take = self._taker(group, steady)
+        if not unsteady:
+            yield from ([take(min(most, rows - start))] for start in range(0, rows, most))
+            return
+        for batch in self._in_steps(group, unsteady, most, size):
+            yield [batch, take(len(batch))] if steady else [batch]
+
+    def _taker(self, group: int, columns: list[_Column]) -> Callable[[int], Any]:
+        return _taker(self._reader, group, [n for column in columns for n in column.leaves])
+
+    def _in_steps(self, group: int, columns: list[_Column], most: int, full: int) -> Iterator[Any]:
         left = rows = self.group_sizes[group]
-        take = _taker(self._reader, group, [n for column in columns for n in column.leaves])
+        take = self._taker(group, columns)
         average = sum(column.stored / rows + column.repeated for column in columns)
         is_bounded = all(column.uneven < math.inf for column in columns)
         longest = max(_LEAST_STEP, int(_STEP / average) if is_bounded else 0)
         step = 1
         while left:
             steps, length, size = [], 0, 0
-            while length < min(most, left) and size < self._size:
+            while length < min(most, left) and size < full:
                 steps.append(take(min(step, most - length, left - length)))
                 added = steps[-1].get_total_buffer_size()
                 length, size = length + len(steps[-1]), size + added
-                step = max(1, min(2 * step, longest, len(steps[-1]) * self._size // max(added, 1)))
+                step = max(1, min(2 * step, longest, len(steps[-1]) * full // max(added, 1)))
             left -= length
             batch = steps[0] if len(steps) == 1 else pa.concat_batches(steps)
             steps.clear()
@@ -171,12 +199,14 @@ class BatchReader:
 
     def _measure(self, group: int) -> list[_Column]:
         chunks, columns = self._metadata.row_group(group), []
-        for leaves in self._leaves_of.values():
-            columns.append(column := _Column(leaves))
+        for field in self.schema:
+            leaves = self._leaves_of[field.name]
+            columns.append(column := _Column(field, leaves))
             for number in leaves:
                 chunk, leaf = chunks.column(number), self._leaves[number]
                 size = chunk.total_uncompressed_size + chunk.num_values * max(8, leaf.length)
                 column.stored += size
+                column.pages += _pages_of(chunk)
                 is_string, in_list = leaf.physical_type == "BYTE_ARRAY", leaf.max_repetition_level
                 if in_list:
                     column.uneven += size
@@ -200,6 +230,35 @@ class BatchReader:
             return None
         longest: int | None = pc.max(pc.binary_length(array.dictionary)).as_py()
         return longest
+
+
+def _pages_of(chunk: Any) -> int:
+    """A page as it is stored and decompressed, and a dictionary. The footer has no page's size."""
+    page = min(chunk.total_uncompressed_size, _PAGE)
+    return int(min(chunk.total_compressed_size, _PAGE) + page * (1 + chunk.has_dictionary_page))
+
+
+def _in_bands(columns: list[_Column], room: int) -> list[list[_Column]]:
+    """Runs of columns whose pages fit in `room`. The last, which needs no disk, is a full one."""
+    bands: list[list[_Column]] = []
+    left = 0
+    for column in reversed(columns):
+        if not bands or column.pages > left:
+            bands.append([])
+            left = room
+        bands[-1].append(column)
+        left -= column.pages
+    return [band[::-1] for band in reversed(bands)] or [[]]
+
+
+def _side_by_side(batches: list[Any], schema: Any) -> Any:
+    """One batch with the columns of all, in the schema's order."""
+    if len(batches) == 1:
+        return batches[0]
+    found: dict[str, Any] = {}
+    for batch in batches:
+        found.update(zip(batch.schema.names, batch.columns, strict=True))
+    return pa.RecordBatch.from_arrays([found[name] for name in schema.names], schema=schema)
 
 
 def _taker(reader: Any, group: int, leaves: list[int]) -> Callable[[int], Any]:

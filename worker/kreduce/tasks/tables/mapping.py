@@ -15,7 +15,7 @@ from kreduce.formats.source import Batch, from_row
 from kreduce.model.place import row_places, stretch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
-from kreduce.program.table_results import batches_of, call_on_no_rows
+from kreduce.program.table_results import Order, batches_of, call_on_no_rows
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import StoredPairs, Stream, Tables
 
@@ -29,13 +29,14 @@ def call(
     function: Function | None,
     tables: list[Any],
     put: Put,
-    order: Callable[[Any], Any] | None = None,
+    order: Order | None = None,
 ) -> None:
     """Passes on what a function gives for the tables or, with no function, the one table."""
     with guard:
-        result = function(*tables) if function else tables[0]
+        size = context.table_memory.batch
+        batches = batches_of(function(*tables) if function else tables[0], size, order)
         tables.clear()  # so that they can be freed while the result is written
-        for tag, batch in batches_of(result, context.table_memory.batch, order):
+        for tag, batch in batches:
             put(tag, batch)
             context.pulse.advance()
     context.pulse.advance()

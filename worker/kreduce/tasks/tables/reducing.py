@@ -1,8 +1,11 @@
 """The reduce task of a TableStep: calls the reducer on as many keys at once as fit in memory."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any
+
+import pyarrow as pa
 
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.pair_rows import table_rows
@@ -14,7 +17,9 @@ from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
 from kreduce.shuffle.table_groups import KeyGroups, KeyTooLargeError, Rows
 from kreduce.shuffle.table_keys import in_key_order, with_common_keys
+from kreduce.shuffle.table_sort import TableSorter
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.memory import resident_memory
 from kreduce.tasks.segments import find_segments
 from kreduce.tasks.tables.files import TableFiles
 from kreduce.tasks.tables.heavy_keys import HeavyKeys
@@ -22,19 +27,23 @@ from kreduce.tasks.tables.mapping import call, find_columns
 from kreduce.tasks.tables.outlets import open_outlets
 
 ACTIVITY = Activity.SHUFFLE
+_LEAST_GROWTH = 8 << 20
 
 
 def reduce(context: TaskContext, work: Reduce) -> None:
     step, memory, index = context.step, context.table_memory, context.task.id.index
     context.pulse.place = place = f"partition {index}"
     sources, has_rows = _sources(context, work)
-    grouping = KeyGroups(memory.call, memory.one_key if step.reducer else None, context.spills)
+    make_room = _room_maker(memory.crowded)
+    one_key = memory.one_key if step.reducer else None
+    grouping = KeyGroups(memory.call, one_key, context.spills, make_room)
     if step.reducer or step.total_order:
         groups = grouping.tables(sources, is_one_key=not sources[0].by)
     else:
         groups = grouping.as_they_come(sources)
     # A group_by or a join gives its rows in any order.
-    order = partial(in_key_order, by=sources[0].by) if step.total_order and step.reducer else None
+    sorter = TableSorter(sources[0].by, memory.sort, memory.batch, context.spills, make_room)
+    order = sorter.in_order if step.total_order and step.reducer else None
     heavy, guard = HeavyKeys(), JobCode("the reducer", lambda: place)
     with open_outlets(context) as put:
         try:
@@ -42,7 +51,9 @@ def reduce(context: TaskContext, work: Reduce) -> None:
                 for at, source in enumerate(sources if work.partitions > 1 else ()):
                     heavy.add(tables[at], source.by)
                 for at, source in enumerate(sources if step.total_order else ()):
+                    make_room()
                     tables[at] = in_key_order(tables[at], source.by)
+                make_room()
                 call(context, guard, step.reducer, tables, put, order)
         except KeyTooLargeError as error:
             raise _too_large(step, error.key, memory.one_key) from None
@@ -50,6 +61,20 @@ def reduce(context: TaskContext, work: Reduce) -> None:
             dtypes = [source.dtype for source in sources]
             find_columns(step.reducer, dtypes, put, is_total=not sources[0].by)
     context.report.heavy_keys = heavy.shares_of(context.report.bytes_read)
+
+
+def _room_maker(crowded: int) -> Callable[[], None]:
+    """Arrow keeps freed memory for a while, and often cannot reuse it for a large copy."""
+    most = crowded
+
+    def make_room() -> None:
+        nonlocal most
+        if resident_memory() > most:
+            pa.default_memory_pool().release_unused()
+            # If job code holds the memory, asking again at once would only cost time.
+            most = max(crowded, resident_memory() + _LEAST_GROWTH)
+
+    return make_room
 
 
 def _sources(context: TaskContext, work: Reduce) -> tuple[list[Rows], bool]:
