@@ -16,6 +16,7 @@ from kreduce.core import PairError
 # Arrow would get them without their zone, or as the bytes in which DuckDB holds them.
 _DUCKDB_ONLY = {"time with time zone", "bit", "bignum", "variant"}
 _DUCKDB_NESTED = {"list", "array", "struct", "map", "union"}
+_DUCKDB_ROWS = 16_384
 _MOST_DIGITS = 38
 
 
@@ -30,6 +31,9 @@ def read_foreign(table: Any) -> tuple[Any, Iterator[Any]]:
         table = _without_polars_types(table, polars)
     elif duckdb and isinstance(table, duckdb.DuckDBPyRelation):
         huge = _huge_columns(table)
+        # It would give a million rows at once. Before version 2, a query may end this reader early.
+        if int(duckdb.__version__.partition(".")[0]) >= 2:
+            table = table.to_arrow_reader(_DUCKDB_ROWS)
     try:
         reader = pa.RecordBatchReader.from_stream(table)
     except pa.ArrowInvalid as error:

@@ -12,24 +12,28 @@ from kreduce.api.graph import Tagged
 from kreduce.arrow.carried import unpack
 from kreduce.arrow.frames import check_no_index_is_lost
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import no_rows, plain_batches, table_of
+from kreduce.arrow.tables import no_rows, plain_batches
 from kreduce.core import PairError
 from kreduce.program.foreign_tables import read_foreign
 from kreduce.program.model import Function
 
+Order = Callable[[Iterator[Any]], Iterator[Any]]  # takes the batches of a table, and gives tables
+
 
 def batches_of(
-    result: Any, size: int, order: Callable[[Any], Any] | None = None
+    result: Any, size: int, order: Order | None = None
 ) -> Iterator[tuple[str | None, Any]]:
     """A result's batches, each with its tag. A table with no rows gives one empty batch.
 
-    `order` sorts each table that has no tag.
+    `order` sorts each table that has no tag. It can free one that the caller does not keep.
     """
     if result is None:
         return
     is_many = isinstance(result, Iterator | list | tuple) and not _is_table(result)
     process = os.getpid()
-    for item in result if is_many else [result]:
+    items = result if is_many else _once([result])
+    del result
+    for item in items:
         if os.getpid() != process:
             raise PairError("a forked child cannot go on as the task: end it with sys.exit")
         tag = None
@@ -38,9 +42,11 @@ def batches_of(
                 raise PairError("in a TableStep, to() takes a tag and a table: to('tag', table)")
             tag, (item,) = item.tag, item.content
         if item is not None:
+            batches = _read(item, size)
+            del item
             if order and tag is None:
-                item = order(table_of(list(_read(item, size))))
-            yield from ((tag, batch) for batch in _read(item, size))
+                batches = (batch for table in order(batches) for batch in _read(table, size))
+            yield from ((tag, batch) for batch in batches)
 
 
 def call_on_no_rows(
@@ -69,6 +75,12 @@ def call_on_no_rows(
 
 def for_job_code(tables: list[Any]) -> list[Any]:
     return [unpack(table, for_job_code=True) for table in tables]
+
+
+def _once(items: list[Any]) -> Iterator[Any]:
+    """Lets go of each item as it gives it."""
+    while items:
+        yield items.pop(0)
 
 
 def _is_table(value: object) -> bool:
