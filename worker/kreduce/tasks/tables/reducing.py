@@ -5,12 +5,9 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-<<<<<<< HEAD
-from kreduce.arrow.carried import categories_of
-=======
 import pyarrow as pa
 
->>>>>>> memory
+from kreduce.arrow.carried import categories_of
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.pair_rows import table_rows
 from kreduce.model.activity import Activity
@@ -23,12 +20,8 @@ from kreduce.shuffle.table_groups import KeyGroups, KeyTooLargeError, Rows
 from kreduce.shuffle.table_keys import in_key_order, with_common_keys
 from kreduce.shuffle.table_sort import TableSorter
 from kreduce.tasks.context import TaskContext
-<<<<<<< HEAD
-from kreduce.tasks.segments import find_segments, take_as_input
-=======
 from kreduce.tasks.memory import resident_memory
-from kreduce.tasks.segments import find_segments
->>>>>>> memory
+from kreduce.tasks.segments import find_segments, take_as_input
 from kreduce.tasks.tables.files import TableFiles
 from kreduce.tasks.tables.heavy_keys import HeavyKeys
 from kreduce.tasks.tables.mapping import call, find_columns
@@ -61,11 +54,8 @@ def reduce(context: TaskContext, work: Reduce) -> None:
                 for at, source in enumerate(sources if step.total_order else ()):
                     make_room()
                     tables[at] = in_key_order(tables[at], source.by)
-<<<<<<< HEAD
                 rows = sum(map(len, tables))
-=======
                 make_room()
->>>>>>> memory
                 call(context, guard, step.reducer, tables, put, order)
                 context.pulse.records[0] += rows
         except KeyTooLargeError as error:
