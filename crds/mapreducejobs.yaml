@@ -424,8 +424,8 @@ spec:
                     rate:
                       type: string
                       pattern: ^([0-9]{1,9}(?:\.[0-9]+)?)/(s|min|h)$
-                      description: 'The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h.
-                        May be changed.'
+                      description: The most calls of its mapper in the whole job, such as 50/s. May be
+                        changed.
                 maxProperties: 100
               maxAttempts:
                 description: Failed attempts of one task that fail the job. Evictions do not count.
@@ -680,6 +680,12 @@ spec:
                   completedRecords:
                     description: Of those, the records of completed tasks.
                     type: integer
+                  callsPerSecond:
+                    description: Of a slow mapper, lately, with retries.
+                    type: number
+                  rate:
+                    description: The most calls that its step may make.
+                    type: string
                   secondsLeft:
                     type: integer
                     description: An estimate for this stage, or for `loop`.

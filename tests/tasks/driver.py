@@ -14,7 +14,7 @@ from kreduce.model.settings import JobSettings
 from kreduce.model.spec import Spec
 from kreduce.program.loading import Loader
 from kreduce.protocol.coordinator_pb2 import Report
-from kreduce.worker.child import pack_failure
+from kreduce.worker.failures import pack_failure
 from kreduce.worker.front_ends import read_program
 from kreduce.worker.runner import TaskRunner
 from kreduce_operator.local.in_process import run_in_process

@@ -34,6 +34,7 @@ from kreduce_operator.scheduler.time_limits import Situation
 
 TICK_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1.0
+SHORTEST_PAUSE_SECONDS = 0.2  # between a worker's heartbeats
 POLL_SECONDS = 10.0
 STUCK_SECONDS = 60
 KEPT_FAILURES = 5
@@ -205,6 +206,8 @@ class Coordinator:
     def heartbeat(self, request: pb.HeartbeatRequest) -> pb.HeartbeatReply:
         reply = self._dispatcher.heartbeat(request, self.now)
         reply.pause = self.heartbeat_pause
+        if reply.rate:  # shares change hands with heartbeats, and end without them
+            reply.pause = min(max(SHORTEST_PAUSE_SECONDS, len(self.workers) / 200), 1.0)
         self._settle()
         now = self.now
         for attempt in self.scheduler.stage.attempts_of(request.worker):

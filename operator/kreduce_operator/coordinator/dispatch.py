@@ -1,11 +1,14 @@
 """Answers workers' calls from the scheduler's decisions. Like the scheduler, it has no clock."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from kreduce.model.rate import RATE_LEASE_SECONDS
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce_operator.coordinator import messages
 from kreduce_operator.scheduler.attempt import Attempt, AttemptId, Failure
+from kreduce_operator.scheduler.rate_leases import RateLeases
 from kreduce_operator.scheduler.scheduler import Scheduler
 
 
@@ -27,6 +30,8 @@ class Dispatcher:
         self._waiting: dict[Poll, None] = {}  # in the order of their arrival
         self._offered = -1
         self._template = (0, pb.Task())
+        self._capacity = 0  # as of the last task that was handed out
+        self._leases = RateLeases(scheduler.began + RATE_LEASE_SECONDS * (scheduler.epoch > 1))
 
     def heartbeat(self, request: pb.HeartbeatRequest, now: float) -> pb.HeartbeatReply:
         running = {
@@ -39,9 +44,24 @@ class Dispatcher:
             if attempt := self._own(request.worker, id):
                 attempt.account = messages.read_account(each.account)
                 attempt.printed = each.printed[-messages.MAX_PRINTED :]
+                attempt.is_slow = each.backup != pb.IF_LATE
+                attempt.gets_no_backup |= each.backup == pb.NEVER
         self.offer(now)
         cancel = map(messages.write_id, unwanted)
-        return pb.HeartbeatReply(cancel=cancel, over=self.scheduler.finished)
+        reply = pb.HeartbeatReply(cancel=cancel, over=self.scheduler.finished, spare=self._spare)
+        if rate := self.scheduler.rate:
+            stage, in_use = self.scheduler.stage, messages.read_rate_share(request)
+            fair = rate * len(stage.attempts_of(request.worker)) / max(1, len(stage.running))
+            reply.rate_share = self._leases.renew(request.worker, in_use, fair, rate, now)
+            reply.rate = rate
+        return reply
+
+    @property
+    def _spare(self) -> int:
+        """The processes that have nothing to do, or could be started, for each running task."""
+        stage = self.scheduler.stage
+        running = max(1, len(stage.running))
+        return 0 if stage.idle else max(0, math.ceil((self._capacity - running) / running))
 
     def poll(self, poll: Poll, now: float) -> None:
         self._hear(poll.request.worker, poll.request.reports, now)
@@ -107,7 +127,11 @@ class Dispatcher:
             reply = pb.PollReply(task=self._template[1])
             reply.task.id.CopyFrom(messages.write_id(attempt.id))
             reply.task.alone = attempt.alone
+            messages.add_piece(reply.task, scheduler.stage)
             reply.task.capacity = min(scheduler.spec.workers * max(request.processes, 1), 2**31)
+            self._capacity = reply.task.capacity
+            reply.task.spare, reply.task.rate = self._spare, scheduler.rate
+            reply.task.most_pieces = scheduler.most_pieces
             if attempt.id.task == 0 and not scheduler.verdict:
                 reply.task.delete.extend(scheduler.history.deleting)
             # Give it several tasks at once only if it was fast in this same stage.

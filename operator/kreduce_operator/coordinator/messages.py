@@ -13,7 +13,7 @@ from kreduce.model.activity import PROFILE_PARTS
 from kreduce.model.ranges import from_ranges, group_ranges
 from kreduce.model.spec import MAX_COUNTER_NAME, MAX_TASKS
 from kreduce.model.stages import MAX_GRAPH_BYTES, MAX_STAGES, PLAN, Edge, Need, Round, StageGraph
-from kreduce.protocol import EMPTY, pack_counters, unpack_counters
+from kreduce.protocol import EMPTY, pack_counters, pack_handovers, unpack_counters
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce_operator.scheduler.attempt import Account, AttemptId, Failure, Profile, Reuse, Success
 from kreduce_operator.scheduler.scheduler import Scheduler
@@ -67,6 +67,8 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
         input=one_line(result.input),
         heavy_keys=_read_named(result.heavy_keys),
         profile=_read_profile(result.profile) if result.HasField("profile") else None,
+        pieces=result.pieces,
+        failure=_read_failure(result.failure) if result.HasField("failure") else None,
     )
 
 
@@ -74,7 +76,12 @@ def read_account(account: pb.Account) -> Account:
     _require(0 <= account.waited < math.inf and 0 <= account.seconds < math.inf, "time")
     _require(0 <= account.share <= 1, "share")
     size, records = min(account.size, 2**62), min(account.records, 2**62 // MAX_TASKS)
-    return Account(account.waited, account.seconds, size, records, account.share)
+    return Account(account.waited, account.seconds, size, records, account.share, account.calls)
+
+
+def read_rate_share(request: pb.HeartbeatRequest) -> float:
+    _require(0 <= request.rate_share < math.inf, "share of the rate")
+    return request.rate_share
 
 
 def _read_named(amounts: Mapping[str, _Amount]) -> dict[str, _Amount]:
@@ -101,7 +108,10 @@ def _read_reuse(reuse: pb.Reuse) -> Reuse:
     except ValueError as error:
         raise BadMessageError("malformed ranges") from error
     why = textwrap.shorten(reuse.why[:MAX_LINE], MAX_WHY, placeholder="...")
-    return Reuse(tasks, _read_counters(reuse.counters), reuse.spared, why)
+    handovers = [(each.task, each.pieces) for each in reuse.handovers]
+    _require(len(dict(handovers)) == len(handovers) and all(n for _, n in handovers), "handover")
+    _require(sum(count for _, count in handovers) < MAX_TASKS, "handover")
+    return Reuse(tasks, _read_counters(reuse.counters), reuse.spared, why, handovers)
 
 
 def _read_graph(data: bytes) -> StageGraph:
@@ -172,4 +182,12 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
 
 def _winners(stage: Stage) -> pb.Winners:
     tasks = group_ranges(stage.winners | dict.fromkeys(stage.empty, EMPTY))
-    return pb.Winners(stage=stage.name, total=stage.total, tasks=tasks)
+    planned, handovers = stage.lineage.planned, pack_handovers(stage.lineage)
+    return pb.Winners(stage=stage.name, total=planned, tasks=tasks, handovers=handovers)
+
+
+def add_piece(task: pb.Task, stage: Stage) -> None:
+    """Tells a piece whose it is."""
+    if (parent := stage.lineage.parent_of(task.id.index)) is not None:
+        task.piece = 1 + stage.lineage.pieces[parent].index(task.id.index)
+        task.reads.add(stage=stage.name, tasks={stage.winners[parent]: str(parent)})

@@ -47,6 +47,9 @@ class Pace:
         self.completed_records = records
         self._courses: dict[Attempt, _Course] = {}
         self._timed, self._seconds = 0, 0.0  # the completed tasks whose time is known, and its sum
+        self._own_shares: dict[int, float] = {}  # of the tasks that handed the rest over
+        self._ended_calls = 0
+        self._calls: deque[tuple[float, int]] = deque()  # their total at some recent times
         self.resume()
 
     def resume(self) -> None:
@@ -61,9 +64,12 @@ class Pace:
     def note_ending(self, ending: Ending) -> None:
         attempt = ending.attempt
         self._courses.pop(attempt, None)
+        self._ended_calls += attempt.account.calls
         if isinstance(ending.outcome, Success) and attempt.id.stage == self.stage.name:
             self.completed_records += attempt.account.records
-            if not attempt.adopted:
+            if ending.outcome.pieces:
+                self._own_shares[attempt.id.task] = attempt.account.share
+            elif not attempt.adopted:
                 self._timed += 1
                 self._seconds += attempt.account.seconds or ending.at - attempt.began
                 self._completed += 1
@@ -77,9 +83,27 @@ class Pace:
 
     @property
     def share(self) -> float:
-        """All tasks count alike, since the size of one is known only when it runs."""
-        running = sum(each.account.share for each in self._leaders())
-        return (self.stage.done + running) / self.stage.total
+        """Planned tasks count alike, since the size of one is known only when it runs."""
+        stage, lineage = self.stage, self.stage.lineage
+        shares = {each.id.task: each.account.share for each in self._leaders()}
+        if stage.complete or not lineage.pieces:
+            return (stage.done + sum(shares.values())) / stage.total
+        shares |= dict.fromkeys(stage.winners, 1.0)
+        for task, pieces in reversed(lineage.pieces.items()):
+            own = self._own_shares.get(task, 0.0)
+            shares[task] = own + (1 - own) * mean(shares.get(piece, 0.0) for piece in pieces)
+        return sum(shares.get(task, 0.0) for task in range(lineage.planned)) / lineage.planned
+
+    def calls_per_second(self, now: float) -> float:
+        """Over about WINDOW_SECONDS, from the times at which this was asked."""
+        points = self._calls
+        total = self._ended_calls + sum(each.account.calls for each in self.stage.attempts())
+        if total or points:
+            points.append((now, total))
+        while len(points) > 2 and points[1][0] < now - WINDOW_SECONDS:
+            points.popleft()
+        seconds = now - points[0][0] if points else 0
+        return max(0, total - points[0][1]) / seconds if seconds > 0.5 else 0.0
 
     def seconds_left(self, now: float) -> float | None:
         """None if nothing tells, as when a task is overdue and does not say how far it is."""
@@ -103,7 +127,7 @@ class Pace:
         if not waiting:
             return max(ends.values(), default=0.0) if len(ends) == running else None
         if self._since is not None and waiting > FEW_WAVES * running:
-            under_way = self.share * self.stage.total - self.stage.done
+            under_way = sum(each.account.share for each in self._leaders())
             pace = (now - self._since) / (self._completed + under_way)
             return max([pace * (waiting + running - under_way), *ends.values()])
         if usual is None or not running:

@@ -59,6 +59,8 @@ class CurrentStage(Struct, omit_defaults=True, rename="camel"):
     percent: Annotated[int, doc("How much of it is done, also within the running tasks.")] = 0
     records: Annotated[int, doc("For a map stage: the records that the mapper has done.")] = 0
     completed_records: Annotated[int, doc("Of those, the records of completed tasks.")] = 0
+    calls_per_second: Annotated[float, doc("Of a slow mapper, lately, with retries.")] = 0
+    rate: Annotated[str, doc("The most calls that its step may make.")] = ""
     seconds_left: Annotated[int | None, doc("An estimate for this stage, or for `loop`.")] = None
     loop: Annotated[str, doc("A Repeat, if `secondsLeft` is for all of its rounds.")] = ""
     may_end_early: Annotated[bool, doc("Whether that Repeat has an `until`.")] = False
@@ -141,7 +143,7 @@ def summarise(
                 stage = history.stages.get(Run(index, round := history.round_of(index)))
                 earlier = 0 if loop else _tasks_before(history, index, round)
                 done += earlier + (stage.done if stage else 0)
-                total += earlier + nodes[index].tasks_in(round)
+                total += earlier + (stage.total if stage else nodes[index].tasks_in(round))
         in_round = f" in round {history.current.round}" if loop and total else ""
         return f"{done}/{total}{in_round}" if stages else ""
 
@@ -208,7 +210,7 @@ def _rounds(history: History, loop: Loop) -> Iterator[StageStatus]:
 def _stage(history: History, run: Run, is_over: bool = False) -> Iterator[StageStatus]:
     node, stage = history.graph.nodes[run.node], history.stages.get(run)
     if node.moves_data:
-        total = node.tasks_in(run.round)
+        total = stage.total if stage else node.tasks_in(run.round)
         status = StageStatus(run_name(node.name, run.round), total, step=node.step)
         if stage:
             status.reused, status.why = stage.reused, stage.why

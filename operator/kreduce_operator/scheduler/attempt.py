@@ -1,9 +1,10 @@
 """One try at one task, and the ways in which it can end."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kreduce.model.lineage import Handover
 from kreduce.model.stages import Node, StageGraph
 from kreduce_operator.scheduler.checkpoint import Counters
 
@@ -15,13 +16,14 @@ class AttemptId(NamedTuple):
 
 
 class Account(NamedTuple):
-    """What its worker has measured of an attempt. It is only shown, and decides nothing."""
+    """What its worker has measured of an attempt. All but `records` is only shown."""
 
     waited: float = 0.0  # behind other tasks of its batch
     seconds: float = 0.0  # once it has ended
     size: int = 0  # the bytes that it reads
     records: int = 0  # that its mapper has done
     share: float = 0.0  # of its input that it has done
+    calls: int = 0  # that its mapper has begun, if it is slow
 
 
 class Profile(NamedTuple):
@@ -39,7 +41,9 @@ class Attempt:
     progress: int = 0
     place: str = ""
     backup: bool = False
-    backup_failed: bool = False  # so it gets no other
+    gets_no_backup: bool = False  # as after one that failed
+    is_slow: bool = False  # whether its mapper's calls are
+    stuck_at: int = 0  # of a backup: the records that its rival had done
     alone: bool = False
     adopted: bool = False
     queued: bool = False  # handed out behind another, in one batch
@@ -64,6 +68,18 @@ class Reuse:
     counters: Counters = field(default_factory=dict)  # their sum
     spared: int = 0  # how many of them an earlier job ran, and not this one
     why: str = ""  # for people: why the other tasks must run
+    handovers: Sequence[Handover] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    message: str
+    place: str = ""
+    traceback: str = ""
+    lost_stage: str = ""
+    lost: Mapping[int, str] = field(default_factory=dict)  # task -> the winner whose file it was
+    printed: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,17 +94,8 @@ class Success:
     input: str = ""
     heavy_keys: Mapping[str, int] = field(default_factory=dict)  # bytes
     profile: Profile | None = None
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
-    message: str
-    place: str = ""
-    traceback: str = ""
-    lost_stage: str = ""
-    lost: Mapping[int, str] = field(default_factory=dict)  # task -> the winner whose file it was
-    printed: str = ""
+    pieces: int = 0  # to which it hands the rest of its records over
+    failure: Failure | None = None  # of the call that is the first of those, if that ended it
 
 
 Outcome = Success | Failure | None  # None: no longer needed, or handed back

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kreduce.model.lineage import Handover
 from kreduce.model.stages import StageGraph
 
 Counters = dict[str, int | float]
@@ -24,6 +25,7 @@ class SavedStage(Struct, omit_defaults=True):
     retired: bool = False  # complete, and only its counters are kept
     reused: int = 0  # tasks that an earlier job left in the cache
     why: str = ""  # for people: why the other tasks ran
+    handovers: list[Handover] = []
 
 
 class LoopState(Struct, omit_defaults=True):

@@ -154,9 +154,8 @@ class History:
         self.generation += 1
         self.deleting = []
         run = next(run for run, each in self.stages.items() if each is stage)
-        if (first := self._with_lookup(run)) == run:
-            stage.forget(tasks)
-        else:  # a new lookup finds all the other tasks again, also those of this job
+        # A new lookup finds all the other tasks again, also those of this job.
+        if (first := self._with_lookup(run)) != run or not stage.forget(tasks):
             self._start(first)
         self._drop_readers(first)
         if run == PLANNING:

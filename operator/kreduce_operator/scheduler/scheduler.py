@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
 from kreduce.model.spec import MAX_COUNTERS, MAX_TASKS, Spec
-from kreduce.model.stages import CLEAN, PLAN, Node
+from kreduce.model.stages import CLEAN, PLAN, Node, StageKind
 from kreduce.model.warnings import MOST_WARNINGS
 from kreduce_operator.scheduler.attempt import (
+    Account,
     Attempt,
     AttemptId,
     Ending,
@@ -40,7 +42,7 @@ class Scheduler:
     def __init__(self, spec: Spec, checkpoint: Checkpoint | None, now: float) -> None:
         checkpoint = checkpoint or Checkpoint(format=FORMAT, epoch=0)
         self.spec = spec
-        self.epoch = checkpoint.epoch + 1
+        self.epoch, self.began = checkpoint.epoch + 1, now
         self.history = History(checkpoint, hold_until=now + ADOPTION_SECONDS)
         self.verdict = checkpoint.verdict
         self.cleaned = checkpoint.cleaned
@@ -75,6 +77,23 @@ class Scheduler:
     @property
     def suspended(self) -> bool:
         return self.spec.suspend and not self.verdict and not self.committing
+
+    @property
+    def rate(self) -> float:
+        """The calls a second that the present stage may make, or 0 for any number."""
+        node = self.stage.node
+        is_mapping = node.kind in (StageKind.SAMPLE, StageKind.MAP)
+        rate = self.history.graph.rate_of(node.step, self.spec) if is_mapping else None
+        return parse_rate(rate) if rate else 0.0
+
+    @property
+    def most_pieces(self) -> int:
+        """For one task's rest. It leaves room for those of the others."""
+        stage = self.stage
+        room = (
+            MAX_TASKS - stage.total if stage.node.kind is StageKind.MAP and not stage.round else 0
+        )
+        return max(min(room, 2), room // (2 * (min(stage.idle, stage.lineage.planned) + 1)))
 
     @property
     def must_save(self) -> bool:
@@ -163,13 +182,15 @@ class Scheduler:
             return None
         attempt = Attempt(stage.new_id(task, self.epoch), worker, now, now, now)
         attempt.backup, attempt.alone = idle is None, task in stage.suspects
+        for rival in stage.running.get(task, {}).values():
+            attempt.stuck_at = rival.account.records
         self._start(attempt)
         self.roster.hear(worker, now)
         return attempt
 
     def assign_more(self, worker: str, count: int, now: float) -> list[Attempt]:
         """For a worker whose tasks are very short, while there are plenty left for the others."""
-        if self.stage.idle < PLENTY or self.stage.suspects:
+        if self.stage.idle < PLENTY or self.stage.suspects or self.stage.lineage.pieces:
             return []
         attempts = (self.assign(worker, now) for _ in range(min(count, MAX_BATCH - 1)))
         return [attempt for attempt in attempts if attempt]
@@ -236,7 +257,9 @@ class Scheduler:
             elif timeout and attempt.heard - attempt.advanced > timeout:
                 message = f"no progress for {timeout} s (taskTimeoutSeconds)"
                 self._fail(attempt, Failure(Reason.TASK_TIMEOUT, message, attempt.place), now)
-        backups = self.spec.backup_tasks and self.stage.node.moves_data
+        for attempt in self.stage.overtaken():
+            self._end(attempt, None, now)
+        backups = self.spec.backup_tasks and self.stage.node.moves_data and not self.rate
         self._stragglers = self.stage.stragglers(now) if backups else []
         return silent
 
@@ -283,6 +306,9 @@ class Scheduler:
 
     def _succeed(self, attempt: Attempt, success: Success, now: float) -> None:
         stage = self.stage
+        if success.pieces and (stage.total + success.pieces > MAX_TASKS or not self.most_pieces):
+            self._end(attempt, None, now)  # others were quicker: the next attempt is told so
+            return
         stage.win(attempt, success, now)
         self.roster.succeeded(attempt.worker)
         self.outage = None
@@ -296,6 +322,22 @@ class Scheduler:
             self.abort(Reason.LIMIT_EXCEEDED, problem, now)
         elif stage.complete:
             self._leave(stage, success, now)
+        elif success.pieces:
+            self._save_first()  # or the next coordinator could give their numbers to other pieces
+            if success.failure:
+                self._retry_call(
+                    stage.lineage.pieces[attempt.id.task][0], attempt, success.failure, now
+                )
+
+    def _retry_call(self, piece: int, attempt: Attempt, failure: Failure, now: float) -> None:
+        """A task has kept what it did before a call failed. That call is a task of its own now."""
+        self.stage.retry_later(piece, 1, now + back_off(1))
+        failed = replace(
+            attempt, id=attempt.id._replace(task=piece), started=now, account=Account()
+        )
+        self.endings.append(Ending(failed, now, failure, self.stage.node))
+        if self.spec.max_attempts == 1:
+            self.abort(failure.reason, describe(failed.id, failure, 1), now)
 
     def _counter_problem(self) -> str | None:
         counters = self.history.counters()
@@ -344,7 +386,7 @@ class Scheduler:
         self.roster.failed(attempt.worker, now)
         spare = attempt.backup and len(stage.running[task]) > 1
         for rival in stage.running[task].values() if spare else ():
-            rival.backup_failed = True
+            rival.gets_no_backup = True
         if not (spare or attempt.adopted):  # the last coordinator may have charged an adopted one
             stage.charged[task] += 1
         if failure.reason == Reason.OUT_OF_MEMORY:

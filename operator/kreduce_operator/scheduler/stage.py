@@ -4,6 +4,7 @@ import bisect
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
+from kreduce.model.lineage import Lineage
 from kreduce.model.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
 from kreduce.model.stages import FOUND_BY, Node, run_name
 from kreduce.model.totals import exact_totals
@@ -12,6 +13,10 @@ from kreduce_operator.scheduler.checkpoint import Counters, SavedStage, add_coun
 
 BACKUP_AFTER_SECONDS = 10.0
 BACKUP_AFTER_MEDIANS = 2
+# A slow mapper's task gets one only if a single call holds it up. Mostly it has set that call apart
+# by then, and ended.
+STUCK_AFTER_SECONDS = 15.0
+STUCK_AFTER_MEDIANS = 4
 
 
 class Stage:
@@ -21,7 +26,7 @@ class Stage:
         self.round = saved.round
         self.name = run_name(node.name, saved.round)
         self.generation = saved.generation
-        self.total = node.tasks_in(saved.round)
+        self.lineage = Lineage(node.tasks_in(saved.round), saved.handovers)
         self.deleted = saved.deleted  # its files
         self.retired = saved.retired
         self.reused, self.why = saved.reused, saved.why
@@ -61,7 +66,12 @@ class Stage:
             retired=self.retired,
             reused=self.reused,
             why=self.why,
+            handovers=self.lineage.handovers,
         )
+
+    @property
+    def total(self) -> int:
+        return self.lineage.total
 
     @property
     def complete(self) -> bool:
@@ -96,6 +106,10 @@ class Stage:
         """Holds the tasks that were running back for longer."""
         for task in self._unclaimed & self._again.keys():
             self._again[task] = max(self._again[task], until)
+
+    def retry_later(self, task: int, failures: int, not_before: float) -> None:
+        """For a new task whose one record has failed in another."""
+        self.charged[task], self._again[task] = failures, not_before
 
     def take_retry(self, now: float, suits: Callable[[int, float], bool]) -> int | None:
         """A task that has run before. `suits` is asked with the seconds that it has waited."""
@@ -141,23 +155,33 @@ class Stage:
         for record in (self.charged, self.failed_on, self.disruptions):
             record.pop(task, None)
         self.suspects.discard(task)
-        if not attempt.adopted:
+        if success.pieces:
+            self._fresh += self.lineage.add(task, success.pieces)
+        elif not attempt.adopted:
             bisect.insort(self._durations, now - attempt.started)
         if self.complete:  # so that a later stage finds the same floats in every run
             self.counters = exact_totals((self._inherited, *self._own.values()))
 
     def take_from_cache(self, reuse: Reuse, lookup: str) -> None:
         """Before any task has run. `lookup` is the attempt that found them."""
+        self.lineage = Lineage(self.lineage.planned, reuse.handovers)
+        self._fresh = deque(range(self.total))
         self.winners = {task: FOUND_BY + lookup for task in reuse.tasks if task < self.total}
         self.counters = self._inherited = reuse.counters
         self.reused, self.why = min(reuse.spared, self.done), reuse.why
 
-    def forget(self, tasks: Iterable[int]) -> None:
-        """Makes completed tasks idle again, and takes their counters back."""
+    def forget(self, tasks: Iterable[int]) -> bool:
+        """Makes completed tasks idle again, and takes their counters back.
+
+        Returns False, and does nothing, if one has pieces: it would cut its rest otherwise now.
+        """
         doomed = set(tasks)
-        if self._inherited and not doomed <= self._own.keys():
-            # One inherited winner's share of the sum is unknown, so they all go.
-            doomed |= self.winners.keys() - self._own.keys()
+        # One inherited winner's share of the sum is unknown, so they all go.
+        all_inherited_go = self._inherited and not doomed <= self._own.keys()
+        doomed |= self.winners.keys() - self._own.keys() if all_inherited_go else set()
+        if not doomed.isdisjoint(self.lineage.pieces):
+            return False
+        if all_inherited_go:
             self._inherited = {}
         for task in sorted(doomed):
             del self.winners[task]
@@ -165,10 +189,16 @@ class Stage:
             self.empty.discard(task)
             self._fresh.append(task)
         self.counters = add_counters(self._inherited, *self._own.values())
+        return True
 
     def retire(self) -> None:
         """Forgets all but the counters, which keeps the checkpoint small."""
-        self.retired = True
+        self.retired, planned, pieces = (
+            True,
+            self.lineage.planned,
+            self.total - self.lineage.planned,
+        )
+        self.lineage = Lineage(planned, [(0, pieces)] if pieces else [])
         for record in (self.winners, self.empty, self._own, self._tries, self._durations):
             record.clear()
 
@@ -177,12 +207,23 @@ class Stage:
         if self.idle or not self._durations:
             return []
         cutoff = now - max(BACKUP_AFTER_SECONDS, BACKUP_AFTER_MEDIANS * self._median)
+        stuck_since = now - max(STUCK_AFTER_SECONDS, STUCK_AFTER_MEDIANS * self._median)
         late = [
             attempt
             for attempt in self.attempts()
             if attempt.started <= cutoff
+            and (attempt.advanced <= stuck_since or not (attempt.is_slow or self.lineage.pieces))
             and len(self.running[attempt.id.task]) == 1
             and attempt.id.task not in self.suspects
-            and not attempt.backup_failed
+            and not attempt.gets_no_backup
         ]
         return sorted(late, key=lambda attempt: attempt.started)
+
+    def overtaken(self) -> list[Attempt]:
+        """Of two attempts with slow calls, the one behind, once the stuck call has been passed."""
+        behind = []
+        for rivals in (each.values() for each in self.running.values() if len(each) == 2):
+            last, first = sorted(rivals, key=lambda attempt: attempt.account.records)
+            if first.is_slow and first.account.records > max(each.stuck_at for each in rivals):
+                behind.append(last)
+        return behind

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _thread import allocate_lock
+from contextvars import ContextVar
 
 from kreduce.api import child_counts
 
@@ -60,6 +61,8 @@ side = SideData()
 """The running step's side data: a dict for pairs, and a pyarrow.Table for rows."""
 
 counts: dict[str, float] = {}  # of the running task
+# While several calls of a mapper are under way, each notes its own, to be added in their order.
+counts_of_call: ContextVar[list[tuple[str, float]] | None] = ContextVar("counts", default=None)
 earlier_steps: dict[object, Counters] = {}
 _counting = allocate_lock()  # job code may count from several threads
 _sender: child_counts.Sender | None = None  # in a process that job code has started
@@ -72,6 +75,9 @@ def count(name: str, n: float = 1) -> None:
         _check_new_counter(name)
     if type(n) is not int and type(n) is not float:
         n = _plain_number(name, n)
+    if (own := counts_of_call.get()) is not None and not _sender:
+        own.append((name, n))
+        return
     with _counting:
         total = counts.get(name, 0) + n
         if not -_MAX_COUNT <= total < _MAX_COUNT and (type(total) is int or total - total != 0):

@@ -12,7 +12,7 @@ from kreduce.model.reasons import FilesLostError
 from kreduce.model.settings import JobSettings
 from kreduce.model.stages import FOUND_BY, run_name, split_run_name
 from kreduce.model.work import lost, outlet_file
-from kreduce.protocol import EMPTY, file_name
+from kreduce.protocol import EMPTY, file_name, in_order
 from kreduce.protocol.coordinator_pb2 import Winners
 from kreduce.storage import storage_at
 from kreduce.tasks.intermediates import Intermediates
@@ -54,7 +54,7 @@ class CachedIntermediates(Intermediates):
 
 
 def winning_results(cache: Cache, winners: Winners) -> dict[int, KeptResult]:
-    """The results that a stage's winners stand for, in task order.
+    """The results that a stage's winners stand for, in the order of their records.
 
     Those that this job made have only their names, and are left out if they have no file.
     """
@@ -68,4 +68,4 @@ def winning_results(cache: Cache, winners: Winners) -> dict[int, KeptResult]:
         else:
             message = f"the cache's index of {winners.stage} is missing or damaged"
             raise FilesLostError(winners.stage, tasks, message)
-    return dict(sorted(results.items()))
+    return in_order(winners, results)

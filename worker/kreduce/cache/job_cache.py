@@ -104,7 +104,7 @@ def _files_of_splitter(context: TaskContext) -> set[str]:
     work = context.work
     if not isinstance(work, Map) or (index := work.reading.input) is None or context.round > 1:
         return set()
-    if (input := context.plan.header.inputs[index]).format:
+    if (input := context.plan.header.inputs[index]).format or context.task.piece:
         return set()
     pieces = context.plan.split(input, context.task.id.index)
     return {os.path.normpath(context.settings.resolve(piece.name)) for piece in pieces}

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from kreduce.cache.copies import keep_copy
 from kreduce.cache.facts import Fact
 from kreduce.cache.folder import Cache
+from kreduce.cache.intermediates import winning_results
 from kreduce.cache.notes import write_note
 from kreduce.cache.observations import Observations
-from kreduce.cache.results import KeptFile, KeptResult, Observed
+from kreduce.cache.results import KeptFile, KeptResult, Observed, digest_of_piece
 from kreduce.model.reasons import FilesLostError
 from kreduce.model.stages import split_run_name
 from kreduce.model.warnings import warn, warnings_so_far
@@ -59,6 +60,7 @@ class Journal:
             _digest_of_columns(context),
             self._observed,
             observations.knows_task_number,
+            context.report.pieces,
         )
         if stage != self._stage or len(self._results) == _RESULTS_A_FILE:
             self._stage, self._token, self._results = stage, os.urandom(8).hex(), []
@@ -68,6 +70,9 @@ class Journal:
 
 def _digest_of_task(context: TaskContext, cache: Cache) -> bytes:
     task = context.task
+    if task.piece:
+        [parent] = winning_results(cache, task.reads[-1]).values()
+        return digest_of_piece(parent.name, task.piece)
     lookup = winners_of(task, lookup_name(split_run_name(task.id.stage)[0]))
     if found := cache.found(task.id.stage, next(iter(lookup.tasks))):
         return found.digests[task.id.index]

@@ -11,14 +11,16 @@ from kreduce.cache.facts import Fact, Kind, PresentState, describe
 from kreduce.cache.folder import Cache
 from kreduce.cache.intermediates import CachedIntermediates
 from kreduce.cache.notes import read_note, write_note
-from kreduce.cache.results import Found, KeptResult
+from kreduce.cache.results import Found, KeptResult, digest_of_piece
+from kreduce.model.lineage import Lineage
 from kreduce.model.ranges import to_ranges
+from kreduce.model.spec import MAX_TASKS
 from kreduce.model.stages import FOUND_BY, run_name, split_run_name
 from kreduce.model.totals import exact_totals
 from kreduce.model.warnings import warn
 from kreduce.model.work import Lookup
 from kreduce.plan.file import OWN_CODE, PlanFile
-from kreduce.protocol import file_name, pack_counters
+from kreduce.protocol import file_name, pack_counters, pack_handovers
 from kreduce.protocol.coordinator_pb2 import Result, Reuse, Task
 from kreduce.storage import map_concurrently
 
@@ -40,10 +42,10 @@ def look_up(
     cache = stored.cache
     stage = run_name(work.stage, split_run_name(task.id.stage)[1])
     digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), stored)
-    wanted, kept = set(digests.tasks), cache.results(stage)
-    candidates = [result for result in kept if result.digest in wanted]
+    kept, files, winner = cache.results(stage), cache.files(stage), FOUND_BY + task.id.attempt
+    wanted = list(digests.tasks)  # and then the pieces of those that are found
+    candidates = _with_pieces(kept, wanted)
     changed = _changed_facts(cache, present, candidates)
-    files, winner = cache.files(stage), FOUND_BY + task.id.attempt
     by_digest: dict[bytes, dict[str, KeptResult]] = {}
     for each in candidates:
         if not changed[each.observed]:
@@ -56,7 +58,7 @@ def look_up(
         nonlocal problem
         present.advance()
         staged = plan.staged_path(stage, file_name(index, winner))
-        for result in by_digest.get(digests.tasks[index], {}).values():
+        for result in by_digest.get(wanted[index], {}).values():
             if result.knows_task_number and cache.task_of(result) != index:
                 problem = "the numbers of its tasks changed"
             elif restore(result, files, staged, present.advance):
@@ -65,8 +67,17 @@ def look_up(
                 problem = "files in the cache are missing or damaged"
         return None
 
-    results = map_concurrently(cache.root, find, range(len(digests.tasks)))
-    write_note(cache.found_path(stage, task.id.attempt), Found(digests.tasks, results))
+    results: list[KeptResult | None] = []
+    lineage = Lineage(len(wanted))
+    while tasks := range(len(results), len(wanted)):
+        results += map_concurrently(cache.root, find, tasks)
+        for index in tasks:
+            if (parent := results[index]) and lineage.total + parent.pieces > MAX_TASKS:
+                results[index] = None
+            elif parent and parent.pieces:
+                lineage.add(index, parent.pieces)
+                wanted += _pieces_of(parent)
+    write_note(cache.found_path(stage, task.id.attempt), Found(wanted, results))
 
     why = ""  # and it stays so for a stage that the cache has never seen
     if all(results):
@@ -86,8 +97,24 @@ def look_up(
         counters=pack_counters(exact_totals(result.counters for result in found.values())),
         spared=sum(not cache.is_own(result) for result in found.values()),
         why=why,
+        handovers=pack_handovers(lineage),
     )
     return Result(reuse=reuse)
+
+
+def _with_pieces(kept: list[KeptResult], digests: list[bytes]) -> list[KeptResult]:
+    """The results with these digests, those of their pieces, and so on."""
+    by_digest: dict[bytes, list[KeptResult]] = {}
+    for result in kept:
+        by_digest.setdefault(result.digest, []).append(result)
+    found = [result for digest in digests for result in by_digest.pop(digest, ())]
+    for parent in found:  # which grows meanwhile
+        found += [result for digest in _pieces_of(parent) for result in by_digest.pop(digest, ())]
+    return found
+
+
+def _pieces_of(result: KeptResult) -> list[bytes]:
+    return [digest_of_piece(result.name, piece) for piece in range(1, result.pieces + 1)]
 
 
 def _changed_facts(

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from kreduce.cache.facts import Fact
+from kreduce.cache.notes import digest
 
 
 class KeptFile(Struct, frozen=True, array_like=True):
@@ -25,6 +26,12 @@ class KeptResult(Struct, frozen=True, array_like=True):
     columns: bytes = b""  # a digest of those of its tables
     observed: bytes = b""  # the name of the last Observed of its process
     knows_task_number: bool = False  # then it is reused only for the task of that number
+    pieces: int = 0  # to which it handed the rest of its records over
+
+
+def digest_of_piece(parent: str, piece: int) -> bytes:
+    """`parent` is the name of a result, whose rest holds all that decides the piece's."""
+    return digest("piece", parent, piece)
 
 
 class Observed(Struct, frozen=True, array_like=True):

@@ -18,17 +18,26 @@ cdef class Caller:
         self.calls, self.mapped = Tally(progress), Tally(records)
         self.progress, self.records = self.calls.count, self.mapped.count
 
-    def map_values(self, mapper, key, list values not None, Sink sink not None):
-        """For records that share their key."""
-        self.index = -1
-        for value in values:
+    def map_values(
+        self, mapper, key, list values not None, Sink sink not None,
+        Py_ssize_t start=0, double slow=INFINITY,
+    ):
+        """For records that share their key. Stops after a `slow` call, and returns its seconds."""
+        cdef double before, now = rough_seconds()
+        self.index = start - 1
+        while self.index + 1 < len(values):
             self.index += 1
             self.progress[0] += 1
-            sink.extend(mapper(key, value))
+            sink.extend(mapper(key, values[self.index]))
             self.records[0] += 1
+            before, now = now, rough_seconds()
+            if now - before >= slow:
+                return now - before
+        return None
 
-    def map_pairs(self, mapper, pairs, Sink sink not None):
-        """Without a mapper, the pairs pass as they are."""
+    def map_pairs(self, mapper, pairs, Sink sink not None, double slow=INFINITY):
+        """The same for pairs. Without a mapper, they pass as they are."""
+        cdef double before, now = rough_seconds()
         self.index = -1
         for key, value in pairs:
             self.index += 1
@@ -37,9 +46,14 @@ cdef class Caller:
             if mapper is None:
                 sink.put(key, value)
                 sink.settle()
-            else:
-                sink.extend(mapper(key, value))
+                self.records[0] += 1
+                continue
+            sink.extend(mapper(key, value))
             self.records[0] += 1
+            before, now = now, rough_seconds()
+            if now - before >= slow:
+                return now - before
+        return None
 
     def counted(self, records):
         """For a loop elsewhere: each record counts as mapped once the next is asked for."""

@@ -2,6 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || !defined(__SIZEOF_INT128__)
 #error "kreduce needs a little-endian 64-bit machine"
@@ -21,6 +22,17 @@ typedef struct ArrowArray {
     const void **buffers;
     struct ArrowArray **children;
 } ArrowArray;
+
+/* Right to a few milliseconds, and cheap enough to read after every record. */
+static inline double rough_seconds(void) {
+    struct timespec now;
+#ifdef CLOCK_MONOTONIC_COARSE
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+#else
+    clock_gettime(CLOCK_MONOTONIC, &now);
+#endif
+    return now.tv_sec + now.tv_nsec * 1e-9;
+}
 
 static inline uint64_t load_word(const uint8_t *at) {
     uint64_t word;

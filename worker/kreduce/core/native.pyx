@@ -51,6 +51,7 @@ cdef extern from "machine.h" nogil:
         const void** buffers
         ArrowArray** children
 
+    double rough_seconds()
     uint64_t load_word(const uint8_t* at)
     void store_word(uint8_t* at, uint64_t word)
     uint64_t mix(uint64_t a, uint64_t b)

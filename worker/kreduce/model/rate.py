@@ -3,6 +3,7 @@
 import re
 
 _SECONDS = {"s": 1, "min": 60, "h": 3600}
+RATE_LEASE_SECONDS = 3.0  # how long a worker may use its share of a rate without a word
 RATE_PATTERN = r"^([0-9]{1,9}(?:\.[0-9]+)?)/(s|min|h)$"
 
 

@@ -169,7 +169,7 @@ class Streaming(Model, kw_only=True):
     env: Annotated[dict[str, str], doc("Variables for the commands, as given with -cmdenv.")] = {}
 
 
-class StepSpec(Model, kw_only=True, frozen=True):
+class StepSpec(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What one step asks for: in its code, or in `spec.steps`, which wins."""
 
     resources: Annotated[dict[str, Any] | None, doc("Its workers' own, over the job's.")] = None
@@ -188,9 +188,7 @@ class StepSpec(Model, kw_only=True, frozen=True):
     ] = None
     rate: Annotated[
         Annotated[str, Meta(pattern=RATE_PATTERN)] | None,
-        doc(
-            "The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h. May be changed."
-        ),
+        doc("The most calls of its mapper in the whole job, such as 50/s. May be changed."),
     ] = None
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from kreduce.model.work import CommitWork, Feed, OutputPlan, outlet_file
 from kreduce.output.partitioning import MAX_FOLDERS, too_many_folders
 from kreduce.output.parts import part_name
 from kreduce.output.staging import Staging
-from kreduce.protocol import winners_of, winning_files
+from kreduce.protocol import lineage_of, winners_of, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import Entry, map_concurrently, storage_at
 
@@ -52,15 +52,18 @@ class StagedPart(NamedTuple):
 def part_of_each_task(
     plan: CommitPlan, task: Task, output: OutputPlan, feeds: list[Feed]
 ) -> Iterator[StagedPart]:
-    """Parts are numbered by task, through all the stages that write to the output."""
+    """Parts are numbered in order, through all the stages that write to the output."""
     first = 0
     for feed in feeds:
         winners = winners_of(task, feed.stage)
+        numbers = {index: number for number, index in enumerate(lineage_of(winners).in_order())}
         for index, file in winning_files(winners).items():
             staged = plan.staged_name(winners.stage, outlet_file(file, feed.outlet))
-            name = part_name(first + index, format_named(output.format), output.compression)
+            name = part_name(
+                first + numbers[index], format_named(output.format), output.compression
+            )
             yield StagedPart(staged, name, winners.stage, index)
-        first += winners.total
+        first += len(numbers)
 
 
 def find_parts(

@@ -1,14 +1,17 @@
 """The protocol of coordinator.proto: its constants, and views of its messages."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
+from kreduce.model.lineage import Lineage
 from kreduce.model.ranges import ungroup_ranges
 from kreduce.model.stages import split_run_name
-from kreduce.protocol.coordinator_pb2 import Counters, Task, Winners
+from kreduce.protocol.coordinator_pb2 import Counters, Handover, Task, Winners
 
 SERVER_NAME = "kreduce"  # in the certificate, whatever the address
 NO_BANDWIDTH_PINGS = ("grpc.http2.bdp_probe", 0)  # a ping with each small call doubles the packets
 EMPTY = "empty"
+_Value = TypeVar("_Value")
 
 
 def pack_counters(counters: Mapping[str, float]) -> Counters:
@@ -28,9 +31,22 @@ def file_name(index: int, attempt: str) -> str:
 
 
 def winning_files(winners: Winners) -> dict[int, str]:
-    """The file name of each task that wrote one, in task order."""
-    attempts = sorted(ungroup_ranges(winners.tasks).items())
+    """The file name of each task that wrote one, in the order of their records."""
+    attempts = in_order(winners, ungroup_ranges(winners.tasks)).items()
     return {index: file_name(index, attempt) for index, attempt in attempts if attempt != EMPTY}
+
+
+def in_order(winners: Winners, by_task: Mapping[int, _Value]) -> dict[int, _Value]:
+    order = lineage_of(winners).in_order() if winners.handovers else sorted(by_task)
+    return {task: by_task[task] for task in order if task in by_task}
+
+
+def lineage_of(winners: Winners) -> Lineage:
+    return Lineage(winners.total, ((each.task, each.pieces) for each in winners.handovers))
+
+
+def pack_handovers(lineage: Lineage) -> list[Handover]:
+    return [Handover(task=task, pieces=count) for task, count in lineage.handovers]
 
 
 def log_heading(task: str, attempt: str) -> bytes:

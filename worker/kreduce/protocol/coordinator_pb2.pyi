@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,24 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Backup:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _BackupEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Backup.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    IF_LATE: _Backup.ValueType  # 0
+    IF_STUCK: _Backup.ValueType  # 1
+    NEVER: _Backup.ValueType  # 2
+
+class Backup(_Backup, metaclass=_BackupEnumTypeWrapper):
+    """When an attempt may get a backup. That of a slow mapper would repeat calls that cost money."""
+
+IF_LATE: Backup.ValueType  # 0
+IF_STUCK: Backup.ValueType  # 1
+NEVER: Backup.ValueType  # 2
+Global___Backup: _TypeAlias = Backup  # noqa: Y015
 
 @_typing.final
 class JoinRequest(_message.Message):
@@ -126,7 +145,10 @@ class HeartbeatRequest(_message.Message):
     WORKER_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    RATE_SHARE_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
+    rate_share: _builtins.float
+    """the calls a second that it may be making"""
     @_builtins.property
     def running(self) -> _containers.RepeatedCompositeFieldContainer[Global___Running]: ...
     @_builtins.property
@@ -139,10 +161,11 @@ class HeartbeatRequest(_message.Message):
         worker: _builtins.str = ...,
         running: _abc.Iterable[Global___Running] | None = ...,
         reports: _abc.Iterable[Global___Report] | None = ...,
+        rate_share: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "running", b"running", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rate_share", b"rate_share", "reports", b"reports", "running", b"running", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -157,10 +180,12 @@ class Running(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
     PRINTED_FIELD_NUMBER: _builtins.int
+    BACKUP_FIELD_NUMBER: _builtins.int
     progress: _builtins.int
     place: _builtins.str
     printed: _builtins.str
     """its last lines, for a failure that it cannot report itself"""
+    backup: Global___Backup.ValueType
     @_builtins.property
     def id(self) -> Global___AttemptId: ...
     @_builtins.property
@@ -173,10 +198,11 @@ class Running(_message.Message):
         place: _builtins.str = ...,
         account: Global___Account | None = ...,
         printed: _builtins.str = ...,
+        backup: Global___Backup.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "id", b"id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "id", b"id", "place", b"place", "printed", b"printed", "progress", b"progress"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "backup", b"backup", "id", b"id", "place", b"place", "printed", b"printed", "progress", b"progress"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -184,7 +210,7 @@ Global___Running: _TypeAlias = Running  # noqa: Y015
 
 @_typing.final
 class Account(_message.Message):
-    """What the worker has measured of an attempt. It is only shown, and decides nothing."""
+    """What the worker has measured of an attempt. All but `records` is only shown."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -193,6 +219,7 @@ class Account(_message.Message):
     SIZE_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
     SHARE_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
     waited: _builtins.float
     """seconds behind other tasks of its batch"""
     seconds: _builtins.float
@@ -203,6 +230,8 @@ class Account(_message.Message):
     """that its mapper has done"""
     share: _builtins.float
     """of its input that it has done, from 0 to 1; 0 if it cannot tell"""
+    calls: _builtins.int
+    """that its mapper has begun, with retries, if it is slow"""
     def __init__(
         self,
         *,
@@ -211,10 +240,11 @@ class Account(_message.Message):
         size: _builtins.int = ...,
         records: _builtins.int = ...,
         share: _builtins.float = ...,
+        calls: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records", "seconds", b"seconds", "share", b"share", "size", b"size", "waited", b"waited"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "records", b"records", "seconds", b"seconds", "share", b"share", "size", b"size", "waited", b"waited"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -227,9 +257,18 @@ class HeartbeatReply(_message.Message):
     CANCEL_FIELD_NUMBER: _builtins.int
     OVER_FIELD_NUMBER: _builtins.int
     PAUSE_FIELD_NUMBER: _builtins.int
+    SPARE_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
+    RATE_SHARE_FIELD_NUMBER: _builtins.int
     over: _builtins.bool
     pause: _builtins.float
-    """seconds until the next heartbeat, if that is more than one"""
+    """seconds until the next heartbeat, if that is not one"""
+    spare: _builtins.int
+    """as in Task"""
+    rate: _builtins.float
+    """as in Task"""
+    rate_share: _builtins.float
+    """the worker's part of that, for RATE_LEASE_SECONDS from its request"""
     @_builtins.property
     def cancel(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttemptId]: ...
     def __init__(
@@ -238,10 +277,13 @@ class HeartbeatReply(_message.Message):
         cancel: _abc.Iterable[Global___AttemptId] | None = ...,
         over: _builtins.bool = ...,
         pause: _builtins.float = ...,
+        spare: _builtins.int = ...,
+        rate: _builtins.float = ...,
+        rate_share: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "over", b"over", "pause", b"pause"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "over", b"over", "pause", b"pause", "rate", b"rate", "rate_share", b"rate_share", "spare", b"spare"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -351,12 +393,24 @@ class Task(_message.Message):
     ALONE_FIELD_NUMBER: _builtins.int
     GRAPH_FIELD_NUMBER: _builtins.int
     OLD_ROUNDS_FIELD_NUMBER: _builtins.int
+    PIECE_FIELD_NUMBER: _builtins.int
+    MOST_PIECES_FIELD_NUMBER: _builtins.int
+    SPARE_FIELD_NUMBER: _builtins.int
+    RATE_FIELD_NUMBER: _builtins.int
     capacity: _builtins.int
     """task processes that the job may have at once"""
     alone: _builtins.bool
     """suspected of killing its worker, so it shares it with no other"""
     graph: _builtins.bytes
     """the StageGraph as JSON, if its `plan_lacks_work`"""
+    piece: _builtins.int
+    """from 1, if it is a piece of the one task in the last of `reads`"""
+    most_pieces: _builtins.int
+    """into which it may cut its own rest"""
+    spare: _builtins.int
+    """the task processes that would help with that rest at once"""
+    rate: _builtins.float
+    """the calls a second that its step may make in the whole job, or 0"""
     @_builtins.property
     def id(self) -> Global___AttemptId: ...
     @_builtins.property
@@ -391,10 +445,14 @@ class Task(_message.Message):
         alone: _builtins.bool = ...,
         graph: _builtins.bytes = ...,
         old_rounds: _abc.Mapping[_builtins.str, Global___Counters] | None = ...,
+        piece: _builtins.int = ...,
+        most_pieces: _builtins.int = ...,
+        spare: _builtins.int = ...,
+        rate: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "graph", b"graph", "id", b"id", "old_rounds", b"old_rounds", "reads", b"reads", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "graph", b"graph", "id", b"id", "most_pieces", b"most_pieces", "old_rounds", b"old_rounds", "piece", b"piece", "rate", b"rate", "reads", b"reads", "spare", b"spare", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -427,26 +485,55 @@ class Winners(_message.Message):
     STAGE_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
+    HANDOVERS_FIELD_NUMBER: _builtins.int
     stage: _builtins.str
     total: _builtins.int
+    """the tasks of the plan, without pieces"""
     @_builtins.property
     def tasks(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Attempt name -> index ranges. Tasks that had nothing to write stand under "empty"."""
 
+    @_builtins.property
+    def handovers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handover]: ...
     def __init__(
         self,
         *,
         stage: _builtins.str = ...,
         total: _builtins.int = ...,
         tasks: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        handovers: _abc.Iterable[Global___Handover] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stage", b"stage", "tasks", b"tasks", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handovers", b"handovers", "stage", b"stage", "tasks", b"tasks", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Winners: _TypeAlias = Winners  # noqa: Y015
+
+@_typing.final
+class Handover(_message.Message):
+    """The pieces are the stage's next tasks. Their records follow those of `task`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    PIECES_FIELD_NUMBER: _builtins.int
+    task: _builtins.int
+    pieces: _builtins.int
+    def __init__(
+        self,
+        *,
+        task: _builtins.int = ...,
+        pieces: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pieces", b"pieces", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Handover: _TypeAlias = Handover  # noqa: Y015
 
 @_typing.final
 class Counters(_message.Message):
@@ -600,6 +687,8 @@ class Result(_message.Message):
     INPUT_FIELD_NUMBER: _builtins.int
     HEAVY_KEYS_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
+    PIECES_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
     empty: _builtins.bool
     """wrote no file"""
     bytes_read: _builtins.int
@@ -608,6 +697,8 @@ class Result(_message.Message):
     ends_loop: _builtins.bool
     input: _builtins.str
     """from a map: what it read, for people"""
+    pieces: _builtins.int
+    """to which a slow task hands the rest of its records over"""
     @_builtins.property
     def counters(self) -> Global___Counters: ...
     @_builtins.property
@@ -624,6 +715,10 @@ class Result(_message.Message):
 
     @_builtins.property
     def profile(self) -> Global___Profile: ...
+    @_builtins.property
+    def failure(self) -> Global___Failure:
+        """of the call that is the first of those pieces, if that ended the task"""
+
     def __init__(
         self,
         *,
@@ -637,10 +732,12 @@ class Result(_message.Message):
         input: _builtins.str = ...,
         heavy_keys: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         profile: Global___Profile | None = ...,
+        pieces: _builtins.int = ...,
+        failure: Global___Failure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "profile", b"profile", "reuse", b"reuse"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "failure", b"failure", "profile", b"profile", "reuse", b"reuse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "profile", b"profile", "reuse", b"reuse", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "failure", b"failure", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "pieces", b"pieces", "profile", b"profile", "reuse", b"reuse", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -722,6 +819,7 @@ class Reuse(_message.Message):
     COUNTERS_FIELD_NUMBER: _builtins.int
     SPARED_FIELD_NUMBER: _builtins.int
     WHY_FIELD_NUMBER: _builtins.int
+    HANDOVERS_FIELD_NUMBER: _builtins.int
     tasks: _builtins.str
     """as index ranges"""
     spared: _builtins.int
@@ -732,6 +830,8 @@ class Reuse(_message.Message):
     def counters(self) -> Global___Counters:
         """their sum"""
 
+    @_builtins.property
+    def handovers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handover]: ...
     def __init__(
         self,
         *,
@@ -739,10 +839,11 @@ class Reuse(_message.Message):
         counters: Global___Counters | None = ...,
         spared: _builtins.int = ...,
         why: _builtins.str = ...,
+        handovers: _abc.Iterable[Global___Handover] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "spared", b"spared", "tasks", b"tasks", "why", b"why"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "handovers", b"handovers", "spared", b"spared", "tasks", b"tasks", "why", b"why"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

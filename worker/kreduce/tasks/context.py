@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from kreduce.core import Caller
 from kreduce.model.pulse import Pulse
+from kreduce.model.reasons import TaskError
 from kreduce.model.settings import is_remote
 from kreduce.model.stages import split_run_name
 from kreduce.model.work import Destination, Feed, Map, Outlet, Reading
@@ -35,6 +36,8 @@ class TaskReport:
         self.has_written = False  # if not, later stages do not look for its files
         self.intermediate_files: list[str] = []  # the paths of those that it has written
         self.staged_files: list[str] = []
+        self.pieces = 0  # to which it has handed the rest of its records over
+        self.failure: TaskError | None = None  # of the first of those, if that ended the task
 
     @property
     def bytes_read(self) -> int:

@@ -8,7 +8,7 @@ from kreduce.model.reasons import FilesLostError
 from kreduce.model.stages import PLAN
 from kreduce.model.work import Feed
 from kreduce.program.model import Records
-from kreduce.protocol import winners_of
+from kreduce.protocol import lineage_of, winners_of
 from kreduce.protocol.coordinator_pb2 import Task, Winners
 from kreduce.shuffle.file import UnreadableError
 from kreduce.tasks.intermediates import Intermediates
@@ -45,11 +45,14 @@ class Edges:
         return found
 
     def run_of(self, index: int, count: int) -> list[tuple[str, str]]:
-        """Cuts the files into `count` even runs, and gives one: each file's maker and path."""
+        """Cuts the files into `count` even runs, and gives one: each file's maker and path.
+
+        A task's pieces stay with it, so that a cache finds the run again.
+        """
         total = sum(winners.total for winners, _ in self._feeds)
         start, end, found = index * total // count, (index + 1) * total // count, []
         for winners, paths in self._feeds:
-            tasks = range(max(start, 0), min(end, winners.total))
+            tasks = lineage_of(winners).in_order(range(max(start, 0), min(end, winners.total)))
             found += [(f"task {at} of {winners.stage}", paths[at]) for at in tasks if at in paths]
             start, end = start - winners.total, end - winners.total
         return found

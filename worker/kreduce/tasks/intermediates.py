@@ -31,7 +31,7 @@ class Intermediates:
         return open(path, "wb") if is_temporary else storage_at(path).create(path)
 
     def paths(self, winners: Winners, outlet: int) -> dict[int, str]:
-        """The file of each of a stage's tasks that wrote one, in task order."""
+        """The file of each of a stage's tasks that wrote one, in the order of their records."""
         return self._remembered(winners.SerializeToString(deterministic=True), outlet)
 
     def paths_in_earlier_rounds(self, winners: Winners) -> list[dict[int, str]]:

@@ -1,7 +1,7 @@
 """The tasks that read a source: survey, sample, map, and keep, for a loop's tagged records."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 from kreduce.model.spec import allows_any
 from kreduce.model.work import Keep, Map, Sample, Survey
@@ -11,7 +11,7 @@ from kreduce.tasks.edges import Edges
 from kreduce.tasks.input_reading import InputReader
 from kreduce.tasks.kinds import kind_of
 from kreduce.tasks.sampling import KeySample, places_in_files, sample_input
-from kreduce.tasks.streams import InputRecords, Stream, Tables
+from kreduce.tasks.streams import InputRecords, Rest, Stream, Tables
 
 
 def run_map(context: TaskContext, work: Map) -> None:
@@ -52,18 +52,23 @@ def run_survey(context: TaskContext, work: Survey) -> None:
 
 @contextmanager
 def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
-    """The task's split of an input, or its share of the files of earlier stages."""
+    """The task's split of an input, its share of the files of earlier stages, or its piece."""
     source = context.source_of(work.reading)
+    if context.task.piece:
+        from kreduce.tasks.calls.rest import edges_of_piece
+
+        edges = edges_of_piece(context)
+        with edges.blaming_makers(), _bad_records(context, work, source) as skipper:
+            yield Rest(edges.paths()[0], skipper)
+        return
     if isinstance(source, Edges):
         files = source.run_of(context.task.id.index, work.tasks[context.round > 1])
         with source.blaming_makers():
             yield kind_of(source.records).read_files(context, source, files)
         return
     input = InputReader(context, source)
-    may_skip = allows_any(context.settings.spec.max_bad_records)
-    bad = BadRecords(context, input.plan.name, work.reading) if may_skip else nullcontext()
     with (
-        bad as skipper,
+        _bad_records(context, work, source) as skipper,
         closing(b for piece in input.own_pieces() for b in input.read(piece, skipper)) as batches,
     ):
         # A table on its way to be side data passes through a Step, with its batches as values.
@@ -71,3 +76,11 @@ def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
             yield Tables(batches, input.reader.tables.dtype)
         else:
             yield InputRecords(batches, skipper)
+
+
+def _bad_records(
+    context: TaskContext, work: Map, source: int | Edges
+) -> AbstractContextManager[BadRecords | None]:
+    if isinstance(source, Edges) or not allows_any(context.settings.spec.max_bad_records):
+        return nullcontext()
+    return BadRecords(context, context.plan.header.inputs[source].name, work.reading)

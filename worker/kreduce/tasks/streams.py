@@ -1,4 +1,4 @@
-"""The three forms in which records reach a mapper. Each kind of step takes all three."""
+"""The forms in which records reach a mapper. Each kind of step takes them all."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -27,4 +27,11 @@ class Tables(NamedTuple):
     columns: Any = None  # their struct type, if a task with no rows is to pass that on
 
 
-Stream = InputRecords | StoredPairs | Tables
+class Rest(NamedTuple):
+    """A piece of what a slow task of the same stage has left undone."""
+
+    path: str
+    skipper: Skipper | None
+
+
+Stream = InputRecords | StoredPairs | Tables | Rest

@@ -5,6 +5,8 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -88,16 +90,27 @@ def _run(program: Program, settings: JobSettings) -> dict[str, float]:
     )
 
     def run_task(task: Task) -> Report:
+        task.most_pieces = 0  # a failing call is raised at once, and never tried again
         try:
             return Report(id=task.id, result=runner.attempt(task))
         except TaskError as error:
             failure = error.raised or error
         raise failure  # outside the `except`, so that it arrives with no context of ours
 
-    run_in_process(scheduler, run_task)
+    if _has_running_loop():  # as in a notebook. An async mapper needs a loop of its own
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(run_in_process, scheduler, run_task).result()
+    else:
+        run_in_process(scheduler, run_task)
     if (verdict := scheduler.verdict) and not verdict.succeeded:
         raise TaskError(Reason(verdict.reason), verdict.message)
     return scheduler.history.counters()
+
+
+def _has_running_loop() -> bool:
+    with suppress(KeyError, RuntimeError):
+        return bool(sys.modules["asyncio"].get_running_loop())
+    return False
 
 
 def _settings(folder: Path, inputs: Mapping[str, Any]) -> JobSettings:

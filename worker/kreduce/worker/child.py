@@ -12,15 +12,14 @@ import msgspec
 
 from kreduce import observer
 from kreduce.model.pulse import Pulse
-from kreduce.model.ranges import group_ranges, ungroup_ranges
-from kreduce.model.reasons import FilesLostError, TaskError
+from kreduce.model.reasons import TaskError
 from kreduce.model.settings import Setup
 from kreduce.program.children import watch_forks
-from kreduce.program.job_errors import printable
 from kreduce.program.loading import Loader, load_in_child
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
+from kreduce.worker.failures import pack_failure
 from kreduce.worker.front_ends import read_program
 from kreduce.worker.runner import TaskRunner
 
@@ -85,22 +84,6 @@ def _die_with_supervisor(lifeline: int) -> None:
     else:  # outside Linux, only once Python code runs again
         signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-
-def pack_failure(error: TaskError, task: pb.Task) -> pb.Failure:
-    failure = pb.Failure(
-        reason=error.reason,
-        message=printable(error.message[:4000]),
-        place=printable(error.place[:4000]),
-        traceback=printable(error.traceback[-64_000:]),
-    )
-    if isinstance(error, FilesLostError):
-        for winners in task.reads:
-            if winners.stage == error.stage:
-                attempts = ungroup_ranges(winners.tasks)
-                lost = group_ranges({index: attempts[index] for index in error.indexes})
-                failure.lost.CopyFrom(pb.Winners(stage=error.stage, tasks=lost))
-    return failure
 
 
 if __name__ == "__main__":

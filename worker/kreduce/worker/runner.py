@@ -49,6 +49,7 @@ from kreduce.tasks.merge_task import run_merge
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
 from kreduce.tasks.working_folder import WorkingFolder
+from kreduce.worker.failures import pack_failure
 
 if TYPE_CHECKING:
     from kreduce.cache.job_cache import JobCache
@@ -188,6 +189,8 @@ class TaskRunner:
             input=printable(context.report.input),
             heavy_keys=report_heavy_keys(context),
             profile=profile(),
+            pieces=context.report.pieces,
+            failure=pack_failure(failure, task) if (failure := context.report.failure) else None,
         )
 
 

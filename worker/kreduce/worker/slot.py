@@ -32,6 +32,11 @@ class Slot:
         self._transcript = Transcript()
         self._cancelled = False
         self._first_lease_end = self._waited = 0.0
+        self.rate_share = 0.0, 0.0  # calls a second, and until when
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task is not None
 
     def take(self, task: pb.Task | None, lease_end: float = 0.0, waited: float = 0.0) -> None:
         with self._lock:
@@ -54,6 +59,8 @@ class Slot:
             process.pulse.place, process.pulse.size[0] = "", 0
             process.pulse.start_over()
             process.pulse.extend_lease(self._first_lease_end)
+            process.pulse.spare[0], process.pulse.rate[0] = task.spare, task.rate
+            process.pulse.rate_share[0], process.pulse.rate_share[1] = self.rate_share
             self._working, self._transcript = True, transcript
         oom_kills = Cgroup().oom_kills() if self._limit else 0
         process.send(task.SerializeToString())
@@ -63,6 +70,8 @@ class Slot:
             if reply is not None and not self._cancelled:
                 if (report := pb.Report.FromString(reply)).HasField("failure"):
                     report.failure.printed = transcript.last_lines()
+                elif report.result.HasField("failure"):
+                    report.result.failure.printed = transcript.last_lines()
                 return report
             self._process = None
         status = process.close()
@@ -86,6 +95,7 @@ class Slot:
                 place=pulse.place,
                 account=self._account(pulse),
                 printed=self._transcript.last_lines(),
+                backup=pb.Backup.ValueType(pulse.backup[0]),
             )
 
     def _account(self, pulse: Pulse, seconds: float = 0.0) -> pb.Account:
@@ -95,12 +105,22 @@ class Slot:
             size=pulse.size[0],
             records=pulse.records[0],
             share=pulse.share,
+            calls=pulse.calls[0],
         )
 
-    def renew(self, id: pb.AttemptId, until: float) -> None:
+    def renew(self, id: pb.AttemptId, until: float, news: pb.HeartbeatReply) -> None:
         with self._lock:
             if self._working and self._process and self._task and self._task.id == id:
-                self._process.pulse.extend_lease(until)
+                pulse = self._process.pulse
+                pulse.extend_lease(until)
+                pulse.spare[0], pulse.rate[0] = news.spare, news.rate
+
+    def allow(self, per_second: float, until: float) -> None:
+        with self._lock:
+            self.rate_share = per_second, until
+            if self._working and self._process:
+                shared = self._process.pulse.rate_share
+                shared[0], shared[1] = self.rate_share
 
     def cancel(self, id: pb.AttemptId) -> None:
         with self._lock:

@@ -9,6 +9,7 @@ import traceback
 import grpc
 import msgspec
 
+from kreduce.model.rate import RATE_LEASE_SECONDS
 from kreduce.model.settings import JobSettings, Setup
 from kreduce.model.stages import PLAN
 from kreduce.protocol import coordinator_pb2 as pb
@@ -16,6 +17,7 @@ from kreduce.worker import housekeeping, limits
 from kreduce.worker.assignment import Assignment
 from kreduce.worker.connection import Connection
 from kreduce.worker.process import TaskProcess
+from kreduce.worker.rate_share import RateShare
 from kreduce.worker.slot import Slot
 from kreduce.worker.transcript import Transcript
 
@@ -72,7 +74,9 @@ class _Supervisor:
         self._folder = folder
         self._slots: list[Slot] = []
         self._assignments: dict[Slot, Assignment] = {}
+        self._rate_share = RateShare(self._slots)
         self._over = threading.Event()
+        self._beat_now = threading.Event()
         self._status = 0
 
     def run(
@@ -91,14 +95,17 @@ class _Supervisor:
             for slot in self._slots:
                 threading.Thread(target=self._serve, args=(slot,), daemon=True).start()
             heard, pause = time.monotonic(), 0.0
-            while not self._over.wait(max(pause, HEARTBEAT_SECONDS)):
+            while True:
+                self._beat_now.wait(pause or HEARTBEAT_SECONDS)
+                self._beat_now.clear()
+                if self._over.is_set():
+                    return self._status
                 try:
                     pause, heard = self._beat(), time.monotonic()
                 except grpc.RpcError:
                     pause = 0.0
                     if time.monotonic() - heard > patience:
                         raise
-            return self._status
         finally:
             self._over.set()
             TaskProcess.kill_all()
@@ -107,6 +114,7 @@ class _Supervisor:
         """Returns the pause that the coordinator asks for."""
         running = {slot: each for slot in self._slots if (each := slot.running())}
         request = pb.HeartbeatRequest(worker=self._name, running=running.values())
+        request.rate_share = self._rate_share.per_second
         for assignment in list(self._assignments.values()):
             request.reports.extend(assignment.overdue())
         sent = time.monotonic()
@@ -115,10 +123,15 @@ class _Supervisor:
             if each.id in reply.cancel:
                 slot.cancel(each.id)
             else:
-                slot.renew(each.id, sent + SAFE_LEASE_SECONDS)
+                slot.renew(each.id, sent + SAFE_LEASE_SECONDS, reply)
+        self._rate_share.renew(reply.rate_share, sent + RATE_LEASE_SECONDS)
         if reply.over:
-            self._over.set()
+            self._end()
         return reply.pause
+
+    def _end(self) -> None:
+        self._over.set()
+        self._beat_now.set()
 
     def _serve(self, slot: Slot) -> None:
         connection, assignment = self._connection, Assignment(pb.PollReply())
@@ -132,6 +145,10 @@ class _Supervisor:
                 assignment = self._assignments[slot] = Assignment(reply)
                 for task in assignment:
                     slot.take(task, asked + SAFE_LEASE_SECONDS, assignment.age)
+                    if task.rate:
+                        self._rate_share.divide()
+                        if not self._rate_share.per_second:
+                            self._beat_now.set()
                     if report := self._attempt(slot, task):
                         assignment.add(report)
                     slot.take(None)
@@ -141,7 +158,7 @@ class _Supervisor:
                 traceback.print_exc()
                 self._status = EXIT_BROKEN
         finally:
-            self._over.set()
+            self._end()
 
     def _attempt(self, slot: Slot, task: pb.Task) -> pb.Report | None:
         if task.id.stage == PLAN:

@@ -1,20 +1,17 @@
 """Runs a step's mapper over records: those of an input, or the pairs of an earlier step."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from kreduce.api import child_counts, task_state
-from kreduce.core import Caller, Merge, Once, Pairs, Sink
+from kreduce.core import Merge, Once, Pairs, Sink
 from kreduce.formats.source import Batch, refuse
 from kreduce.model.activity import Activity
-from kreduce.model.reasons import Reason
-from kreduce.program.job_errors import JobCode, job_error, key_place
-from kreduce.program.model import Function
-from kreduce.tasks.bad_records import Skipper
+from kreduce.program.job_errors import JobCode, key_place
+from kreduce.tasks.calls import make_calls
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.streams import InputRecords, StoredPairs, Stream
+from kreduce.tasks.pairs.calls import BatchRecords, PairMapping, StoredRecords
+from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream
 
 ACTIVITY = Activity.PASSING_ON
 
@@ -22,29 +19,34 @@ ACTIVITY = Activity.PASSING_ON
 def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: Sink) -> None:
     step = context.step
     mapper, map_task = (None, None) if source is None else (step.mappers[source], step.map_task)
-    if isinstance(stream, StoredPairs):
+    skipper = stream.skipper if isinstance(stream, InputRecords | Rest) else None
+    mapping = PairMapping(mapper or _identity, sink, skipper)
+    if isinstance(stream, Rest):
+        from kreduce.tasks.calls.rest import read_piece
+
+        make_calls(context, mapping, read_piece(context, mapping, stream.path))
+    elif isinstance(stream, StoredPairs):
         cursor = Merge([chain.from_iterable(blocks for _, blocks in stream.files)])
         cursor.count_bytes_in(context.pulse.passed)
         if map_task:
             with JobCode("map_task", str, cursor):
-                pairs = context.caller.counted(Pairs(cursor))
-                sink.extend(map_task(Once(pairs, "records")))
+                sink.extend(map_task(Once(context.caller.counted(Pairs(cursor)), "records")))
+            return
+        with JobCode("the mapper", lambda: key_place(context.caller.key), cursor):
+            if mapper:
+                make_calls(context, mapping, StoredRecords(context, mapping, Pairs(cursor)))
+            else:
+                context.caller.map_pairs(None, Pairs(cursor), sink)
+    else:
+        batches = stream.batches if isinstance(stream, InputRecords) else _rows(stream.batches)
+        if map_task:
+            records = _Records(batches, context)
+            with JobCode("map_task", records.place, records):
+                sink.extend(map_task(Once(records, "records")))
+        elif mapper:
+            make_calls(context, mapping, BatchRecords(context, mapping, batches))
         else:
-            with JobCode("the mapper", lambda: key_place(context.caller.key), cursor):
-                context.caller.map_pairs(mapper, Pairs(cursor), sink)
-        return
-    batches, skipper = stream if isinstance(stream, InputRecords) else (_rows(stream.batches), None)
-    if map_task:
-        records = _Records(batches, context)
-        with JobCode("map_task", records.place, records):
-            sink.extend(map_task(Once(records, "records")))
-        return
-    for batch in batches:
-        if skipper:
-            _map_or_skip(context, mapper or _identity, batch, sink, skipper)
-            continue
-        with JobCode("the mapper", partial(_place_of_call, batch, context.caller)):
-            context.caller.map_values(mapper or _identity, batch.key, batch.values, sink)
+            BatchRecords(context, mapping, batches).map_all()
 
 
 def _rows(tables: Iterable[Batch]) -> Iterator[Batch]:
@@ -56,29 +58,6 @@ def _rows(tables: Iterable[Batch]) -> Iterator[Batch]:
 
 def _identity(key: Any, value: Any) -> Iterable[tuple[Any, Any]]:
     return ((key, value),)
-
-
-def _place_of_call(batch: Batch, caller: Caller) -> str:
-    return batch.place(caller.index)
-
-
-def _map_or_skip(
-    context: TaskContext, mapper: Function, batch: Batch, sink: Sink, skipper: Skipper
-) -> None:
-    counts, key = task_state.counts, batch.key
-    for index, value in enumerate(context.caller.counted(batch.values)):
-        before = counts.copy()
-        raised = sink.attempt(mapper, key, value)
-        if child_counts.are_waiting():
-            task_state.collect_counts()
-        if raised is None:
-            continue
-        error = job_error(raised, "the mapper", partial(batch.place, index))
-        if error.reason != Reason.JOB_ERROR:  # memory or a limit: not this record's fault
-            raise error
-        counts.clear()
-        counts.update(before)
-        skipper.skip(error, value if isinstance(value, str) else repr(value))
 
 
 class _Records:

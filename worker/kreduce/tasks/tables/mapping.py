@@ -16,10 +16,12 @@ from kreduce.model.place import row_places, stretch
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
 from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
+from kreduce.tasks.calls import is_async, make_calls
+from kreduce.tasks.calls.call import Call, OneByOne
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.streams import StoredPairs, Stream, Tables
+from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
+from kreduce.tasks.tables.calls import Put, TableMapping
 
-Put = Callable[[str | None, Any], None]
 _Place = Callable[[], str]
 
 
@@ -57,18 +59,38 @@ def find_columns(
 def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: Put) -> None:
     step, has_rows = context.step, False
     mapper = None if source is None else step.mappers[source]
+    if isinstance(stream, Rest):
+        from kreduce.tasks.calls.rest import read_piece
+
+        assert mapper
+        mapping = TableMapping(context, mapper, sink)
+        make_calls(context, mapping, read_piece(context, mapping, stream.path))
+        return
     most, size = (step.batch_rows, context.table_memory.batch) if mapper else (0, 0)
     rows = PairRows(f"source {(source or 0) + 1} of step {step.name}", context.report.counters)
-    for table, place in _consecutive(_tables(context, stream, rows), size, most):
-        has_rows = True
-        call(context, JobCode("the mapper", place), mapper, [table], sink)
-        context.pulse.records[0] += len(table)
+
+    def calls(batches: Iterator[Batch]) -> Iterator[Call]:
+        nonlocal has_rows
+        for table, place in _consecutive(batches, size, most):
+            has_rows = True
+            yield Call(None, table, place, len(table))
+
+    tables = calls(_tables(context, stream, rows))
+    if mapper:
+        make_calls(context, TableMapping(context, mapper, sink), OneByOne(tables))
+    for each in () if mapper else tables:
+        call(context, JobCode("the mapper", each.place), None, [each.value], sink)
+        context.pulse.records[0] += each.records
     columns = stream.columns if isinstance(stream, Tables) else None
-    if columns and context.emits_empty_schema and not has_rows:
+    # A mapper that asks a service is not called for no rows.
+    asks_service = is_async(mapper) or context.pulse.rate[0]
+    if columns and context.emits_empty_schema and not (has_rows or asks_service):
         find_columns(mapper, [columns], sink)
 
 
-def _tables(context: TaskContext, stream: Stream, rows: PairRows) -> Iterator[Batch]:
+def _tables(
+    context: TaskContext, stream: InputRecords | StoredPairs | Tables, rows: PairRows
+) -> Iterator[Batch]:
     """Pairs, and the records of an input that is no table, become the rows of Parquet output."""
     if isinstance(stream, Tables):
         yield from stream.batches

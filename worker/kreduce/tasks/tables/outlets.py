@@ -22,7 +22,7 @@ from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
 from kreduce.tasks.sampling import read_bounds
-from kreduce.tasks.tables.mapping import Put
+from kreduce.tasks.tables.calls import Put
 
 ACTIVITY = Activity.PASSING_ON
 

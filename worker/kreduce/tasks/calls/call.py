@@ -1,0 +1,97 @@
+"""One call of a mapper, and what the two kinds of step must tell about theirs."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from kreduce.core import PairError
+from kreduce.model.reasons import TaskError
+from kreduce.program.model import Function
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
+
+
+class Result(NamedTuple):
+    """Of a call that has ended before its turn to be passed on."""
+
+    items: list[Any]  # as `Mapping.hold` gives them
+    counts: list[tuple[str, float]]
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    key: Any
+    value: Any  # a record or a table
+    place: Callable[[], str]
+    records: int = 1
+    result: Result | None = None
+    error: BaseException | None = None
+    has_failed: bool = False  # whether that is what ended its task
+    is_backup: bool = False  # whether it took so long before that it was given up
+
+
+class Records(Protocol):
+    """A task's records that have not been called yet."""
+
+    seconds_a_call: float  # as an earlier task has measured it, or 0
+
+    def __iter__(self) -> Iterator[Call]: ...
+
+    def __next__(self) -> Call: ...
+
+    def map_while_fast(self, slow: float) -> float | None:
+        """Maps some in a tight loop. Returns the seconds of a `slow` call that has ended it."""
+
+
+class OneByOne:
+    """Records that have no tight loop."""
+
+    def __init__(self, calls: Iterator[Call], seconds_a_call: float = 0.0) -> None:
+        self._calls = calls
+        self.seconds_a_call = seconds_a_call
+
+    def __iter__(self) -> Iterator[Call]:
+        return self._calls
+
+    def __next__(self) -> Call:
+        return next(self._calls)
+
+    def map_while_fast(self, slow: float) -> float | None:
+        return None
+
+
+class Mapping(Protocol):
+    """A mapper and its sink. An item is what the sink takes: a pair, or a batch with its tag."""
+
+    may_skip: bool  # whether the job goes on without a record on which the mapper fails
+    most_held: int  # bytes of one call's items, unless it may be tried again
+    backlog: int  # the calls that may wait for their turn, for each that is under way
+
+    @property
+    def mapper(self) -> Function: ...
+
+    def invoke(self, call: Call) -> Any: ...
+
+    def items(self, returned: Any) -> Iterable[Any]: ...
+
+    def hold(self, item: Any, may_change: bool = True) -> tuple[Any, int]:
+        """The item with its size, and as a copy if job code `may_change` it."""
+
+    def emit(self, call: Call, items: Iterable[Any]) -> bool:
+        """Takes items, held or not. Returns False if it has skipped the record, or raises."""
+
+    def skip(self, call: Call, error: TaskError) -> None: ...
+
+    def pack(self, value: Any) -> Any:
+        """A call's value, for pickle."""
+
+    def unpack(self, packed: Any) -> Any: ...
+
+
+def wait_before_retry(error: BaseException, failures: int, retries: int) -> float | None:
+    """The seconds, or None if the call has failed for good. Chance spreads a crowd of retries."""
+    is_ours = isinstance(error, TaskError | PairError | MemoryError)
+    if failures > retries or is_ours or not isinstance(error, Exception):
+        return None
+    return min(_FIRST_WAIT * 2.0 ** (failures - 1), _LONGEST_WAIT) * (1 + os.urandom(1)[0] / 512)

@@ -1,0 +1,182 @@
+"""Keeps several calls of a mapper under way, and passes their results on in the records' order."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from kreduce.api import task_state
+from kreduce.tasks.calls.call import Call, Mapping, Records, Result, wait_before_retry
+from kreduce.tasks.calls.ending import can_stop_at, pass_on, settle_failure
+from kreduce.tasks.calls.pace import Pace
+from kreduce.tasks.calls.permits import permits
+from kreduce.tasks.context import TaskContext
+
+_LOOK_SECONDS = 0.5  # between looks for a stuck call
+_FINEST_TIMER = 0.002  # of the event loop
+
+
+def call_concurrently(
+    context: TaskContext, mapping: Mapping, records: Records, pace: Pace, is_async: bool
+) -> list[Call]:
+    """If it stops early: the calls that it has taken from `records`, and not passed on."""
+    # An async mapper needs the threads for `asyncio.to_thread`.
+    loop, threads = _event_loop(), ThreadPoolExecutor(pace.concurrency + 4 * is_async)
+    loop.set_default_executor(threads)
+    try:
+        return loop.run_until_complete(_Calls(context, mapping, records, pace, is_async).run())
+    finally:
+        threads.shutdown(wait=False)  # a stuck thread cannot be ended
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for all tasks of a process, since job code's clients and locks belong to it."""
+    return asyncio.new_event_loop()
+
+
+class _Calls:
+    def __init__(
+        self, context: TaskContext, mapping: Mapping, records: Records, pace: Pace, is_async: bool
+    ) -> None:
+        self._context, self._pulse, self._pace = context, context.pulse, pace
+        self._mapping, self._records, self._is_async = mapping, records, is_async
+        self._waiting: deque[Call] = deque()  # all that were taken and not passed on, in order
+        self._under_way: dict[Call, asyncio.Task[None]] = {}
+        self._began: dict[Call, float] = {}  # of those that are in job code, the oldest first
+        self._tried: set[Call] = set()  # those under way that have begun at least once
+        self._news = asyncio.Event()
+        self._turn = asyncio.Lock()  # for the rate
+        self._is_stopping = self._has_results = self._has_failed = False
+
+    async def run(self) -> list[Call]:
+        try:
+            while True:
+                self._pass_on_ended()
+                self._give_up_stuck()
+                if not self._is_stopping and not self._begin_more():
+                    self._stop()
+                if self._under_way:
+                    self._news.clear()
+                    timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._news.set)
+                    await self._news.wait()
+                    timer.cancel()
+                elif not (self._waiting and self._waiting[0].result):
+                    return self._rest()
+        finally:
+            tasks, self._under_way = list(self._under_way.values()), {}
+            for task in tasks:
+                task.cancel()
+            if tasks:
+                await asyncio.wait(tasks, timeout=1)
+
+    def _begin_more(self) -> bool:
+        """Returns False if the task is to stop."""
+        pace, most = self._pace, self._pace.concurrency
+        while len(self._under_way) < most and len(self._waiting) < most * self._mapping.backlog:
+            if (call := next(self._records, None)) is None:
+                break
+            self._waiting.append(call)
+            if not call.result:
+                if pace.wants_to_stop() and can_stop_at(self._mapping, call, pace):
+                    return False
+                self._under_way[call] = asyncio.create_task(self._make(call))
+        return True
+
+    def _stop(self) -> None:
+        """Calls that have begun may end, since they are paid for."""
+        self._is_stopping = True
+        for call in self._under_way.keys() - self._tried:
+            self._under_way.pop(call).cancel()
+
+    def _pass_on_ended(self) -> None:
+        context, mapping, waiting = self._context, self._mapping, self._waiting
+        while waiting and (waiting[0].result or (waiting[0].error and mapping.may_skip)):
+            call = waiting.popleft()
+            if call.result:
+                pass_on(context, mapping, call)
+            else:
+                settle_failure(context, mapping, call, self._pace, has_results=False)
+        if self._has_failed and not mapping.may_skip:
+            self._stop()
+
+    def _give_up_stuck(self) -> None:
+        for call, began in self._began.items():
+            if not self._pace.is_stuck(time.monotonic() - began):
+                return
+            if (
+                call in self._under_way
+                and not call.is_backup
+                and can_stop_at(self._mapping, call, self._pace)
+            ):
+                call.is_backup = True
+                self._stop()
+                self._under_way.pop(call).cancel()
+
+    def _rest(self) -> list[Call]:
+        """Once no call is under way. If several have failed, the first stands for them."""
+        failed = next((call for call in self._waiting if call.error), None)
+        if failed and not self._mapping.may_skip:  # a record is skipped in its turn alone
+            settle_failure(self._context, self._mapping, failed, self._pace, self._has_results)
+        return list(self._waiting)
+
+    async def _make(self, call: Call) -> None:
+        """Leaves the call with a `result` or an `error`."""
+        failures = 0
+        if call.is_backup:
+            self._pace.note_backup()
+        while not (call.result or call.error):
+            await self._wait_for_permit()
+            counts: list[tuple[str, float]] = []
+            task_state.counts_of_call.set(counts)
+            self._tried.add(call)
+            self._began[call] = began = time.monotonic()
+            self._pulse.calls[0] += 1
+            try:
+                call.result = Result(await self._items_of(call), counts)
+            except BaseException as error:
+                if call not in self._under_way:  # it was cancelled
+                    raise
+                failures += 1
+                pause = wait_before_retry(error, failures, self._context.step.retries)
+                call.error = error if pause is None else None
+            finally:
+                del self._began[call]
+                self._pulse.advance()
+            if call.result:
+                self._pace.note(time.monotonic() - began)
+            elif pause:
+                await asyncio.sleep(pause)
+        self._has_results |= bool(call.result)
+        self._has_failed |= bool(call.error)
+        self._tried.discard(call)
+        self._under_way.pop(call, None)
+        self._news.set()
+
+    async def _wait_for_permit(self) -> None:
+        if not self._pulse.rate[0]:
+            return
+        async with self._turn:
+            self._pace.is_throttled = False
+            while wait := permits.take(self._pulse):
+                self._pace.is_throttled = True
+                if wait > _FINEST_TIMER:
+                    await asyncio.sleep(wait - _FINEST_TIMER)
+                else:  # a call that begins late cannot be made up for
+                    await asyncio.sleep(0)
+                    time.sleep(max(0.0, min(wait, _FINEST_TIMER / 10)))
+
+    async def _items_of(self, call: Call) -> list[Any]:
+        mapping = self._mapping
+        if not self._is_async:
+            return await asyncio.to_thread(lambda: self._held(mapping.invoke(call)))
+        returned = mapping.invoke(call)
+        if isinstance(returned, AsyncIterable):
+            return [copy async for each in returned for copy in self._held([each])]
+        return self._held(await returned)
+
+    def _held(self, returned: Any) -> list[Any]:
+        return [self._mapping.hold(item)[0] for item in self._mapping.items(returned)]
