@@ -243,3 +243,8 @@ def test_an_object_of_json_with_very_many_keys_is_a_map(tmp_path):
     }
     found = run(tmp_path, COPY.format(""), files)
     assert found["tags"].to_pylist() == [[(f"t{n}", n)] for n in range(1203)]
+
+
+def test_uuids_and_json_inside_lists_and_structs_are_copied(tmp_path, file):
+    duckdb.sql(f"copy (select [uuid()] as ids, {{'doc': '[1]'::json}} as meta) to '{file}'")
+    assert copy(tmp_path).to_pylist() == pq.read_table(file).to_pylist()

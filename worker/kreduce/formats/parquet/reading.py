@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from kreduce.arrow.carried import pack
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.names import respelled
-from kreduce.arrow.tables import Columns, in_steps, table_layout
+from kreduce.arrow.tables import Columns, in_steps, no_rows, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileColumns, TableRequest
 from kreduce.formats.parquet import int96
@@ -103,7 +103,7 @@ class _File:
 
     @property
     def no_rows(self) -> Any:
-        return pa.RecordBatch.from_pylist([], self.reader.schema.remove_metadata())
+        return no_rows(pa.struct(list(self.reader.schema)))
 
     @cached_property
     def first(self) -> _Stored | None:
