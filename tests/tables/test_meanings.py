@@ -248,3 +248,13 @@ def test_an_object_of_json_with_very_many_keys_is_a_map(tmp_path):
 def test_uuids_and_json_inside_lists_and_structs_are_copied(tmp_path, file):
     duckdb.sql(f"copy (select [uuid()] as ids, {{'doc': '[1]'::json}} as meta) to '{file}'")
     assert copy(tmp_path).to_pylist() == pq.read_table(file).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("column", "told"),
+    [(pd.interval_range(0, 1), "x is nested"), (pa.array([2**31 - 1], pa.date32()), "no folder")],
+)
+def test_a_column_that_can_name_no_folder_is_refused_as_that(tmp_path, file, column, told):
+    pq.write_table(pa.table({"n": [1], "x": pa.array(column)}), file)
+    with fails(Reason.JOB_ERROR, "partitioned by x", told):
+        copy(tmp_path, code="outputs = [Output(TableStep(source=Input('a')), partition_by=['x'])]")

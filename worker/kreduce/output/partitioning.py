@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from kreduce.arrow.pair_rows import is_table, table_rows
+from kreduce.arrow.pair_rows import is_table
 from kreduce.core.foreign import builtin_scalar
 from kreduce.formats.hive_names import folder_name, parse_folder
 from kreduce.formats.interface import FileFormat
@@ -99,17 +99,22 @@ class Partitioner:
         import pyarrow.compute as pc
 
         from kreduce.arrow.folder_types import name_of
+        from kreduce.arrow.to_python import rows_of
 
-        for field in (field for field in values.schema if field.type.num_fields):
-            raise self._refuse(f"{field.name} is nested: make it a string, a number or a date")
-        for field, column in zip(values.schema, values.columns, strict=True):
+        keys = [getattr(column, "storage", column) for column in values.columns]
+        for field, column in zip(values.schema, keys, strict=True):
+            if column.type.num_fields:
+                raise self._refuse(f"{field.name} is nested: make it a string, a number or a date")
             if column.null_count < len(column):
                 self.types[field.name].add(name_of(field.type))
         names = [str(at) for at in range(values.num_columns)]
-        keys = [getattr(column, "storage", column) for column in values.columns]
         numbered = pa.table([*keys, pa.arange(0, len(values))], [*names, "row"])
         groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
-        distinct = table_rows(values.take(pc.list_element(groups["row_list"], 0).combine_chunks()))
+        try:
+            distinct = rows_of(values.take(pc.list_element(groups["row_list"], 0).combine_chunks()))
+        except (ValueError, OverflowError) as error:
+            problem = f"no folder can be named after a value ({error}): cast its column to a string"
+            raise self._refuse(problem) from None
         for row, rows in zip(distinct, groups["row_list"], strict=True):
             yield self._folder(row), rows.values
 
