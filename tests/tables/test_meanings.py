@@ -258,3 +258,12 @@ def test_a_column_that_can_name_no_folder_is_refused_as_that(tmp_path, file, col
     pq.write_table(pa.table({"n": [1], "x": pa.array(column)}), file)
     with fails(Reason.JOB_ERROR, "partitioned by x", told):
         copy(tmp_path, code="outputs = [Output(TableStep(source=Input('a')), partition_by=['x'])]")
+
+
+def test_where_does_not_take_a_date_for_midnight_in_another_zone(tmp_path, file):
+    pd.DataFrame({"at": [pd.Timestamp("2025-02-01", tz="Europe/Oslo")]}).to_parquet(file)
+    code = "from datetime import date, datetime\n" + COPY
+    with fails(Reason.INVALID_JOB, "'at'", "tzinfo", "Europe/Oslo"):
+        copy(tmp_path, "where=pc.field('at') >= date(2025, 2, 1)", code)
+    where = "where=pc.field('at') >= datetime.fromisoformat('2025-02-01T00:00+01:00')"
+    assert len(copy(tmp_path, where, code)) == 1

@@ -26,6 +26,7 @@ from kreduce.inputs.where import (
     columns_named,
     comparable,
     compared_as,
+    lacks_zone,
     may_match,
     problem_with,
     ranks_categories,
@@ -138,6 +139,11 @@ class TableSurvey:
         for field in (field for field in dtype if ranks_categories(self._options.where, field)):
             problem = f"would compare the ordered categories of {field.name!r} as text"
             raise invalid_job(f"`where` {problem}: list those that you want with isin")
+        for field in (field for field in dtype if lacks_zone(self._options.where, field)):
+            raise invalid_job(
+                f"`where` compares {field.name!r} with a date or time that has no zone: "
+                f"give it a datetime with a tzinfo, such as the column's {field.type.tz}"
+            )
         texts: dict[str, set[str]] = {}
         only_in_folders = set(dtype.names) - self._own_names() - self._declared.keys()
         for name, text, type, _ in {c for columns in self._folders.values() for c in columns}:
@@ -192,7 +198,9 @@ class TableSurvey:
         if where is not None:
             compared = self._dtype_for_where()
             if problem := problem_with(where, compared):
-                hint = "CSV cells are strings until `schema` gives their type"
+                hint = "compare each column with a value of its own type"
+                if pa.string() in (field.type for field in compared):
+                    hint = "CSV cells are strings until `schema` gives their type"
                 hint = f"{has}; {late}" if "No match" in problem else hint
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):

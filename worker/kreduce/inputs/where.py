@@ -82,6 +82,14 @@ def ranks_categories(where: Any, field: Any) -> bool:
     return bool(is_ranked) and categories_of(field.type) is not None
 
 
+def lacks_zone(where: Any, field: Any) -> bool:
+    """Whether it compares local times with a date or a naive time. To pyarrow a date is in UTC."""
+    name, moment = re.escape(field.name), r"\d{4}-\d\d-\d\d( [\d:.]+)?"
+    pattern = rf"\({name} [<>=!]+ {moment}\)|\({moment} [<>=!]+ {name}\)"
+    is_local = getattr(field.type, "tz", None) not in (None, "UTC", "Etc/UTC", "+00:00")
+    return is_local and bool(re.search(pattern, str(where)))
+
+
 def fitted(where: Any, dtype: Any) -> Any:
     """The same condition, with decimals for those integers that pyarrow cannot compare with one."""
     if not any("decimal" in str(field.type) for field in dtype) or not _failure(where, dtype):
