@@ -46,7 +46,11 @@ def read(folder, dtype, cells, delimiter=";", fields=None, **options):
             [datetime(2025, 1, 31, 0, 5), datetime(2025, 2, 1, 14, 5, 9, 250_000)],
         ),
         ("pa.time32('ms')", ["9:30", "12:00 PM"], [time(9, 30), time(12)]),
-        ("'string'", ["1,5", "31.01.2025"], ["1,5", "31.01.2025"]),
+        ("'string'", ["1,5", "31.01.2025", "NA"], ["1,5", "31.01.2025", "NA"]),
+        ("pa.dictionary('int8', 'string')", ["NA"], ["NA"]),
+        ("'int32'", ["NA", "1e+05", "", "1,5e+07", r"\N"], [None, 10**5, None, 15 * 10**6, None]),
+        ("'date32'", ["#N/A", "31.01.2025", "NULL"], [None, JAN_31, None]),
+        ("'bool'", ["WAHR", "faux", "t", "NA"], [True, False, True, None]),
     ],
 )
 def test_spellings_of_people(tmp_path, dtype, cells, values):
@@ -101,6 +105,7 @@ def test_two_spellings_in_one_column_are_no_bad_record_to_skip(tmp_path, dtype, 
     [
         ("'double'", "1,23,4"),
         ("'int32'", "1,5"),
+        ("'int64'", "1,23457E+15"),
         ("'date32'", "31.02.2025"),
         ("'date32'", "1.2.2025 9:30"),
     ],

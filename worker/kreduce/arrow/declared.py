@@ -11,10 +11,13 @@ from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.types import is_bytes, is_number, is_text, plain_layout
 
 _SAFE_DIGITS = 30  # pyarrow parses a longer decimal wrongly, in silence
+# As R, Excel and databases write a missing value.
+_MISSING = "", "NA", "#N/A", "#NV", "NULL", "null", r"\N"
+_TRUE, _FALSE = ("true", "t", "yes", "wahr", "vrai"), ("false", "f", "no", "falsch", "faux")
 
 
 def as_declared(array: Any, dtype: Any) -> Any:
-    """The array as that type, or MisfitError. An empty cell is null, unless it is a string."""
+    """The array as that type, or MisfitError. A cell such as `NA` is null, unless it is a string."""
     if is_number(array.type) and pa.types.is_temporal(dtype) and array.null_count < len(array):
         raise MisfitError(f"a number is no {dtype}, as its unit is unknown: convert it in a mapper")
     if not is_text(array.type) or is_text(dtype) or is_bytes(dtype) or pa.types.is_null(dtype):
@@ -22,8 +25,13 @@ def as_declared(array: Any, dtype: Any) -> Any:
     array = conform(array, plain_layout(array.type))
     with suppress(pa.ArrowException):
         return parsed(array, dtype)
-    trimmed = pc.utf8_trim_whitespace(array)
-    cells = pc.if_else(pc.binary_length(trimmed).cast(pa.bool_()), trimmed, pa.nulls(len(array)))
+    cells = pc.utf8_trim_whitespace(array)
+    is_missing = pc.is_in(cells, pa.array([""] if _holds_text(dtype) else _MISSING, cells.type))
+    cells = pc.if_else(is_missing, pa.nulls(len(array)), cells)
+    if pa.types.is_boolean(dtype):
+        for words in _TRUE, _FALSE:
+            is_one = pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type))
+            cells = pc.if_else(is_one, words[0], cells)
     with suppress(pa.ArrowException):
         return parsed(cells, dtype)
     return conform(cells, dtype)
@@ -46,6 +54,11 @@ def parsed(cells: Any, dtype: Any) -> Any:
             if "inf" not in cell.lower():
                 raise MisfitError(f"{cell:.40} is too large for {dtype}")
     return values
+
+
+def _holds_text(dtype: Any) -> bool:
+    """Whether it is text in a wrapping, such as categories or JSON."""
+    return is_text(plain_layout(getattr(dtype, "storage_type", dtype)))
 
 
 def _has_letter(cells: Any, letter: bytes) -> bool:

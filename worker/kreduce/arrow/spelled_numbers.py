@@ -1,5 +1,6 @@
 """Numbers as people write them, such as `1.234,5` and `(12)`, become what pyarrow parses."""
 
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -39,10 +40,22 @@ def plain_numbers(cells: Any, mark: str, is_whole: bool) -> Any:
         pc.match_substring_regex(cells, "[.,' ]"), pc.match_substring_regex(cells, _pattern(mark))
     )
     if is_odd.true_count:
-        raise MisfitError(f"{cells.filter(is_odd)[0].as_py()!r:.40} is no number with {mark!r}")
+        odd = cells.filter(is_odd)[:1]
+        is_other_way = any(ways for _, ways in ways_to_read(odd))
+        cause = f"with the decimal mark {mark!r}" if is_other_way else "by itself"
+        raise MisfitError(f"{odd[0].as_py()!r:.40} is no number {cause}")
     cells = pc.replace_substring_regex(cells, "[,' ]" if mark == "." else "[.' ]", "")
     cells = pc.replace_substring(cells, ",", ".")
-    return pc.replace_substring_regex(cells, r"(\d)\.0*$", r"\1") if is_whole else cells
+    return _as_integers(cells) if is_whole else cells
+
+
+def _as_integers(cells: Any) -> Any:
+    """R writes 100000 as 1e+05. Excel's 1.23457E+15 has lost digits, and so stays as it is."""
+    is_round = pc.match_substring_regex(cells, r"^-?\d(\.\d{1,4})?e\+\d\d$")
+    if is_round.true_count:
+        whole = [f"{Decimal(cell):f}" for cell in cells.filter(is_round).to_pylist()]
+        cells = pc.replace_with_mask(cells, is_round, pa.array(whole, cells.type))
+    return pc.replace_substring_regex(cells, r"(\d)\.0*$", r"\1")
 
 
 def _with_plain_signs(cells: Any) -> Any:
