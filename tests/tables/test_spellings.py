@@ -127,3 +127,9 @@ def test_files_and_columns_are_settled_apart_and_a_column_with_no_sign_follows_i
 def test_a_number_of_json_has_a_point_whatever_the_option(tmp_path):
     files, job = {"a/0.json": '[{"x": 1.250}, {"x": "2,5"}]'}, JOB.format("x=pa.decimal128(5, 2)")
     assert run(tmp_path, job, files, {"decimal": ","})["x"].to_pylist() == [1.25, 2.5]
+
+
+def test_a_point_may_mark_thousands_in_a_file_with_tabs(tmp_path):
+    with fails(Reason.BAD_INPUT, "'x'", "--decimal"):
+        read(tmp_path, "'int32'", ["1.000", "12"], delimiter="\t")
+    assert read(tmp_path, "'int32'", ["1.000", "12"], delimiter="\t", decimal=",") == [1000, 12]

@@ -33,6 +33,13 @@ def ways_to_read(cells: Any) -> list[tuple[str, set[str]]]:
     ]
 
 
+def suggests_thousands(cells: Any) -> bool:
+    """Whether `2.500` stands beside `12`. With fixed places that would be `12.000`, else `2.5`."""
+    cells = _with_plain_signs(cells)
+    patterns = r"^-?[1-9]\d{0,2}\.\d\d0$", r"^-?[1-9]\d{0,2}$"
+    return all(pc.match_substring_regex(cells, each).true_count for each in patterns)
+
+
 def plain_numbers(cells: Any, mark: str, is_whole: bool) -> Any:
     """The cells with a decimal point and no separators of thousands. Raises MisfitError."""
     cells = _with_plain_signs(cells)

@@ -108,7 +108,7 @@ class Spellings:
                 if way := _first_clear(self._ways_to_read(other, _text_of(rows, other))):
                     of_kin[other] = way
             if not doubtful and (doubtful := next((cell for cell, ways in found if ways), "")):
-                usual = self._usual_way(dtype, doubtful)
+                usual = self._usual_way(dtype, doubtful, _text_of(rows, name))
                 if usual and set(of_kin.values()) <= {usual}:
                     return usual
         if len(set(of_kin.values())) == 1:
@@ -117,11 +117,13 @@ class Spellings:
             return "." if is_number(dtype) else DAY_FIRST
         raise self._unsettled(name, f"has {doubtful!r:.40}, which can be read in two ways")
 
-    def _usual_way(self, dtype: Any, cell: str) -> str | None:
+    def _usual_way(self, dtype: Any, cell: str, column: Any) -> str | None:
         """Where hardly anyone means the other. A later cell that does is refused."""
         if not is_number(dtype):
             return DAY_FIRST if "." in cell[:3] else None
-        if "." in cell and not self._may_have_decimal_commas():
+        if "." in cell and not (
+            spelled_numbers.suggests_thousands(column) or self._may_have_decimal_commas()
+        ):
             return "."
         if pa.types.is_integer(dtype) and not cell.endswith("000"):  # or it would not be whole
             return "," if "." in cell else "."
