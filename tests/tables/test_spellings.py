@@ -133,3 +133,8 @@ def test_a_point_may_mark_thousands_in_a_file_with_tabs(tmp_path):
     with fails(Reason.BAD_INPUT, "'x'", "--decimal"):
         read(tmp_path, "'int32'", ["1.000", "12"], delimiter="\t")
     assert read(tmp_path, "'int32'", ["1.000", "12"], delimiter="\t", decimal=",") == [1000, 12]
+
+
+def test_a_date_format_also_serves_dates_with_a_time(tmp_path):
+    found = read(tmp_path, "pa.timestamp('s')", ["31.01.25 14:05"], dateFormat="%d.%m.%y")
+    assert found == [datetime(2025, 1, 31, 14, 5)]

@@ -30,6 +30,7 @@ _EITHER, *_CLEAR = (
     )
 )
 _ONLY_TIME = re.compile(_TIME, re.IGNORECASE)
+_WITH_TIME = re.compile(rf"(?P<date>.{{1,40}}?)(,?\s+|t){_TIME}", re.IGNORECASE)
 
 
 def ways_to_read(cells: Any) -> list[tuple[str, set[str]]]:
@@ -52,10 +53,15 @@ def plain_dates(cells: Any, dtype: Any, format: str, is_given: bool) -> Any:
     distinct, day_first = cells.unique().drop_null(), is_day_first(format)
 
     def plain(cell: str) -> str:
+        cell = cell.strip()
         if is_given:
             with suppress(ValueError):
-                return datetime.strptime(cell.strip(), format).isoformat(" ")
-        return _as_iso(cell.strip(), day_first)
+                return datetime.strptime(cell, format).isoformat(" ")
+            # One format serves a file's dates and its timestamps.
+            if "%H" not in format and "%I" not in format and (found := _WITH_TIME.fullmatch(cell)):
+                with suppress(ValueError):
+                    return f"{datetime.strptime(found['date'], format).date()} {_time(found)}"
+        return _as_iso(cell, day_first)
 
     texts = list(map(plain, distinct.to_pylist()))
     if pa.types.is_date(dtype):
@@ -68,6 +74,8 @@ def _as_iso(cell: str, day_first: bool) -> str:
         day, month = found.group("first", "next") if day_first else found.group("next", "first")
     elif found := next(filter(None, (each.fullmatch(cell) for each in _CLEAR)), None):
         day, month = found["day"], str(_MONTH_NUMBERS.get(found["month"].lower(), found["month"]))
+        if not month.isdigit():
+            return cell
     else:
         return _time(found) if (found := _ONLY_TIME.fullmatch(cell)) else cell
     date = f"{found['year']}-{month:0>2}-{day:0>2}"

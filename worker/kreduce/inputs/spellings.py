@@ -74,6 +74,8 @@ class Spellings:
         except MisfitError as error:
             self._check_is_one_way(name, cells, given)
             hint = "input.dateFormat (--date-format) takes any format of strptime"
+            if "zone offset" in error.problem:
+                hint = "a timestamp's type must have a zone if its text has one, and only then"
             raise MisfitError(f"{error.problem}; {hint}") from None
 
     def _check_is_one_way(self, name: str, cells: Any, given: str | None) -> None:
