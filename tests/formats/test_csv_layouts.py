@@ -41,6 +41,10 @@ def first_cells(folder, content, **options):
         ("word\nx\nword\n", "--skip-rows 0", [({"skipRows": 0}, "x word")]),
         ("k,n\nx,5\ny,7\nTotal,12\n", "--total-row", [(DROP, "x y"), (KEEP, "x y Total")]),
         ("k;n\nx;1.000,50\ny;0,26\nSumme;1.000,75\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,40%\ny,60%\nTotal,100%\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,5\ny,7\nSum,12\n,\nSource: us,\nDraft\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,5\n,\nBy us,\n", "a note", [(DROP, "x"), (KEEP, "x By us")]),
+        ("k,n\nx,5\nx Sum,5\ny,7\ny Sum,7\nSum,12\n", "subtotals", [(KEEP, "x x Sum y y Sum Sum")]),
         ("k,n\nx,-5\ny,7\n,2\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,120\ny,7\nz,30\nShops,157\n", "--total-row", [(DROP, "x y z")]),
         (
@@ -59,7 +63,7 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
             with_skipping(job_on(tmp_path, content, "t.csv", format=format, splitSize=size))
         for options, cells in ways:
             found = first_cells(tmp_path, content, format=format, splitSize=size, **options)
-            assert found == cells.split()
+            assert " ".join(found) == cells
 
 
 @BOTH
@@ -67,6 +71,7 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
     ("content", "cells"),
     [
         ("firm,n\nx,5\ny,7\nTotal,9\n", "x y Total"),
+        ("k,n\nx,5\ny,\nz,\n", "x y z"),
         ("k,n\nx,1\ny,2\nz,3\nw,6\n", "x y z w"),
         ("word,n\nthe,5\nword,3\n", "the word"),
         ("k,age\nx,unknown\ny,5\nz,7\n", "x y z"),

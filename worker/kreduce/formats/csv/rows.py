@@ -38,13 +38,22 @@ class CsvPiece:
         """Runs of whole rows, each with the number of lines before it in the piece."""
         if not self.names:
             return
-        piece, held = self._source.piece, None
+        piece, notes = self._source.piece, 0
+        held: tuple[int, str] | None = None
         above = 0 if piece.start else self._header.lines
         try:
             for block in self.dialect.whole_rows(below(above, self.text.blocks(size))):
-                if _has_cells(block[1], self.dialect.delimiter):
+                notes += len(block[1])
+                if (
+                    held
+                    and notes <= totals.MOST_NOTES
+                    and totals.has_only_notes(block[1], self._header)
+                ):
+                    held = held[0], held[1] + block[1]
+                elif _has_cells(block[1], self.dialect.delimiter):
                     yield from [held] if held else ()
-                    held, self._source.position.offset = block, self._source.file.tell()
+                    self._source.position.offset = self._source.file.tell()
+                    held, notes = block, 0
         except OpenQuoteError as error:
             yield from [held] if held else ()
             raise self._bad_quote(error.lines_before, error.text) from None
@@ -53,24 +62,13 @@ class CsvPiece:
 
     def _without_total(self, before: int, block: str) -> tuple[int, str]:
         """The file's last block."""
-        choice = self._source.options.total_row
-        end = len(block.rstrip(f"\r\n \t{self.dialect.delimiter}"))
-        start = max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) + 1
-        cells = self.dialect.cells(block[start:])
-        if choice == "keep" or not cells or len(cells) < len(self.names):
+        keeps = self._source.options.total_row == "keep"
+        if keeps or not (footer := totals.find_footer(block, self._header, self._source)):
             return before, block
-        is_total = choice == "drop" and totals.is_labelled(cells, self._header)
-        if not (is_total or totals.is_total(cells, self._header, self._source)):
-            return before, block
-        if start and not self.dialect.split(block[:end])[-1].startswith(block[start:end]):
-            return before, block  # the line only ends a quoted cell
-        if choice == "drop":
-            return before, block[:start]
-        raise bad_input(
-            self.text.place(before + count_line_ends(block[:start])),
-            f"the last row ({block[start:end]!r:.60}) is the sum of the others: to leave it out, "
-            "set input.totalRow (--total-row) to drop; if it is data, to keep",
-        )
+        rows = block[: footer.start]
+        if footer.refusal:
+            raise bad_input(self.text.place(before + count_line_ends(rows)), footer.refusal)
+        return before, rows
 
     def parse(self, before: int, block: str) -> Batch:
         names, width, marked = self.names, len(self.names), MARK in block
@@ -197,7 +195,7 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
 
     A line end may lie inside quotes, and only reading from the start tells.
     """
-    names, dialect, header_lines, _ = read_header(source)
+    names, dialect, header_lines, _ = header = read_header(source)
     file, borders = source.file, [0]
     file.seek(0)
     position = file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
@@ -222,7 +220,12 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
         with suppress(EOFError, OpenQuoteError):  # the rest is one piece, whose task reports faults
             for _, rows in dialect.whole_rows(blocks()):
                 # The last piece must hold the last row, which may be a total.
-                if borders[-1] + size <= position and _has_cells(rows, dialect.delimiter):
+                is_near_end = source.piece.size - position <= totals.MOST_NOTES
+                if (
+                    borders[-1] + size <= position
+                    and _has_cells(rows, dialect.delimiter)
+                    and not (is_near_end and totals.has_only_notes(rows, header))
+                ):
                     borders.append(position)
                 position += len(rows)
     return [*borders, source.piece.size]

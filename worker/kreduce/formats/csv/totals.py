@@ -1,57 +1,139 @@
-"""Tells whether the last row of a CSV file is the sum of the others, as spreadsheets add one."""
+"""Finds what spreadsheets add below the rows of a CSV file: their sum, and notes."""
 
 import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
+from typing import NamedTuple
 
 from kreduce.formats.csv.header import Header, whole_file
-from kreduce.formats.csv.top import Row, below, rows_in
+from kreduce.formats.csv.top import Row, below, is_blank, kind_of_data, rows_in
 from kreduce.formats.source import Source
 from kreduce.formats.text import Text
 
 _LABEL = re.compile(
     r"\b(\w*totale?s?|totaal|totalt|sum|\w*summ[ae]|som|somme|suma|soma|\w*gesamt\w*|^all$|overall"
+    r"|ergebnis"
     r"|razem|celkem|toplam|yhteensä|összesen|i alt|итого|всего)\b|合計|合计|総計|總計|总计|합계",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"([-(\u2212]?)[$€£]?\s?(\d[\d.,'\s]{0,40}?)\s?[€)]?")
+_NUMBER = re.compile(r"([-(\u2212]?)[$€£]?\s?(\d[\d.,'\s]{0,40}?)\s?[€%)]?")
 _BLOCK_SIZE = 16 << 10
 _LABEL_WORDS = 4
 _LEAST_DIGITS = 3  # of a sum with no label: 1, 2 and 3 are no rows and their total
 _ROUNDING = Decimal("0.005")  # the share by which a sum of rounded numbers may be off
+MOST_NOTES = 4096  # characters below a table
+_DROP_OR_KEEP = "set input.totalRow (--total-row) to drop; if it is data, to keep"
 
 
-def is_labelled(cells: list[str], header: Header) -> bool:
+class Footer(NamedTuple):
+    start: int  # in the file's last block
+    refusal: str | None  # none if it is to be left out
+
+
+def find_footer(block: str, header: Header, source: Source) -> Footer | None:
+    """Looks at the end of the file's last block of whole rows."""
+    drops, width = source.options.total_row == "drop", len(header.names)
+    start, end = _last_line(block, len(block), header)
+    notes: list[str] = []
+    notes_start = len(block)
+    while start and len(block) - start <= MOST_NOTES and _is_note(block[start:end], header):
+        notes.insert(0, block[start:end])
+        notes_start, (start, end) = start, _last_line(block, start, header)
+    line = block[start:end]
+    cells = header.dialect.cells(block[start:notes_start]) or []
+    if len(cells) < width:
+        return None
+    has_label = _is_labelled(cells, header)
+    if drops and has_label and not notes:
+        footer = Footer(start, None)
+    elif (has_label or not notes) and (total := _matching_sum(cells, header, source)):
+        row = f"the last row ({line!r:.60}){', but for notes,' * bool(notes)}"
+        refusal = f"{row} is the sum of the others: to leave it out, {_DROP_OR_KEEP}"
+        if total.has_subtotals:
+            refusal = (
+                f"{row} is a total, and there are subtotals above it: remove them all from the "
+                "file, or set input.totalRow (--total-row) to keep and leave them out in the job"
+            )
+        footer = Footer(start, None if drops and not total.has_subtotals else refusal)
+    elif notes and " " in notes[0] and _has_empty_row(block[end:notes_start], header):
+        refusal = f"{notes[0]!r:.60} looks like a note below the table: to leave it out, "
+        footer = Footer(notes_start, None if drops else refusal + _DROP_OR_KEEP)
+    else:
+        return None
+    rest = block[footer.start :]
+    is_in_quotes = header.dialect.split(block)[-len(own := header.dialect.split(rest)) :] != own
+    return None if is_in_quotes else footer
+
+
+def has_only_notes(rows: str, header: Header) -> bool:
+    """Whether these rows must stay with those before, which may end in a total."""
+    return len(rows) <= MOST_NOTES and all(
+        is_blank(header.dialect.cells(row) or []) or _is_note(row, header)
+        for row in header.dialect.split(rows)
+    )
+
+
+def _last_line(block: str, end: int, header: Header) -> tuple[int, int]:
+    """The start and end of the last text before `end`, without empty cells at its right."""
+    end = len(block[:end].rstrip(f"\r\n \t{header.dialect.delimiter}"))
+    return max(block.rfind("\n", 0, end), block.rfind("\r", 0, end)) + 1, end
+
+
+def _is_note(line: str, header: Header) -> bool:
+    """Whether it has only words in its first cell, where the table's first row has more."""
+    first, *others = header.dialect.cells(line) or [""]
+    is_filled = bool(header.rows) and len(header.rows[0].names) > 1
+    return is_filled and bool(first.strip()) and is_blank(others) and not kind_of_data(first)
+
+
+def _has_empty_row(gap: str, header: Header) -> bool:
+    """Whether the text between two rows has a line such as `,,`."""
+    return any(header.dialect.delimiter in line for line in gap.splitlines()[1:])
+
+
+def _first_words(cells: list[str]) -> str:
+    texts = map(str.strip, cells)
+    return next((text for text in texts if text and not _NUMBER.fullmatch(text)), "")
+
+
+def _is_label(words: str) -> bool:
+    return len(words.split()) <= _LABEL_WORDS and bool(_LABEL.search(words[:60]))
+
+
+def _is_labelled(cells: list[str], header: Header) -> bool:
     """Whether a row says `Total` or the like, or leaves empty a first cell that others fill."""
-    words = [cell for cell in cells if cell.strip() and not _NUMBER.fullmatch(cell.strip())]
-    if words:
-        return len(words[0].split()) <= _LABEL_WORDS and bool(_LABEL.search(words[0].strip()[:60]))
+    if words := _first_words(cells):
+        return _is_label(words)
     others = header.rows[:-1]
     return not cells[0].strip() and len(others) > 1 and all(r.names[:1] != [""] for r in others)
 
 
-def is_total(cells: list[str], header: Header, source: Source) -> bool:
+def _matching_sum(cells: list[str], header: Header, source: Source) -> "_Sum | None":
     """Sums the file's columns. With no label it stops at once, unless the row is near the sums."""
-    has_label = is_labelled(cells, header)
+    has_label = _is_labelled(cells, header)
     sums = [
-        _Sum(column, mark, total)
+        _Sum(column, mark, total, has_subtotals)
+        for has_subtotals in ((False, True) if _is_label(_first_words(cells)) else (False,))
         for column, cell in enumerate(cells)
         for mark in ".,"
         if (total := _number(cell, mark)) and (has_label or _digits(total) >= _LEAST_DIGITS)
     ]
     for row in _rows(header, source) if sums else ():
+        is_subtotal = has_label and row.cells != cells and _is_label(_first_words(row.cells))
         for each in sums:
-            each.add(row.cells)
+            if not (is_subtotal and each.has_subtotals):
+                each.add(row.cells)
         if not has_label and not (sums := [each for each in sums if each.may_match()]):
             break
-    return any(each.matches(has_label) for each in sums)
+    return next((each for each in sums if each.matches(has_label)), None)
 
 
 class _Sum:
     """Of a column with one decimal mark, through all rows. So it holds the total twice."""
 
-    def __init__(self, column: int, mark: str, total: Decimal) -> None:
+    def __init__(self, column: int, mark: str, total: Decimal, has_subtotals: bool) -> None:
+        self.has_subtotals = has_subtotals  # which are not added
         self._column, self._mark, self._total = column, mark, total
         self._sum, self._terms = Decimal(), -1
 
