@@ -38,6 +38,15 @@ def first_cells(folder, content, **options):
             [({"delimiter": ","}, "k;v x;y"), ({"skipRows": 1}, "x")],
         ),
         ("k;n,m\nx;1,5\n", "--delimiter", [({"delimiter": ";"}, "x"), ({"delimiter": ","}, "x;1")]),
+        ("A001,x\nA002,y\n", "--header", [(NAMES, "A001 A002")]),
+        ("x,NA\ny,2\nz,3\n", "--header", [(NAMES, "x y z")]),
+        ("sum\n1,5\n2,5\n", "--delimiter ';'", [({"delimiter": ";"}, "1,5 2,5")]),
+        ('"k" "n"\n"x" 1\n', "--delimiter ' '", [({"delimiter": " "}, "x")]),
+        (
+            "Price,Close\nTicker,X\nDay,\n1,5\n2,7\n",
+            "--skip-rows 3",
+            [(NAMES | {"skipRows": 3}, "1 2")],
+        ),
         ("word\nx\nword\n", "--skip-rows 0", [({"skipRows": 0}, "x word")]),
         ("k,n\nx,5\ny,7\nTotal,12\n", "--total-row", [(DROP, "x y"), (KEEP, "x y Total")]),
         ("k;n\nx;1.000,50\ny;0,26\nSumme;1.000,75\n", "--total-row", [(DROP, "x y")]),
@@ -73,6 +82,7 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
         ("firm,n\nx,5\ny,7\nTotal,9\n", "x y Total"),
         ("k,n\nx,5\ny,\nz,\n", "x y z"),
         ("k,n\nx,1\ny,2\nz,3\nw,6\n", "x y z w"),
+        ("# by us, v1\n# May\nk,n\nx,1\n", "x"),
         ("word,n\nthe,5\nword,3\n", "the word"),
         ("k,age\nx,unknown\ny,5\nz,7\n", "x y z"),
         ("k,v\r\r\nx,y\r\r\nz,w\r\r\n", "x z"),
@@ -88,6 +98,13 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
 )
 def test_a_file_with_one_reading_needs_no_option(tmp_path, format, content, cells):
     assert first_cells(tmp_path, content, format=format) == cells.split()
+
+
+def test_a_header_that_lacks_the_name_of_a_column_is_told_so(tmp_path):
+    content = "n,m\nx,1,2\ny,3,4\n"
+    with fails(Reason.BAD_INPUT, "name all 3", "--skip-rows 1"):
+        first_cells(tmp_path, content, format="rows")
+    assert first_cells(tmp_path, content, format="rows", header=[*"knm"], skipRows=1) == ["x", "y"]
 
 
 def test_a_total_is_found_below_many_rows_in_many_splits(tmp_path):

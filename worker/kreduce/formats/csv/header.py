@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from kreduce.formats.compression import extension_of
@@ -117,6 +117,9 @@ class _Top:
     def _below_title(self) -> int:
         """The index of the header: the first row that is as wide as the table."""
         rows, first = self._rows, self._rows[0]
+        at = sum(1 for _ in takewhile(lambda row: row.text.startswith(("# ", "##")), rows))
+        if 1 < at < len(rows) and stands_above_data(rows[at].names, rows[at + 1 :]):
+            return at  # below comments, whose commas mean nothing
         later = rows[len(rows) // 2 :]
         length = Counter(len(row.cells) for row in reversed(later)).most_common(1)[0][0]
         table = [row for row in rows if len(row.cells) == length]
@@ -130,13 +133,14 @@ class _Top:
             return 0  # the wider rows are bad records
         if is_names and self._options.skip_rows is None and self._is_title(title, header, rest):
             return at
-        one_column = f"; if the file has one column, set {as_flag(self._usual)}"
+        unused = next(each for each in (self._usual, ";", "\t") if each != self._dialect.delimiter)
+        one_column = f"; if the file has one column, set {as_flag(unused)}"
         raise self._bad(
             first,
             f"{first.shown} looks like a title above rows of {len(header.names)} cells: if line "
             f"{header.lines_before + 1} ({header.shown}) is the header, "
             f"{skip_advice(header.lines_before)}; if it is data, {NAME_THE_COLUMNS} as well"
-            f"{one_column * (self._dialect.delimiter != self._usual)}; "
+            f"{one_column * (len(first.cells) == 1)}; "
             "if the file is no table, the job needs --input-format lines",
         )
 
@@ -168,6 +172,8 @@ class _Top:
         if not first.cells:
             cause = quote_problem(first.text, self._dialect, None)
             title = "if it is a title, leave it out with input.skipRows"
+            if '" "' in first.text:  # as R's write.table writes
+                cause = f"its cells seem to be separated by spaces: set {as_flag(' ')}"
             raise self._bad(first, f"cannot read the header, since {cause}; {title}")
         name, uses = Counter(first.names).most_common(1)[0]
         if uses > 1:
@@ -192,13 +198,15 @@ class _Top:
         """Refuses a second header further down, and a row of units."""
         keep = f"if it is data, {skip_advice(first.lines_before)}"
         rest = [row for row in rest if not repeats(row.cells, first.names)]
-        if len(rest) > 2 and _holds_units(rest[0], rest[1:]):
-            raise self._bad(
-                rest[0],
-                f"{rest[0].shown} looks like a row of units: to leave it out, {NAME_THE_COLUMNS} "
-                f"and {skip_advice(rest[0].last_line)}; if it is the header, "
-                f"{skip_advice(rest[0].lines_before)}; {keep}",
-            )
+        # pandas writes columns of two levels in three rows.
+        for count in (1, 2) if len(first.names) > 1 else (1,):
+            if rest and all(_holds_units(row, rest[count:]) for row in rest[:count]):
+                raise self._bad(
+                    rest[0],
+                    f"{rest[0].shown} looks like a row of units: to leave it out, "
+                    f"{NAME_THE_COLUMNS} and {skip_advice(rest[count - 1].last_line)}; if it is "
+                    f"the header, {skip_advice(rest[0].lines_before)}; {keep}",
+                )
         for at, (above, row) in enumerate(zip([first, *rest], rest[:-1], strict=False)):
             is_set_apart, lower = above.last_line < row.lines_before, rest[at + 1 :]
             if (at and not is_set_apart) or len(row.names) != len(lower[0].cells) - _padding(first):
@@ -244,9 +252,19 @@ def _data_in(first: Row, rest: list[Row]) -> str | None:
             kinds = Counter(map(kind_of_data, values or [name]))
             if kinds.most_common(1)[0][0] in (kind, "year" if kind == "number" else kind):
                 return name
-        elif name in values and not stands_above_data(first.names, rest):
+        elif (
+            name in values
+            or _is_one_of_the_codes(name, values)
+            or (name and is_missing(name) and holds_data(column, rest, 2))
+        ) and not stands_above_data(first.names, rest):
             return name
     return None
+
+
+def _is_one_of_the_codes(name: str, values: list[str]) -> bool:
+    """Whether it differs from all values only in its digits, as `A001` from `A002`."""
+    shapes = {re.sub(r"\d", "0", text) for text in (name, *values)}
+    return bool(values) and len(shapes) == 1 and "000" in shapes.pop()
 
 
 def _holds_units(row: Row, rest: list[Row]) -> bool:

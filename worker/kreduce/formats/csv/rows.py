@@ -116,7 +116,8 @@ class CsvPiece:
             return not self._is_header_again(cells, number)
         header = "input.header" if self._source.options.header else "the header"
         problem = f"the row has {len(cells)} cells and {header} {width}: "
-        problem += quote_problem(text, self.dialect, width) or (
+        cause = quote_problem(text, self.dialect, width) or self._nameless_column()
+        problem += cause or (
             "if most rows are like it, check input.delimiter, input.header and, for a title, "
             "input.skipRows; if only a few are, mend them, or skip them with maxBadRecords "
             "(--max-bad-records)"
@@ -126,6 +127,17 @@ class CsvPiece:
             raise bad
         self._source.skip(bad, text.rstrip("\r\n"))
         return False
+
+    def _nameless_column(self) -> str | None:
+        """Advice for a file whose first rows all have one cell more than its header."""
+        rows, width = self._header.rows, len(self.names) + 1
+        lengths = {len(row.cells) for row in rows}
+        if self._source.options.header or len(rows) < 2 or lengths != {width}:
+            return None
+        return (
+            f"if a column has no name, as R's row names, name all {width} with input.header "
+            f"(--header a,b,c) and {skip_advice(self._header.lines)}; else check input.delimiter"
+        )
 
     def _is_header_again(self, cells: list[str], number: int) -> bool:
         if not repeats(cells, self._header.names):
