@@ -52,8 +52,8 @@ def first_cells(folder, content, **options):
         ("k;n\nx;1.000,50\ny;0,26\nSumme;1.000,75\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,40%\ny,60%\nTotal,100%\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,5\ny,7\nSum,12\n,\nSource: us,\nDraft\n", "--total-row", [(DROP, "x y")]),
-        ("k,n\nx,5\n,\nBy us,\n", "a note", [(DROP, "x"), (KEEP, "x By us")]),
-        ("k,n\nx,5\nx Sum,5\ny,7\ny Sum,7\nSum,12\n", "subtotals", [(KEEP, "x x Sum y y Sum Sum")]),
+        ("k,n\nx,5\n,\nBy us,\n", "a note", [(DROP, "x")]),
+        ("k,n\nx,5\nx-Sum,5\ny,7\ny-Sum,7\nSum,12\n", "subtotals", [(KEEP, "x x-Sum y y-Sum Sum")]),
         ("k,n\nx,-5\ny,7\n,2\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,120\ny,7\nz,30\nShops,157\n", "--total-row", [(DROP, "x y z")]),
         (
@@ -72,7 +72,7 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
             with_skipping(job_on(tmp_path, content, "t.csv", format=format, splitSize=size))
         for options, cells in ways:
             found = first_cells(tmp_path, content, format=format, splitSize=size, **options)
-            assert " ".join(found) == cells
+            assert found == cells.split()
 
 
 @BOTH
@@ -105,6 +105,11 @@ def test_a_header_that_lacks_the_name_of_a_column_is_told_so(tmp_path):
     with fails(Reason.BAD_INPUT, "name all 3", "--skip-rows 1"):
         first_cells(tmp_path, content, format="rows")
     assert first_cells(tmp_path, content, format="rows", header=[*"knm"], skipRows=1) == ["x", "y"]
+
+
+@pytest.mark.parametrize("footer", ["Total,\n", "Total,9\n,\nBy us,\n"])
+def test_a_labelled_total_is_dropped_whatever_it_holds(tmp_path, footer):
+    assert first_cells(tmp_path, f"k,n\nx,5\n{footer}", format="rows", **DROP) == ["x"]
 
 
 def test_a_total_is_found_below_many_rows_in_many_splits(tmp_path):

@@ -17,7 +17,7 @@ _TRUE, _FALSE = ("true", "t", "yes", "wahr", "vrai"), ("false", "f", "no", "fals
 
 
 def as_declared(array: Any, dtype: Any) -> Any:
-    """The array as that type, or MisfitError. A cell such as `NA` is null, unless it is a string."""
+    """The array as that type, or MisfitError. An empty cell or `NA` is null, except as text."""
     if is_number(array.type) and pa.types.is_temporal(dtype) and array.null_count < len(array):
         raise MisfitError(f"a number is no {dtype}, as its unit is unknown: convert it in a mapper")
     if not is_text(array.type) or is_text(dtype) or is_bytes(dtype) or pa.types.is_null(dtype):

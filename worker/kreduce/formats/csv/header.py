@@ -118,7 +118,8 @@ class _Top:
         """The index of the header: the first row that is as wide as the table."""
         rows, first = self._rows, self._rows[0]
         at = sum(1 for _ in takewhile(lambda row: row.text.startswith(("# ", "##")), rows))
-        if 1 < at < len(rows) and stands_above_data(rows[at].names, rows[at + 1 :]):
+        has_comments = 1 < at < len(rows) and self._options.skip_rows is None
+        if has_comments and stands_above_data(rows[at].names, rows[at + 1 :]):
             return at  # below comments, whose commas mean nothing
         later = rows[len(rows) // 2 :]
         length = Counter(len(row.cells) for row in reversed(later)).most_common(1)[0][0]

@@ -45,7 +45,8 @@ def find_footer(block: str, header: Header, source: Source) -> Footer | None:
     if len(cells) < width:
         return None
     has_label = _is_labelled(cells, header)
-    if drops and has_label and not notes:
+    is_set_apart = _has_empty_row(block[end:notes_start], header)
+    if drops and has_label and (is_set_apart or not notes):
         footer = Footer(start, None)
     elif (has_label or not notes) and (total := _matching_sum(cells, header, source)):
         row = f"the last row ({line!r:.60}){', but for notes,' * bool(notes)}"
@@ -56,9 +57,11 @@ def find_footer(block: str, header: Header, source: Source) -> Footer | None:
                 "file, or set input.totalRow (--total-row) to keep and leave them out in the job"
             )
         footer = Footer(start, None if drops and not total.has_subtotals else refusal)
-    elif notes and " " in notes[0] and _has_empty_row(block[end:notes_start], header):
+    elif notes and " " in notes[0] and is_set_apart:
         refusal = f"{notes[0]!r:.60} looks like a note below the table: to leave it out, "
         footer = Footer(notes_start, None if drops else refusal + _DROP_OR_KEEP)
+    elif drops and len(notes) == 1 and _is_label(notes[0]):  # a total whose cells are empty
+        footer = Footer(notes_start, None)
     else:
         return None
     rest = block[footer.start :]
