@@ -31,8 +31,11 @@ class CsvPiece:
         self.text = Text(source, newline="")
         # A row that begins with one of these may be the header again.
         first = "".join(header.names[:1])
-        self.first_names = {first, first.lower(), first.upper(), first.title()}
-        self.first_names |= {f"\ufeff{first}", f'\ufeff"{first}"'}
+        self.first_names = {
+            cell
+            for name in (first, first.lower(), first.upper(), first.title())
+            for cell in (name, f"\ufeff{name}", f'\ufeff"{name}"')
+        }
 
     def blocks(self, size: int) -> Blocks:
         """Runs of whole rows, each with the number of lines before it in the piece."""
