@@ -185,7 +185,7 @@ def test_ordinary_files_get_no_warning(tmp_path, format, files):
 def test_the_command_names_and_takes_the_options(tmp_path):
     write_files(tmp_path, {"in/a.csv": '1,"a \\"b\\""\n2,c\n', "titled.csv": 'Title\n"1",2\n'})
     job = write_job(tmp_path, "input_format = 'csv'\ndef mapper(path, row): yield None, row")
-    done = kreduce("run", job, "in", "--quoting", "backslash", cwd=tmp_path, check=False)
+    done = kreduce("run", job, "in", "--quoting", "backslash", cwd=tmp_path, status=1)
     assert "if the file has no header row, name the columns" in done.stderr
     flags = "--header", 'n, "a,b"', "--skip-rows", 1, "--quoting", "none"
     done = kreduce("run", job, "titled.csv", *flags, cwd=tmp_path)
