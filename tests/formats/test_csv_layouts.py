@@ -38,9 +38,22 @@ def first_cells(folder, content, **options):
             [({"delimiter": ","}, "k;v x;y"), ({"skipRows": 1}, "x")],
         ),
         ("k;n,m\nx;1,5\n", "--delimiter", [({"delimiter": ";"}, "x"), ({"delimiter": ","}, "x;1")]),
+        ("A001,x\nA002,y\n", "--header", [(NAMES, "A001 A002")]),
+        ("x,NA\ny,2\nz,3\n", "--header", [(NAMES, "x y z")]),
+        ("sum\n1,5\n2,5\n", "--delimiter ';'", [({"delimiter": ";"}, "1,5 2,5")]),
+        ('"k" "n"\n"x" 1\n', "--delimiter ' '", [({"delimiter": " "}, "x")]),
+        (
+            "Price,Close\nTicker,X\nDay,\n1,5\n2,7\n",
+            "--skip-rows 3",
+            [(NAMES | {"skipRows": 3}, "1 2")],
+        ),
         ("word\nx\nword\n", "--skip-rows 0", [({"skipRows": 0}, "x word")]),
         ("k,n\nx,5\ny,7\nTotal,12\n", "--total-row", [(DROP, "x y"), (KEEP, "x y Total")]),
         ("k;n\nx;1.000,50\ny;0,26\nSumme;1.000,75\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,40%\ny,60%\nTotal,100%\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,5\ny,7\nSum,12\n,\nSource: us,\nDraft\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nx,5\n,\nBy us,\n", "a note", [(DROP, "x")]),
+        ("k,n\nx,5\nx-Sum,5\ny,7\ny-Sum,7\nSum,12\n", "subtotals", [(KEEP, "x x-Sum y y-Sum Sum")]),
         ("k,n\nx,-5\ny,7\n,2\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,120\ny,7\nz,30\nShops,157\n", "--total-row", [(DROP, "x y z")]),
         (
@@ -67,7 +80,9 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
     ("content", "cells"),
     [
         ("firm,n\nx,5\ny,7\nTotal,9\n", "x y Total"),
+        ("k,n\nx,5\ny,\nz,\n", "x y z"),
         ("k,n\nx,1\ny,2\nz,3\nw,6\n", "x y z w"),
+        ("# by us, v1\n# May\nk,n\nx,1\n", "x"),
         ("word,n\nthe,5\nword,3\n", "the word"),
         ("k,age\nx,unknown\ny,5\nz,7\n", "x y z"),
         ("k,v\r\r\nx,y\r\r\nz,w\r\r\n", "x z"),
@@ -83,6 +98,18 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
 )
 def test_a_file_with_one_reading_needs_no_option(tmp_path, format, content, cells):
     assert first_cells(tmp_path, content, format=format) == cells.split()
+
+
+def test_a_header_that_lacks_the_name_of_a_column_is_told_so(tmp_path):
+    content = "n,m\nx,1,2\ny,3,4\n"
+    with fails(Reason.BAD_INPUT, "name all 3", "--skip-rows 1"):
+        first_cells(tmp_path, content, format="rows")
+    assert first_cells(tmp_path, content, format="rows", header=[*"knm"], skipRows=1) == ["x", "y"]
+
+
+@pytest.mark.parametrize("footer", ["Total,\n", "Total,9\n,\nBy us,\n"])
+def test_a_labelled_total_is_dropped_whatever_it_holds(tmp_path, footer):
+    assert first_cells(tmp_path, f"k,n\nx,5\n{footer}", format="rows", **DROP) == ["x"]
 
 
 def test_a_total_is_found_below_many_rows_in_many_splits(tmp_path):
