@@ -18,6 +18,7 @@ from kreduce import Output, TableStep
 
 COLUMN = kreduce.params.get("column", "text")
 TOKENS = int(kreduce.params.get("tokens", "256"))
+PROVIDERS = "CUDAExecutionProvider", "CPUExecutionProvider"  # the first needs onnxruntime-gpu
 
 
 @cache
@@ -30,7 +31,9 @@ def load(folder: str) -> tuple[Any, Any]:
     tokenizer.truncation, tokenizer.padding = tokenizers.Truncation(TOKENS), tokenizers.Padding()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0"))  # the task's share
-    return tokenizer.compile(), onnxruntime.InferenceSession(f"{folder}/onnx/model.onnx", options)
+    providers = [each for each in PROVIDERS if each in onnxruntime.get_available_providers()]
+    model = onnxruntime.InferenceSession(f"{folder}/onnx/model.onnx", options, providers)
+    return tokenizer.compile(), model
 
 
 def embed(table: pa.Table) -> pa.Table:
@@ -49,4 +52,6 @@ def embed(table: pa.Table) -> pa.Table:
     return table.append_column("vector", vectors)
 
 
-outputs = [Output(TableStep(embed, batch_rows=32))]
+# A worker is one process with one copy of the model, whatever the job's other workers are.
+vectors = TableStep(embed, batch_rows=32, name="embed", resources={"memory": "2Gi"}, processes=1)
+outputs = [Output(vectors)]

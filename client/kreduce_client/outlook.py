@@ -11,6 +11,9 @@ def describe_outlook(current: "CurrentStage") -> str:
     words = [f"{current.percent}%"] if current.percent else []
     if current.records:
         words.append(f"{current.records:,} record{'s' * (current.records > 1)}")
+    if current.calls_per_second or current.rate:
+        limit = f" of {current.rate}" if current.rate else ""
+        words.append(f"{current.calls_per_second:,g} calls/s{limit}")
     if current.seconds_left:
         about = "at most" if current.may_end_early else "about"
         scope = f" of step {current.loop}" if current.loop else ""

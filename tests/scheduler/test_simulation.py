@@ -74,8 +74,9 @@ def a_late_report_wins_too(right, self, worker, id, outcome, now):
 @bug(Stage, "forget", "counters are exact")
 def a_lost_winner_keeps_its_counters(right, self, tasks):
     counters = self.counters
-    right(self, tasks)
+    has_forgotten = right(self, tasks)
     self.counters = counters
+    return has_forgotten
 
 
 @bug(History, "_drop_readers", "results come from winners alone|only whole stages")

@@ -32,6 +32,10 @@ function describeLeft({ stage, loop, secondsLeft: seconds, mayEndEarly: atMost, 
   return later ? [`Left of ${of}, before ${later} more stage${later > 1 ? "s" : ""}`, time] : ["Left", time];
 }
 
+function describeCalls({ callsPerSecond = 0, rate }) {
+  return rate ? `${callsPerSecond} of ${rate}` : `${callsPerSecond}`;
+}
+
 function figuresOf(job, attempts) {
   const { timeline, workers, seconds, current } = job;
   const loop = job.steps.find(({ state, round }) => round && state === "Running");
@@ -43,6 +47,7 @@ function figuresOf(job, attempts) {
     tasks(loop ? "Its reduces" : "Reduces", job.reduces),
     [`Done of ${current?.stage}`, (current?.percent || current?.records) && `${current.percent ?? 0}%`],
     ["Records done", current?.records && showCount(current.records)],
+    ["Calls a second", (current?.callsPerSecond || current?.rate) && describeCalls(current)],
     ["Time", seconds === null ? attempts.length && showSeconds(extent(attempts)[1]) : showRoughly(seconds)],
     current?.secondsLeft === undefined ? [] : describeLeft(current),
     ["Workers", workers && showCount(workers)],

@@ -1,0 +1,167 @@
+"""A slow mapper gets all workers, and a failure repeats little. The calls are noted in a file."""
+
+import gzip
+import signal
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.command import kreduce, output_lines, wait_for, write_job
+from tests.local.by_hand import coordinator, started, worker
+
+HEAD = """
+import os, time
+import kreduce
+from kreduce import Input, Output, Step, TableStep
+
+def ask(line, seconds=0.1):
+    with open(kreduce.params["calls"], "a") as calls:
+        calls.write(f"{line} {os.getpid()} {time.monotonic()}\\n")
+    kreduce.count("answers")
+    time.sleep(seconds)
+    return line
+
+def mapper_(key, line):
+    yield ask(line), None
+
+def first_time(name):
+    try:
+        os.mkdir(name)
+    except FileExistsError:
+        return False
+    return True
+"""
+LINES = [f"{n:03}" for n in range(48)]
+
+
+class Call(NamedTuple):
+    line: str
+    process: str
+    at: str
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = "".join(f"{line}\n" for line in LINES)
+    Path("in.txt").write_text(text)
+    Path("in.txt.gz").write_bytes(gzip.compress(text.encode()))
+    Path("in.csv").write_text(f"id,text\n{text.replace(chr(10), ',a' + chr(10))}")
+    Path("calls").touch()
+
+
+def calls():
+    return [Call(*line.split()) for line in Path("calls").read_text().splitlines()]
+
+
+def job(code, input="in.txt"):
+    path = write_job(Path(), HEAD + code)
+    return path, input, "-o", "out", "--param", f"calls={Path('calls').absolute()}"
+
+
+def repeated():
+    return {line: n for line, n in Counter(call.line for call in calls()).items() if n > 1}
+
+
+ONE_REDUCER = """
+def same(key, line): yield line, line
+ordered = Step(same, total_order=True, reducers=1)
+outputs = [Output(Step(mapper_, source=ordered))]
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "input"), [("mapper = mapper_", "in.txt.gz"), (ONE_REDUCER, "in.txt")], ids=str
+)
+def test_records_of_one_task_are_spread_and_each_is_called_once(code, input):
+    done = kreduce("run", *job(code, input), "--workers", 3)
+    assert output_lines(Path("out")) == LINES
+    assert sorted(call.line for call in calls()) == LINES
+    assert len({call.process for call in calls()}) > 1
+    assert "answers: 48" in done.stderr
+
+
+def test_tables_are_spread_too_and_a_reducer_gets_all_of_them():
+    code = """
+def slow(table):
+    return table.set_column(0, "id", [[ask(id) for id in table["id"].to_pylist()]])
+
+rows = Input(schema={"id": "string"})
+outputs = [Output(TableStep(slow, source=rows, batch_rows=2, by="text", reducer=lambda t: t))]
+"""
+    kreduce("run", *job(code, "in.csv"), "--workers", 3)
+    assert sorted(pq.read_table("out")["id"].to_pylist()) == LINES
+    assert not repeated()
+    assert len({call.process for call in calls()}) > 1
+
+
+def test_an_exception_repeats_only_its_own_call():
+    code = """
+def mapper(key, line):
+    yield ask(line), None
+    if line == "007" and first_time("failed"):
+        raise ConnectionError
+"""
+    done = kreduce("run", *job(code), "--workers", 1, "--limit", 12)
+    assert output_lines(Path("out")) == LINES[:12]
+    assert repeated() == {"007": 2}
+    assert "answers: 12" in done.stderr
+
+
+DOWN = """
+def mapper(key, line):
+    yield ask(line), None
+    if line >= "030":
+        import socket
+        socket.create_connection(("127.0.0.1", PORT)).close()
+"""
+
+
+def test_with_a_cache_the_next_job_goes_on_where_the_service_failed():
+    import socket
+
+    with socket.socket() as service:
+        service.bind(("127.0.0.1", 0))
+        arguments = job(DOWN.replace("PORT", str(service.getsockname()[1])))
+        flags = "--workers", 2, "--cache", "cache", "--max-attempts", 2
+        failed = kreduce("run", *arguments, *flags, status=1)
+        assert "ConnectionRefusedError" in failed.stderr
+        answered = {call.line for call in calls() if call.line < "030"}
+        Path("calls").write_text("")
+        service.listen(100)
+        done = kreduce("run", *arguments, *flags)
+    assert output_lines(Path("out")) == LINES
+    assert "answers: 48" in done.stderr
+    assert answered
+    assert sorted(call.line for call in calls()) == sorted(set(LINES) - answered)
+
+
+def test_with_a_cache_the_next_job_goes_on_after_ctrl_c():
+    arguments = *job("mapper = mapper_"), "--workers", 1, "--cache", "cache"
+    with started("run", *arguments) as run:
+        wait_for(lambda: len(calls()) >= 20)
+        run.send_signal(signal.SIGINT)
+        run.wait()
+    kreduce("run", *arguments)
+    assert output_lines(Path("out")) == LINES
+    assert len(repeated()) <= 1
+
+
+def test_workers_that_come_and_go_keep_to_one_rate():
+    code = "mapper_rate, mapper_concurrency = '10/s', 4\ndef mapper(_, line): yield ask(line, 0), None"
+    with coordinator(*job(code)) as (run, command), worker(command) as first:
+        wait_for(lambda: len(calls()) >= 5)
+        with worker(command):
+            wait_for(lambda: len(calls()) >= 20)
+            first.terminate()
+            assert run.wait() == 0
+    assert output_lines(Path("out")) == LINES
+    times = sorted(float(call.at) for call in calls())
+    spare = len({call.process for call in calls()})
+    for at, start in enumerate(times):
+        for count, end in enumerate(times[at:], 1):
+            # A call notes its time a moment after it has begun.
+            assert count <= 10 * (end - start + 0.2) + spare
