@@ -399,9 +399,19 @@ spec:
                   type: object
                   properties:
                     resources:
-                      type: object
-                      x-kubernetes-preserve-unknown-fields: true
                       description: Its workers' own, over the job's.
+                      type: object
+                      properties:
+                        requests:
+                          description: What the scheduler reserves for a worker.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                        limits:
+                          description: What a worker may use.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
                     template:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -424,9 +434,15 @@ spec:
                     rate:
                       type: string
                       pattern: ^([0-9]{1,9}(?:\.[0-9]+)?)/(s|min|h)$
-                      description: 'The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h.
+                      description: 'The most calls of its mapper in the job: 50/s, 3000/min or 1000/h.
                         May be changed.'
                 maxProperties: 100
+              maxMemory:
+                pattern: ^([0-9]+(?:\.[0-9]+)?)(k|Ki|[MGTP]i?)?$
+                minimum: 1
+                description: 'The most that a task gets after running out of memory. Default: 4 times
+                  its worker''s.'
+                x-kubernetes-int-or-string: true
               maxAttempts:
                 description: Failed attempts of one task that fail the job. Evictions do not count.
                 type: integer
@@ -580,11 +596,12 @@ spec:
               reason: FieldValueForbidden
               message: 'template is fixed once the job is made. To run it anew: kubectl replace --force
                 -f FILE'
-            - rule: 'has(self.steps) ? has(oldSelf.steps) && self.steps == oldSelf.steps : !has(oldSelf.steps)'
-              fieldPath: .steps
+            - rule: 'has(self.maxMemory) ? has(oldSelf.maxMemory) && self.maxMemory == oldSelf.maxMemory
+                : !has(oldSelf.maxMemory)'
+              fieldPath: .maxMemory
               reason: FieldValueForbidden
-              message: 'steps is fixed once the job is made. To run it anew: kubectl replace --force -f
-                FILE'
+              message: 'maxMemory is fixed once the job is made. To run it anew: kubectl replace --force
+                -f FILE'
             - rule: 'has(self.maxAttempts) ? has(oldSelf.maxAttempts) && self.maxAttempts == oldSelf.maxAttempts
                 : !has(oldSelf.maxAttempts)'
               fieldPath: .maxAttempts
@@ -609,6 +626,41 @@ spec:
               reason: FieldValueForbidden
               message: 'taskTimeoutSeconds is fixed once the job is made. To run it anew: kubectl replace
                 --force -f FILE'
+            - rule: (!has(self.steps) || self.steps.all(n, !has(self.steps[n].resources) || has(oldSelf.steps)
+                && n in oldSelf.steps && has(oldSelf.steps[n].resources) && self.steps[n].resources ==
+                oldSelf.steps[n].resources)) && (!has(oldSelf.steps) || oldSelf.steps.all(n, !has(oldSelf.steps[n].resources)
+                || has(self.steps) && n in self.steps && has(self.steps[n].resources) && oldSelf.steps[n].resources
+                == self.steps[n].resources))
+              fieldPath: .steps
+              reason: FieldValueForbidden
+              message: 'steps.NAME.resources is fixed once the job is made. To run it anew: kubectl replace
+                --force -f FILE'
+            - rule: (!has(self.steps) || self.steps.all(n, !has(self.steps[n].template) || has(oldSelf.steps)
+                && n in oldSelf.steps && has(oldSelf.steps[n].template) && self.steps[n].template == oldSelf.steps[n].template))
+                && (!has(oldSelf.steps) || oldSelf.steps.all(n, !has(oldSelf.steps[n].template) || has(self.steps)
+                && n in self.steps && has(self.steps[n].template) && oldSelf.steps[n].template == self.steps[n].template))
+              fieldPath: .steps
+              reason: FieldValueForbidden
+              message: 'steps.NAME.template is fixed once the job is made. To run it anew: kubectl replace
+                --force -f FILE'
+            - rule: (!has(self.steps) || self.steps.all(n, !has(self.steps[n].processes) || has(oldSelf.steps)
+                && n in oldSelf.steps && has(oldSelf.steps[n].processes) && self.steps[n].processes ==
+                oldSelf.steps[n].processes)) && (!has(oldSelf.steps) || oldSelf.steps.all(n, !has(oldSelf.steps[n].processes)
+                || has(self.steps) && n in self.steps && has(self.steps[n].processes) && oldSelf.steps[n].processes
+                == self.steps[n].processes))
+              fieldPath: .steps
+              reason: FieldValueForbidden
+              message: 'steps.NAME.processes is fixed once the job is made. To run it anew: kubectl replace
+                --force -f FILE'
+            - rule: (!has(self.steps) || self.steps.all(n, !has(self.steps[n].concurrency) || has(oldSelf.steps)
+                && n in oldSelf.steps && has(oldSelf.steps[n].concurrency) && self.steps[n].concurrency
+                == oldSelf.steps[n].concurrency)) && (!has(oldSelf.steps) || oldSelf.steps.all(n, !has(oldSelf.steps[n].concurrency)
+                || has(self.steps) && n in self.steps && has(self.steps[n].concurrency) && oldSelf.steps[n].concurrency
+                == self.steps[n].concurrency))
+              fieldPath: .steps
+              reason: FieldValueForbidden
+              message: 'steps.NAME.concurrency is fixed once the job is made. To run it anew: kubectl
+                replace --force -f FILE'
           status:
             description: How far the job is.
             type: object
@@ -749,6 +801,9 @@ spec:
                         type: number
                     reusedPercent:
                       description: Of its tasks, those that the cache had.
+                      type: integer
+                    workers:
+                      description: 'Those that run its tasks. Afterwards: the most at once.'
                       type: integer
                   required:
                   - name

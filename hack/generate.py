@@ -25,6 +25,7 @@ MUTABLE = [
     "startTimeoutSeconds",
     "ttlSecondsAfterFinished",
 ]
+MUTABLE_IN_A_STEP = ["workers", "rate"]
 PROGRAMS = ["app", "code", "streaming"]
 COLUMNS = [
     ("Phase", "string", ".status.phase"),
@@ -85,6 +86,10 @@ def spec_schema() -> Schema:
             "limits": {"description": "What a worker may use.", **amounts},
         },
     }
+    of_a_step = fields["steps"]["additionalProperties"]["properties"]
+    of_a_step["resources"] = fields["resources"] | {
+        "description": of_a_step["resources"]["description"]
+    }
     programs = [name for name in PROGRAMS if name in fields]
     given = ", ".join(f"has(self.{name})" for name in programs)
     rules = [
@@ -96,18 +101,40 @@ def spec_schema() -> Schema:
     ]
     # On the spec, since a rule on a field is skipped when the field is added or removed.
     rules += [
-        {
-            "rule": f"has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name}"
+        fixed(
+            name,
+            f"has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name}"
             f" : !has(oldSelf.{name})",
-            "fieldPath": f".{name}",
-            "reason": "FieldValueForbidden",
-            "message": f"{name} is fixed once the job is made."
-            " To run it anew: kubectl replace --force -f FILE",
-        }
+        )
         for name in fields
-        if name not in MUTABLE
+        if name not in (*MUTABLE, "steps")
+    ]
+    rules += [
+        fixed(
+            f"steps.NAME.{name}",
+            f"{kept(name, 'self', 'oldSelf')} && {kept(name, 'oldSelf', 'self')}",
+        )
+        for name in of_a_step
+        if name not in MUTABLE_IN_A_STEP
     ]
     return schema | {"x-kubernetes-validations": rules}
+
+
+def fixed(path: str, rule: str) -> Schema:
+    return {
+        "rule": rule,
+        "fieldPath": f".{path.partition('.')[0]}",
+        "reason": "FieldValueForbidden",
+        "message": f"{path} is fixed once the job is made."
+        " To run it anew: kubectl replace --force -f FILE",
+    }
+
+
+def kept(field: str, one: str, other: str) -> str:
+    """The rule that each step of `one` that has the field has it alike in `other`."""
+    ours, theirs = (f"{spec}.steps[n].{field}" for spec in (one, other))
+    alike = f"has({other}.steps) && n in {other}.steps && has({theirs}) && {ours} == {theirs}"
+    return f"(!has({one}.steps) || {one}.steps.all(n, !has({ours}) || {alike}))"
 
 
 def status_schema() -> Schema:
@@ -183,6 +210,8 @@ def rows(schema: Schema, defaults: bool, prefix: str = "") -> Iterator[str]:
         default = "required" if name in schema.get("required", []) else default
         cells = [f"`{prefix}{name}`", type_name(node), *[default] * defaults, node["description"]]
         yield f"| {' | '.join(cells)} |"
+        if f"{prefix}{name}" == "steps" and "additionalProperties" in node:
+            yield from rows(node["additionalProperties"], defaults, "steps.NAME.")
         yield from rows(
             node.get("items", node), defaults, f"{prefix}{name}{'[]' * ('items' in node)}."
         )
@@ -196,6 +225,7 @@ def reference() -> str:
         "Counters": spec.MAX_COUNTERS,
         "Characters in a counter's name": spec.MAX_COUNTER_NAME,
     }
+    mutable = [*MUTABLE, *(f"steps.NAME.{name}" for name in MUTABLE_IN_A_STEP)]
     lines = [
         f"<!-- {NOTICE} -->",
         "# The MapReduceJob resource",
@@ -205,7 +235,7 @@ def reference() -> str:
         "",
         "## Spec",
         "",
-        f"These may change after the job is made: {', '.join(f'`{name}`' for name in MUTABLE)}.",
+        f"These may change after the job is made: {', '.join(f'`{name}`' for name in mutable)}.",
         "",
         "| field | type | default | meaning |",
         "| --- | --- | --- | --- |",

@@ -69,7 +69,9 @@ def describe(job: Manifest) -> str:
     ]
     sections = [
         _table((), [(name, value) for name, value in facts.items() if value]),
-        _table(("STEP", "STATE", "TIME", "READS", "WRITES"), steps if len(steps) > 1 else []),
+        _table(
+            ("STEP", "STATE", "TIME", "WORKERS", "READS", "WRITES"), steps if len(steps) > 1 else []
+        ),
         _table(("STAGE", "DONE", "RUNNING"), stages),
         _table(("STAGE", "CACHE"), cached),
         _table(("SKEW", "SLOWEST TASK", "LARGEST INPUT", "AMONG"), skews),
@@ -111,6 +113,7 @@ def _step(step: StepStatus) -> tuple[str, ...]:
         step.name,
         state,
         f"{step.seconds:.1f} s" if step.seconds else "",
+        str(step.workers or ""),
         ", ".join(reads),
         writes,
     )

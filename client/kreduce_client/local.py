@@ -53,6 +53,8 @@ class LocalRun(Job):
                 fields, "output.path", self._temporary(tempfile.mkdtemp("", ".output-", where))
             )
         self.spec = to_spec(fields)
+        for name, step in self.spec.steps.items():
+            _memory_limit(step.resources, f"steps.{name}.")
         if self.spec.suspend:
             raise UsageError("the job is suspended, and only a cluster can resume it")
         self.output = resolve(os.getcwd(), self.spec.output.path).rstrip("/")
@@ -169,11 +171,11 @@ def run_beside(request: JobRequest) -> LocalRun:
     return run
 
 
-def _memory_limit(resources: object) -> int | None:
+def _memory_limit(resources: object, owner: str = "") -> int | None:
     match resources:
         case {"limits": {"memory": size}}:
             try:
                 return parse_size(size)
             except ValueError as error:
-                raise UsageError(f"resources.limits.memory: {error}") from error
+                raise UsageError(f"{owner}resources.limits.memory: {error}") from error
     return None

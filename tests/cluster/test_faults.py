@@ -52,18 +52,20 @@ def test_a_container_that_is_killed_once_charges_no_task(space, clean):
 
 
 @pytest.mark.parametrize(
-    ("death", "reason"),
+    ("death", "reason", "said"),
     [
-        ("[b'x' * 50_000_000 for _ in range(100)]", "OutOfMemory"),
-        ("os.kill(os.getppid(), 9), time.sleep(60)", "TaskCrashed"),
+        ("[b'x' * 50_000_000 for _ in range(100)]", "OutOfMemory", ["300Mi", "maxMemory"]),
+        ("os.kill(os.getppid(), 9), time.sleep(60)", "TaskCrashed", ["200Mi"]),
     ],
     ids=["the task", "the container"],
 )
-def test_a_task_that_always_dies_names_itself_its_input_and_the_limit(space, death, reason):
+def test_a_task_that_always_dies_names_itself_its_input_and_the_limit(space, death, reason, said):
     code = f"import os, time\ndef mapper(path, line):\n    yield {death}\n"
-    job = space.submit(code=code, resources=SMALL, template=KILLABLE, maxAttempts=2)
+    job = space.submit(
+        code=code, resources=SMALL, template=KILLABLE, maxAttempts=2, maxMemory="300Mi"
+    )
     message = job.fail(reason)["message"]
-    for part in ("map-1 task 0", "2 failed attempts", "/usr/share/common-licenses/BSD", "200Mi"):
+    for part in ("map-1 task 0", "2 failed attempts", "/usr/share/common-licenses/BSD", *said):
         assert part in message
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 
+from kreduce.model.shapes import JOB_SHAPE
 from kreduce_operator.controller import pods
 from kreduce_operator.controller.cluster import Cluster
 from kreduce_operator.controller.crew import Crew
@@ -11,6 +12,7 @@ from kreduce_operator.controller.pod_calls import PodCalls
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.k8s.names import KIND
 from kreduce_operator.k8s.templates import worker_container
+from kreduce_operator.scheduler.demand import Staffing
 from tests.kube.samples import CONFIG, spec
 
 JOB = {"kind": KIND, "metadata": {"name": "job", "namespace": "team", "uid": "job"}}
@@ -68,7 +70,7 @@ def test_a_pod_that_was_being_made_on_the_old_image_does_not_fail_the_job(monkey
         job = Upgraded(charts="new")
         await job.passes()
         job.answers.clear()
-        monkeypatch.setattr(Coordinator, "wanted_workers", 2)
+        monkeypatch.setattr(Coordinator, "staffing", Staffing({JOB_SHAPE: 2}, {JOB_SHAPE: 2}, 2))
         await job.passes()
         await job.refuse("old")
         job.answers.set()

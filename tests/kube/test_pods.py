@@ -1,7 +1,8 @@
 import msgspec
 import pytest
 
-from kreduce_operator.controller import pods
+from kreduce.model.shapes import GPU, SHAPE_VARIABLE, Shape, WorkerShape, step_settings
+from kreduce.model.spec import StepSpec
 from kreduce_operator.k8s.templates import worker_container
 from tests.kube.samples import CONFIG, DEFAULTS, claim, pod, spec, template
 
@@ -52,7 +53,36 @@ def test_a_resource_that_the_job_names_gets_no_default(given, expected):
     ],
 )
 def test_without_a_cpu_limit_the_request_gives_the_processes(fields, processes):
-    assert pods.job_settings("uid", "space", spec(**fields), CONFIG).spec.processes == processes
+    assert told(pod(fields)).processes == processes
+
+
+def told(made):
+    (text,) = (e["value"] for e in worker_container(made)["env"] if e["name"] == SHAPE_VARIABLE)
+    return msgspec.json.decode(text, type=WorkerShape)
+
+
+def test_a_steps_resources_lie_over_the_jobs_and_each_gpu_gets_a_process():
+    asks = StepSpec(
+        resources={"requests": {"cpu": "8", GPU: "1"}, "limits": {"cpu": "8", GPU: "1"}}
+    )
+    given = {"resources": {"limits": {GPU: 2}}, "template": {"spec": {"nodeSelector": {"a": "b"}}}}
+    fields = {"processes": 5, "resources": {"limits": {"memory": "2Gi"}}, "steps": {"e": given}}
+    made = pod(fields, shape=Shape("e"), step=step_settings("e", asks, spec(**fields)))
+    limits = {"cpu": "8", "memory": "2Gi", GPU: 2}
+    assert worker_container(made)["resources"] == {"requests": {"cpu": "8"}, "limits": limits}
+    assert made["spec"]["nodeSelector"] == {"a": "b"}
+    assert told(made) == WorkerShape("e", can_grow=True, processes=2, gpus=2)
+
+
+@pytest.mark.parametrize(
+    ("most", "doublings", "gibibytes", "can_grow"),
+    [(None, 1, 2, True), (None, 2, 4, False), ("3Gi", 2, 3, False), ("1Ti", 2, 4, True)],
+)
+def test_memory_doubles_up_to_the_most(most, doublings, gibibytes, can_grow):
+    made = pod({"maxMemory": most, "processes": 3}, shape=Shape("", doublings))
+    resources = worker_container(made)["resources"]
+    assert {side["memory"] for side in resources.values()} == {f"{gibibytes << 10}Mi"}
+    assert told(made) == WorkerShape("", doublings, can_grow, processes=1)
 
 
 def test_templates_add_to_the_pod_and_drop_nothing():

@@ -8,6 +8,7 @@ from kreduce.model.stages import Need
 from kreduce_operator.controller.fence import Fence
 from kreduce_operator.scheduler.attempt import Failure
 from kreduce_operator.scheduler.history import History
+from kreduce_operator.scheduler.placement import Placement
 from kreduce_operator.scheduler.scheduler import Scheduler
 from kreduce_operator.scheduler.stage import Stage
 from tests.scheduler.simulate import simulate
@@ -123,6 +124,16 @@ def an_eviction_is_charged(right, self, worker, why, now):
 def storage_that_is_away_is_charged(right, self, worker, id, outcome, now):
     away = isinstance(outcome, Failure) and outcome.reason == Reason.STORAGE_AWAY
     right(self, worker, id, Failure(Reason.STORAGE_ERROR, "") if away else outcome, now)
+
+
+@bug(Placement, "admits", "a task runs on its step's shape|a step keeps to its workers")
+def any_worker_is_admitted(right, self, worker, roster):
+    return True
+
+
+@bug(Stage, "enlarge", "a task gets more memory")
+def a_task_that_was_killed_for_memory_gets_no_more(right, self, task, doublings):
+    pass
 
 
 @pytest.mark.parametrize(("owner", "method", "wrong", "caught_by"), BUGS)

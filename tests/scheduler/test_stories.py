@@ -6,11 +6,13 @@ import msgspec
 import pytest
 
 from kreduce.model.reasons import Reason
+from kreduce.model.shapes import Shape, WorkerShape
 from kreduce.model.spec import MAX_TASKS, InputSpec, OutputSpec, Spec
 from kreduce.protocol import winning_files
 from kreduce_operator.coordinator.messages import stage_template
 from kreduce_operator.coordinator.progress import summarise
 from kreduce_operator.scheduler.attempt import Failure, Success
+from kreduce_operator.scheduler.demand import Demand
 from kreduce_operator.scheduler.scheduler import Scheduler
 from tests.scheduler.chains import Step, chain
 
@@ -129,6 +131,21 @@ def test_tasks_that_died_with_their_worker_run_alone_and_only_then_are_charged()
     assert story.take("b").alone
     story.scheduler.worker_ended("b", OOM, story.now)
     assert story.scheduler.verdict.reason == Reason.OUT_OF_MEMORY
+
+
+def test_a_task_killed_for_memory_waits_uncharged_for_a_larger_worker_also_after_a_restart():
+    story = Story(splits=9, max_attempts=1, workers=3)
+    story.scheduler.roster.note_shape("a", WorkerShape(can_grow=True))
+    story.scheduler.worker_ended(story.take("a").worker, OOM, story.now)
+    story.restart()
+    assert Demand().staffing(story.scheduler, 0).wanted == {Shape("", 0): 2, Shape("", 1): 1}
+    story.scheduler.roster.note_shape("small", WorkerShape(can_grow=True))
+    story.scheduler.roster.note_shape("large", WorkerShape(doublings=1))
+    assert story.take("small").id.task == 1
+    larger = story.take("large")
+    assert (larger.id.task, story.take("large")) == (0, None)
+    story.fail(larger, OOM)
+    assert "maxMemory" in story.scheduler.verdict.message
 
 
 @pytest.mark.parametrize(("median", "backup_at"), [(1, 10), (8, 16)])

@@ -28,6 +28,7 @@ from kreduce_operator.scheduler.checkpoint import Checkpoint
 from kreduce_operator.scheduler.scheduler import Scheduler
 from tests.scheduler.graphs import random_graph
 from tests.scheduler.invariants import Invariants
+from tests.scheduler.shapes import Shapes
 
 LONGEST_JOB_SECONDS = 20_000
 BEAT_SECONDS = 3
@@ -38,6 +39,7 @@ class Worker:
     name: str
     slots: list
     slowness: float
+    shape: pb.Shape | None
     alive: bool = True
     cut_until: float = 0.0
     broken_until: float = 0.0
@@ -84,6 +86,7 @@ class World:
             task_timeout_seconds=40,
         )
         self.graph = random_graph(rng)
+        self.shapes = Shapes(self, seed)
         self.unreliable = rng.choice([0, 0.03, 0.15])  # the share of messages and writes that fail
         self.buggy = rng.choice([0, 0, 0.02, 0.1])  # the share of attempts that fail by themselves
         self.files = {}  # attempt -> (the attempts that it was told of, its counters, those it saw)
@@ -97,7 +100,7 @@ class World:
         self.names = (f"w{n}" for n in itertools.count())
         self.start_operator()
         for _ in range(rng.randint(1, 3)):
-            self.start_worker()
+            self.start_worker(self.shapes.first)
         faults = [self.crash_operator] * 3 + [self.lose_file] * 3 + [self.start_twin]
         faults += [self.evict_worker, self.kill_worker, self.cut_worker, self.break_worker]
         faults += [self.suspend, self.storm, self.lose_old_files, self.take_storage_away]
@@ -147,6 +150,7 @@ class World:
                 if worker and self.chance(0.4):  # or it lives on, as a zombie that comes back
                     self.replace(worker, Reason.WORKER_LOST, delay=self.random.uniform(0, 20))
             operator.dispatcher.silent.clear()
+        self.shapes.staff()
         self.later(1, self.tick)
 
     def settle(self, operator):
@@ -191,6 +195,7 @@ class World:
         def answer(reply):
             if reply.HasField("task"):
                 self.check.assignment(operator.scheduler, reply.task, operator.seen.checkpoint)
+                self.shapes.check_assignment(operator.scheduler, worker, read_id(reply.task.id))
                 self.send(worker, self.begin, slot, call, reply.task)
 
         operator.dispatcher.withdraw(operator.polls.get(slot))
@@ -212,9 +217,9 @@ class World:
 
     # Workers
 
-    def start_worker(self):
+    def start_worker(self, shape):
         slots = [Slot() for _ in range(self.random.randint(1, 2))]
-        worker = Worker(next(self.names), slots, self.random.choice([1, 1, 1, 10]))
+        worker = Worker(next(self.names), slots, self.random.choice([1, 1, 1, 10]), shape)
         self.workers.append(worker)
         self.later(BEAT_SECONDS, self.beat, worker)
         for slot in slots:
@@ -223,7 +228,9 @@ class World:
     def poll(self, worker, slot, call):
         if worker.alive and slot.call == call:
             slot.call += 1
-            request = pb.PollRequest(worker=worker.name, reports=filter(None, [slot.report]))
+            request = pb.PollRequest(
+                worker=worker.name, reports=filter(None, [slot.report]), shape=worker.shape
+            )
             self.send(worker, self.hear_poll, slot, slot.call, request)
             self.later(8, self.poll, worker, slot, slot.call)
 
@@ -264,6 +271,9 @@ class World:
         if self.chance(self.buggy) or worker.broken_until > self.now:
             self.own_failures[id[:2]] += 1
             return {"failure": pb.Failure(reason=Reason.JOB_ERROR, message="a bug")}
+        if self.shapes.outgrows(id, worker):
+            self.own_failures[id[:2]] += not worker.shape.can_grow
+            return {"failure": pb.Failure(reason=Reason.OUT_OF_MEMORY, message="killed")}
         works = id.stage.startswith(("map", "reduce")) and self.chance(0.8)
         counters = {"n": self.random.getrandbits(32)} if works else {}
         self.files[id] = inputs, counters, {name: c.ints["n"] for name, c in task.counters.items()}
@@ -289,7 +299,7 @@ class World:
 
     def beat(self, worker):
         if worker.alive:
-            request = pb.HeartbeatRequest(worker=worker.name)
+            request = pb.HeartbeatRequest(worker=worker.name, shape=worker.shape)
             for slot in worker.slots:
                 slot.progress += not slot.hung
                 if slot.id:
@@ -308,7 +318,7 @@ class World:
     def replace(self, worker, reason, delay=0.0):
         self.workers.remove(worker)
         self.later(delay, self.die, worker, reason)
-        self.later(2, self.start_worker)
+        self.later(2, self.start_worker, worker.shape)
 
     def die(self, worker, reason):
         worker.alive = False

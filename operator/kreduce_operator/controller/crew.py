@@ -2,19 +2,24 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from kreduce.model.reasons import Reason
+from kreduce.model.shapes import Shape
 from kreduce_operator.controller import diagnosis, metrics
 from kreduce_operator.controller.cluster import Cluster
 from kreduce_operator.controller.diagnosis import Cause
 from kreduce_operator.controller.image import JobImage
 from kreduce_operator.controller.mirror import job_key
 from kreduce_operator.controller.pod_calls import PodCalls, refusal
+from kreduce_operator.controller.pod_shapes import shape_of
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.k8s.api import ApiError
 from kreduce_operator.k8s.names import Manifest
+from kreduce_operator.scheduler.demand import Staffing
 
 NODE_ANSWER_SECONDS = 10
 JOIN_SECONDS = 5
@@ -36,6 +41,14 @@ class Member:
     ignored_since: float = math.inf
     running_since: float = math.inf
 
+    @property
+    def name(self) -> str:
+        return str(self.pod["metadata"]["name"])
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.pod)
+
 
 class Crew:
     def __init__(
@@ -56,7 +69,7 @@ class Crew:
         self._members: dict[str, Member] = {}
         self._false_starts = 0  # rounds of pods that ended without joining, since one last joined
         self._next_try = 0.0
-        self._refusal: Cause | None = None
+        self._refusals: dict[Shape, Cause | None] = {}  # for each shape that is wanted
         self._last_loss: Cause | None = None
 
     def _live(self) -> list[Member]:
@@ -65,7 +78,7 @@ class Crew:
     def admits(self, pod: Manifest) -> bool:
         member = self._members.get(name := pod["metadata"]["name"])
         given_up = (member and member.ended) or name in self._coordinator.silent
-        return not (given_up or self._image.is_unproven(pod))
+        return not (given_up or self._calls.image_of(shape_of(pod)).is_unproven(pod))
 
     @property
     def kept(self) -> Manifest:
@@ -97,11 +110,12 @@ class Crew:
                 self._cluster.acquit(node)
             ignored = diagnosis.is_ignored_by_node(pod) and not member.joined
             member.ignored_since = min(member.ignored_since, now) if ignored else math.inf
-            if changed := self._image.check(pod):
+            image = self._calls.image_of(member.shape)
+            if changed := image.check(pod):
                 coordinator.abort(changed.reason, changed.message)
             obstacle = diagnosis.obstacle(pod)
             cannot_pull = obstacle and obstacle.reason == Reason.IMAGE_PULL_FAILED
-            if cannot_pull and self._image.give_up_digest(pod):
+            if cannot_pull and image.give_up_digest(pod):
                 self._dismiss(member, Cause(Reason.WORKER_LOST, "its image has no such digest"))
             elif cause := diagnosis.ending(pod):
                 self._lose(member, cause)
@@ -119,10 +133,10 @@ class Crew:
         refused, self._coordinator.of_other_protocol = self._coordinator.of_other_protocol, set()
         members = [self._members.setdefault(name, Member(pod)) for name, pod in present.items()]
         live = [member for member in members if not member.ended]
-        if not any(member.pod["metadata"]["name"] in refused for member in live):
+        if not (old := next((member for member in live if member.name in refused), None)):
             return
-        if not self._image.renew():
-            problem = f"the image {self._image.name} has another release of kreduce"
+        if not (image := self._calls.image_of(old.shape)).renew():
+            problem = f"the image {image.name} has another release of kreduce"
             self._coordinator.abort(
                 Reason.BAD_IMAGE, f"{problem}: build it again FROM the operator's"
             )
@@ -171,12 +185,12 @@ class Crew:
 
     def _dismiss(self, member: Member, cause: Cause) -> None:
         member.ended = True
-        self._coordinator.worker_ended(member.pod["metadata"]["name"], *cause)
+        self._coordinator.worker_ended(member.name, *cause)
 
-    async def why_none_starts(self, waited: float) -> Cause | None:
-        waiting = [member.pod for member in self._live()]
+    async def why_none_starts(self, shape: Shape, waited: float) -> Cause | None:
+        waiting = [member.pod for member in self._live() if member.shape == shape]
         if not waiting:
-            return self._refusal or self._last_loss
+            return self._refusals.get(shape) or self._last_loss
         scheduled = any("nodeName" in pod["spec"] for pod in waiting)
         if not scheduled and (cause := await self._claim_trouble(waiting[0])):
             return cause
@@ -216,14 +230,11 @@ class Crew:
     # Acting
 
     def resize(self) -> None:
-        coordinator, most = self._coordinator, self._coordinator.kept_workers
-        if len(live := self._live()) > most:
-            busy = coordinator.busy_workers
-            if most:  # a worker that is merely not needed may finish its task
-                most = max(most, min(len(busy), coordinator.settings.spec.workers))
-            live.sort(key=lambda m: (m.pod["metadata"]["name"] not in busy, not m.joined))
-            for member in live[most:]:
-                self._dismiss(member, Cause(Reason.WORKER_LOST, "the job has fewer workers now"))
+        staffing = self._coordinator.staffing
+        self._dismiss_spare(staffing)
+        if not staffing.wanted.keys() <= self._refusals.keys():
+            self._next_try = 0.0  # the trouble of one shape says nothing of the next
+        self._refusals = {shape: self._refusals.get(shape) for shape in staffing.wanted}
         if not self._calls.is_free():
             return
         doomed = [
@@ -231,16 +242,33 @@ class Crew:
             for member in self._members.values()
             if member.ended and "deletionTimestamp" not in member.pod["metadata"]
         ]
-        may_grow = time.monotonic() >= self._next_try
-        wanted = min(coordinator.wanted_workers, self._calls.most_pods)
-        missing = wanted - len(self._live()) if may_grow else 0
-        if doomed or missing > 0:
+        missing = self._missing(staffing) if time.monotonic() >= self._next_try else {}
+        if doomed or missing:
             self._calls.begin(self._replace(doomed, missing))
+
+    def _dismiss_spare(self, staffing: Staffing) -> None:
+        """A worker that is merely not needed may finish its task. One beyond the most may not."""
+        busy, staying = self._coordinator.busy_workers, Counter[Shape]()
+        for member in sorted(self._live(), key=lambda m: (m.name not in busy, not m.joined)):
+            is_kept = staying[member.shape] < staffing.kept.get(member.shape, 0)
+            if (is_kept or member.name in busy) and staying.total() < staffing.most:
+                staying[member.shape] += 1
+            else:
+                self._dismiss(member, Cause(Reason.WORKER_LOST, "the job has fewer workers now"))
+
+    def _missing(self, staffing: Staffing) -> dict[Shape, int]:
+        live, missing = Counter(member.shape for member in self._live()), Counter[Shape]()
+        room = min(staffing.most, self._calls.most_pods) - live.total()
+        for shape, wanted in staffing.wanted.items():
+            missing[shape] = max(0, min(wanted - live[shape], room - missing.total()))
+        return +missing
 
     def close(self) -> None:
         self._calls.close()
 
-    async def _replace(self, doomed: list[tuple[Manifest, bool]], missing: int) -> None:
+    async def _replace(
+        self, doomed: list[tuple[Manifest, bool]], missing: dict[Shape, int]
+    ) -> None:
         false_starts, was_renewed = self._false_starts, self._image.is_renewed
 
         def note(pod: Manifest) -> None:  # a watch may have brought it first
@@ -250,11 +278,10 @@ class Crew:
                 self._dismiss(member, _OTHER_RELEASE)
 
         await self._cluster.delete_pods(doomed)  # first, so that a quota has room again
-        if missing <= 0:
-            return
-        if cause := await self._calls.make(missing, len(self._live()), note):
-            if self._coordinator.workers and not self._refusal:
-                self._warn(cause)  # the job goes on with those it has, so it is not stalled
-            # Jobs that have no worker try more often, and so tend to get the room that comes free.
-            self._next_try = time.monotonic() + RETRY_SECONDS * (3 if self._live() else 1)
-        self._refusal = cause
+        for shape, count in missing.items():
+            if cause := await self._calls.make(shape, count, len(self._live()), note):
+                if self._coordinator.workers and not self._refusals.get(shape):
+                    self._warn(cause)  # the job goes on with those it has, so it is not stalled
+                # Jobs with no worker try more often, and so tend to get the room that comes free.
+                self._next_try = time.monotonic() + RETRY_SECONDS * (3 if self._live() else 1)
+            self._refusals[shape] = cause

@@ -110,11 +110,11 @@ class Job:
                     await self._woken.wait()
                     return
                 coordinator = self.running.coordinator
-                wanted = coordinator.wanted_workers
+                staffing = coordinator.staffing
                 while not (self._woken.is_set() or coordinator.must_save or coordinator.silent):
                     await coordinator.changed.wait()
                     coordinator.changed.clear()
-                    if coordinator.wanted_workers != wanted:
+                    if coordinator.staffing != staffing:
                         return
                     now = asyncio.get_running_loop().time()
                     timeout.reschedule(now + self._writer.seconds_until_due)
@@ -197,14 +197,13 @@ class Job:
 
     async def _drive(self, running: Running, facts: status.ClusterFacts) -> float | None:
         coordinator, crew = running.coordinator, running.crew
-        given = msgspec.convert(self.body["spec"], Spec)
-        processes = coordinator.settings.spec.processes
-        coordinator.configure(msgspec.structs.replace(given, processes=processes))
+        coordinator.configure(msgspec.convert(self.body["spec"], Spec))
         crew.observe()
         holder = None if coordinator.verdict else self.turn.wait_for(self.body)
-        stall, is_held_up = await running.stalls.look(holder)
+        stall, is_held_up, lacks_memory = await running.stalls.look(holder)
         age = status.seconds_since(facts.start_time) if facts.start_time else 0
-        coordinator.check_time(Situation(age, is_held_up, stall.message if stall else ""))
+        why = stall.message if stall else ""
+        coordinator.check_time(Situation(age, is_held_up, why, lacks_memory))
 
         due = coordinator.must_save or not self._writer.seconds_until_due
         if due and not await self._save(running, stall):

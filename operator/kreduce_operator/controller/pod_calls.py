@@ -4,9 +4,11 @@ import asyncio
 import secrets
 import sys
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from kreduce.model.shapes import Shape
+from kreduce.model.spec import StepSpec
 from kreduce_operator.controller import diagnosis, pods
 from kreduce_operator.controller.cluster import CALLS_AT_ONCE, Cluster, all_at_once
 from kreduce_operator.controller.config import Config
@@ -16,6 +18,7 @@ from kreduce_operator.controller.mirror import job_key
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.k8s.api import ApiError, path
 from kreduce_operator.k8s.names import Manifest
+from kreduce_operator.k8s.templates import worker_container
 
 PODS_A_ROUND = 64  # then the crew looks again at what is needed
 
@@ -37,10 +40,22 @@ class PodCalls:
     _wake: Callable[[], None]
     most_pods: int = sys.maxsize  # that the claim admits
     _round: asyncio.Task[None] | None = None
+    _step_images: dict[str, JobImage] = field(default_factory=dict)
 
     @property
     def _namespace(self) -> str:
         return job_key(self._job)[0]
+
+    def _settings_of(self, shape: Shape) -> StepSpec:
+        scheduler = self._coordinator.scheduler
+        return scheduler.history.graph.settings_of(shape.step, scheduler.spec)
+
+    def image_of(self, shape: Shape) -> JobImage:
+        """The job's image, unless the template of the shape's step names another."""
+        name = worker_container(self._settings_of(shape).template or {}).get("image")
+        if not name or name == self._image.name:
+            return self._image
+        return self._step_images.setdefault(name, JobImage(name, "", None))
 
     def is_free(self) -> bool:
         """Whether the last round of calls has ended. Raises its error, once."""
@@ -63,7 +78,9 @@ class PodCalls:
         wanted = pods.new_claim(self._coordinator.settings.spec.storage, self._config)
         return await self._cluster.api.ensure("persistentvolumeclaims", self._namespace, wanted)
 
-    async def make(self, count: int, live: int, note: Callable[[Manifest], None]) -> Cause | None:
+    async def make(
+        self, shape: Shape, count: int, live: int, note: Callable[[Manifest], None]
+    ) -> Cause | None:
         """Makes pods, and returns any refusal. One goes first, since a full quota refuses all."""
         what, batch = "claim", 1
         try:
@@ -72,13 +89,17 @@ class PodCalls:
                 self.most_pods = 1
             what, count = "worker pod", min(count, self.most_pods - live, PODS_A_ROUND)
             while count > 0:
-                await all_at_once(self._make_one(claim, note) for _ in range(min(batch, count)))
+                await all_at_once(
+                    self._make_one(shape, claim, note) for _ in range(min(batch, count))
+                )
                 count, batch = count - batch, min(2 * batch, CALLS_AT_ONCE)
         except ApiError as error:
             return refusal(what, error)
         return None
 
-    async def _make_one(self, claim: Manifest | None, note: Callable[[Manifest], None]) -> None:
+    async def _make_one(
+        self, shape: Shape, claim: Manifest | None, note: Callable[[Manifest], None]
+    ) -> None:
         cluster = self._cluster
         pod = pods.worker_pod(
             self._job,
@@ -87,9 +108,11 @@ class PodCalls:
             suffix=secrets.token_hex(4),
             certificate=cluster.certificate,
             claim=claim,
-            image=self._image.reference,
+            image=self.image_of(shape).reference,
             planned=self._coordinator.is_planned,
             avoid=cluster.suspects(),
+            shape=shape,
+            step=self._settings_of(shape),
         )
         url = path("pods", self._namespace)
         note(made := await cluster.api.call("POST", url, pod, fieldValidation="Strict"))

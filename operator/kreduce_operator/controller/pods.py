@@ -1,19 +1,19 @@
 """From a job to its worker pods, their settings and its claim. Pure functions."""
 
 import hashlib
-import math
 import re
 from collections.abc import Collection
 
 import msgspec
-from kubernetes.utils.quantity import parse_quantity
 
 from kreduce.model.quantity import show_size
 from kreduce.model.settings import JobSettings
-from kreduce.model.spec import DEFAULT_CLAIM, Spec, Storage
+from kreduce.model.shapes import JOB_SHAPE, SHAPE_VARIABLE, Shape, resources_over
+from kreduce.model.spec import DEFAULT_CLAIM, Spec, StepSpec, Storage
 from kreduce.output.receipt import RECEIPT
 from kreduce_operator.controller.config import Config
 from kreduce_operator.controller.places import Places
+from kreduce_operator.controller.pod_shapes import pod_shape, shape_annotation, template_resources
 from kreduce_operator.k8s import names
 from kreduce_operator.k8s.names import Manifest
 from kreduce_operator.k8s.templates import merge, worker_container
@@ -178,25 +178,8 @@ def user_template(spec: Spec, config: Config) -> Manifest:
     return merge(template, spec.template or {})
 
 
-def worker_resources(template: Manifest, defaults: Manifest) -> Manifest:
-    """A default limit could be below the user's request, so take both or neither."""
-    given: Manifest = worker_container(template).get("resources") or {}
-    named = {*given.get("requests", {}), *given.get("limits", {})}
-    rest = {
-        side: {resource: amount for resource, amount in amounts.items() if resource not in named}
-        for side, amounts in defaults.items()
-    }
-    return merge(rest, given)
-
-
 def job_settings(uid: str, namespace_uid: str, spec: Spec, config: Config) -> JobSettings:
     template = user_template(spec, config)
-    resources = worker_resources(template, config.resources)
-    request = resources.get("requests", {}).get("cpu")
-    if request and not spec.processes and "cpu" not in resources.get("limits", {}):
-        # With no limit, the worker would take all of the node's CPUs for its own.
-        cpus = parse_quantity(request)  # type: ignore[no-untyped-call]
-        spec = msgspec.structs.replace(spec, processes=max(1, math.floor(cpus)))
     settings = JobSettings(
         uid=uid,
         spec=spec,
@@ -220,13 +203,17 @@ def worker_pod(
     image: str | None = None,
     planned: bool = False,
     avoid: Collection[str] = (),
+    shape: Shape = JOB_SHAPE,
+    step: StepSpec | None = None,
 ) -> Manifest:
+    """`step` holds the settings of the shape's step."""
+    step = step or StepSpec()
     owner = {key: job["metadata"][key] for key in ("name", "uid")}
     name = f"{owner['name'][:54].rstrip('-.')}-{suffix}"
     template = user_template(spec, config)
 
     pod = merge(restricted_pod(config.image), _worker(config, name, certificate))
-    if not worker_container(template).get("image"):
+    if not any(worker_container(each).get("image") for each in (template, step.template or {})):
         worker_container(pod)["imagePullPolicy"] = config.pull_policy
     if claim:
         pod = merge(pod, claim_user(claim))
@@ -235,11 +222,19 @@ def worker_pod(
     if spec.files_from:
         # The plan copies the files, so from then on the ConfigMap may go.
         pod = merge(pod, _files(spec.files_from, optional=planned))
-    pod = merge(pod, template)
+    of_job = resources_over(config.resources, template_resources(template))
+    resources, worker = pod_shape(shape, step, spec, of_job)
+    # Kubernetes would replace $(NAME) in a value.
+    told = {
+        "name": SHAPE_VARIABLE,
+        "value": msgspec.json.encode(worker).decode().replace("$", "$$"),
+    }
+    pod = merge(merge(pod, template), step.template or {})
+    pod = merge(pod, {"spec": {"containers": [{"name": names.CONTAINER, "env": [told]}]}})
 
     container = worker_container(pod)
     container["image"] = image or container["image"]
-    container["resources"] = worker_resources(template, config.resources)
+    container["resources"] = resources
 
     places = Places(spec, template)
     held = {names.OUTPUT_ANNOTATION: places.output, names.CACHE_ANNOTATION: places.cache}
@@ -248,7 +243,8 @@ def worker_pod(
         "name": name,
         "namespace": job["metadata"]["namespace"],
         "labels": {names.JOB_LABEL: owner["uid"], names.JOB_NAME_LABEL: label_value(owner["name"])},
-        "annotations": {name: place for name, place in held.items() if place},
+        "annotations": {name: place for name, place in held.items() if place}
+        | shape_annotation(shape),
         "ownerReferences": [
             {"apiVersion": names.API_VERSION, "kind": names.KIND, **owner, "controller": True}
         ],
@@ -276,6 +272,8 @@ def read_spec(job: Manifest, config: Config) -> tuple[Spec, Places]:
     spec = msgspec.convert(job["spec"], Spec)
     try:  # the CRD takes anything as a template, so this tries all that is made from one
         worker_pod(job, spec, config, suffix="", certificate="", claim=None)
+        for step in spec.steps.values():
+            worker_pod(job, spec, config, suffix="", certificate="", claim=None, step=step)
         job_settings("", "", spec, config)
     except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
         message = f"template is not a pod template, or resources are not amounts: {error!r}"

@@ -1,13 +1,24 @@
 """Why a job does not advance, and whether that counts against its start timeout."""
 
 import time
+from typing import NamedTuple
 
+from kreduce.model.reasons import Reason
+from kreduce.model.shapes import Shape
 from kreduce_operator.controller import diagnosis
 from kreduce_operator.controller.crew import Crew
 from kreduce_operator.controller.diagnosis import Cause
 from kreduce_operator.coordinator.coordinator import Coordinator
 
 STALL_SECONDS = 3  # a normal start meets obstacles that last a moment
+# A larger pod may get a node from an autoscaler, but one that is refused will stay so.
+REFUSED_SECONDS = 10
+
+
+class Stall(NamedTuple):
+    cause: Cause | None = None  # if one is known
+    is_held_up: bool = False  # the job lacks a worker for more than its turn
+    lacks_memory: bool = False  # that worker is for a task which ran out of memory
 
 
 class StallWatch:
@@ -16,16 +27,31 @@ class StallWatch:
         self._crew = crew
         self._workerless_since = time.monotonic()
 
-    async def look(self, output_holder: Cause | None) -> tuple[Cause | None, bool]:
-        """The cause, if one is known, and whether the job lacks a worker for more than its turn."""
+    async def look(self, output_holder: Cause | None) -> Stall:
         coordinator, now = self._coordinator, time.monotonic()
-        wants_none = coordinator.verdict or not coordinator.wanted_workers
-        if output_holder or coordinator.workers or coordinator.workers_unreachable or wants_none:
+        wanted = [] if coordinator.verdict else list(coordinator.staffing.wanted)
+        is_served = coordinator.busy_workers or any(map(coordinator.has_worker_of, wanted))
+        if output_holder or is_served or coordinator.workers_unreachable or not wanted:
             self._workerless_since = now
             stall = Cause(*coordinator.stall) if coordinator.stall else None
-            return output_holder or stall, False
-        waited = now - self._workerless_since
+            return Stall(output_holder or stall)
+        shape, waited = wanted[0], now - self._workerless_since
         if waited < min(STALL_SECONDS, coordinator.settings.spec.start_timeout_seconds - 1):
-            return None, True
-        cause = await self._crew.why_none_starts(waited)
-        return cause, not (cause and cause.reason in diagnosis.TURNS)
+            return Stall(None, True, bool(shape.doublings))
+        subject = self._subject(shape)
+        if cause := await self._crew.why_none_starts(shape, waited):
+            cause = cause._replace(message=subject + cause.message)
+            if shape.doublings and cause.reason == Reason.POD_REFUSED and waited > REFUSED_SECONDS:
+                coordinator.abort(Reason.OUT_OF_MEMORY, cause.message)
+        return Stall(cause, not (cause and cause.reason in diagnosis.TURNS), bool(shape.doublings))
+
+    def _subject(self, shape: Shape) -> str:
+        """What the missing worker is for, as the start of a message."""
+        step, stage = (
+            f"step {shape.step}: " if shape.step else "",
+            self._coordinator.scheduler.stage,
+        )
+        if not shape.doublings:
+            return step
+        task = min(task for task, n in stage.doublings.items() if n == shape.doublings)
+        return f"{step}{stage.name} task {task} ran out of memory, and needs a larger pod: "

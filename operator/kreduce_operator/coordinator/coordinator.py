@@ -6,7 +6,6 @@ is set, and then calls `saved()`.
 
 import asyncio
 import logging
-import math
 import time
 from collections import deque
 from typing import NamedTuple
@@ -15,6 +14,7 @@ import msgspec
 
 from kreduce.model.reasons import Reason
 from kreduce.model.settings import JobSettings
+from kreduce.model.shapes import Shape
 from kreduce.model.spec import Spec
 from kreduce.model.stages import CLEAN, StageKind, split_run_name
 from kreduce.protocol import coordinator_pb2 as pb
@@ -24,11 +24,12 @@ from kreduce_operator.coordinator.outlook import outlook
 from kreduce_operator.coordinator.pace import Pace
 from kreduce_operator.coordinator.progress import CurrentStage, FailureStatus, Progress, summarise
 from kreduce_operator.coordinator.spreads import Spreads
+from kreduce_operator.coordinator.step_workers import StepWorkers
 from kreduce_operator.coordinator.time_spent import Profiles, StepTimes
 from kreduce_operator.coordinator.timeline import Timeline
 from kreduce_operator.scheduler.attempt import Ending, Failure, Success
 from kreduce_operator.scheduler.checkpoint import Verdict
-from kreduce_operator.scheduler.demand import Demand, usable_workers
+from kreduce_operator.scheduler.demand import Demand, Staffing
 from kreduce_operator.scheduler.scheduler import SUSPECT_AFTER_DISRUPTIONS, Scheduler, describe
 from kreduce_operator.scheduler.time_limits import Situation
 
@@ -74,6 +75,7 @@ class Coordinator:
         self._failures = deque(saved.failures if saved else (), maxlen=KEPT_FAILURES)
         self.spreads = Spreads(saved.skew if saved else [])
         self.step_times = StepTimes(saved)
+        self._step_workers = StepWorkers(saved)
         self._profiles = Profiles(saved)
         stage, before = self.scheduler.stage, saved.current if saved else None
         is_same = before and before.stage == stage.name
@@ -85,7 +87,6 @@ class Coordinator:
         self.workers_unreachable = False  # set by the platform while no worker gets through
         self.heartbeat_pause = 0.0  # raised by the platform while it has thousands of workers
         self._demand = Demand()
-        self._planned_at = math.inf
         self._seen = (0, 0, 0)
         self._awake = asyncio.Event()  # the clock stands still while the job is asleep
         self._awake.set()
@@ -112,25 +113,12 @@ class Coordinator:
         return self.scheduler.finished
 
     @property
-    def wanted_workers(self) -> int:
-        scheduler = self.scheduler
-        if scheduler.suspended or scheduler.cleaned:
-            return 0
-        if self.verdict or not self.is_planned:
-            return 1
-        # At first, those of the widest stage: they start while the first stages run.
-        self._planned_at = min(self._planned_at, now := self.now)
-        widest = scheduler.history.width()
-        need = usable_workers(scheduler.stage, scheduler.spec.backup_tasks)
-        need = widest if now == self._planned_at else min(need, widest)
-        return min(scheduler.spec.workers, self._demand.note(max(need, 1), now))
+    def staffing(self) -> Staffing:
+        return self._demand.staffing(self.scheduler, self.now)
 
-    @property
-    def kept_workers(self) -> int:
-        """Idle workers beyond this number are given back."""
-        wanted = self.wanted_workers
-        keeps_all = wanted and (self.verdict or not self.is_planned)
-        return self.scheduler.spec.workers if keeps_all else wanted
+    def has_worker_of(self, shape: Shape) -> bool:
+        shapes = map(self.scheduler.roster.shape_of, self.workers)
+        return any(each is None or each.name == shape for each in shapes)
 
     @property
     def is_asleep(self) -> bool:
@@ -143,7 +131,7 @@ class Coordinator:
 
     @property
     def busy_workers(self) -> set[str]:
-        return {attempt.worker for attempt in self.scheduler.stage.attempts()}
+        return set(self.scheduler.stage.busy_workers)
 
     def outlook(self) -> CurrentStage | None:
         """How the present stage stands at this moment. `progress` has it a few seconds late."""
@@ -160,6 +148,7 @@ class Coordinator:
         progress.profile = self._profiles.longest()
         for step in progress.steps:
             self.step_times.fill_in(step)
+            self._step_workers.fill_in(step, stage)
             if step.name == stage.node.step:
                 step.seconds = round(step.seconds + self._news.step_seconds, 2)
         return Snapshot(progress, self.scheduler.version)
@@ -277,6 +266,7 @@ class Coordinator:
             self.urgent.clear()
         if (seen := (scheduler.version, len(self.workers), len(self.silent))) != self._seen:
             self._seen = seen
+            self._step_workers.note(scheduler.stage)
             self.timeline.most_workers = max(self.timeline.most_workers, len(self.workers))
             self.changed.set()
 
@@ -343,4 +333,6 @@ class Coordinator:
             id = ending.attempt.id
             if id.stage == stage.name and (count := stage.charged[id.task]):
                 return f"retrying: {describe(id, ending.outcome, count)}"
+        if stage.doublings:
+            return f"retrying with more memory: {stage.name} task {min(stage.doublings)}"
         return ""

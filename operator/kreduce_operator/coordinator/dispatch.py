@@ -1,6 +1,6 @@
 """Answers workers' calls from the scheduler's decisions. Like the scheduler, it has no clock."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kreduce.protocol import coordinator_pb2 as pb
@@ -33,7 +33,7 @@ class Dispatcher:
             messages.read_id(each.id): (each.progress, messages.one_line(each.place))
             for each in request.running
         }
-        self._hear(request.worker, request.reports, now)
+        self._hear(request, now)
         unwanted = self.scheduler.heartbeat(request.worker, running, now)
         for id, each in zip(running, request.running, strict=False):
             if attempt := self._own(request.worker, id):
@@ -44,7 +44,7 @@ class Dispatcher:
         return pb.HeartbeatReply(cancel=cancel, over=self.scheduler.finished)
 
     def poll(self, poll: Poll, now: float) -> None:
-        self._hear(poll.request.worker, poll.request.reports, now)
+        self._hear(poll.request, now)
         self._waiting[poll] = None
         self._serve(poll, now)
         self.offer(now)
@@ -83,11 +83,14 @@ class Dispatcher:
             if workers is None or poll.request.worker in workers:
                 self._answer(poll, pb.PollReply(over=self.scheduler.finished))
 
-    def _hear(self, worker: str, reports: Iterable[pb.Report], now: float) -> None:
+    def _hear(self, request: pb.PollRequest | pb.HeartbeatRequest, now: float) -> None:
+        worker = request.worker
+        if request.HasField("shape") and not self.scheduler.roster.shape_of(worker):
+            self.scheduler.roster.note_shape(worker, messages.read_shape(request.shape))
         if worker not in self.workers:
             self.workers.add(worker)
             self.scheduler.roster.hear(worker, now)
-        for report in reports:
+        for report in request.reports:
             id, outcome = messages.read_id(report.id), messages.read_outcome(report)
             if outcome and (attempt := self._own(worker, id)):
                 attempt.account = messages.read_account(report.account)
@@ -107,7 +110,8 @@ class Dispatcher:
             reply = pb.PollReply(task=self._template[1])
             reply.task.id.CopyFrom(messages.write_id(attempt.id))
             reply.task.alone = attempt.alone
-            reply.task.capacity = min(scheduler.spec.workers * max(request.processes, 1), 2**31)
+            workers = scheduler.placement.workers
+            reply.task.capacity = min(workers * max(request.processes, 1), 2**31)
             if attempt.id.task == 0 and not scheduler.verdict:
                 reply.task.delete.extend(scheduler.history.deleting)
             # Give it several tasks at once only if it was fast in this same stage.

@@ -11,6 +11,7 @@ import msgspec
 
 from kreduce.model.activity import PROFILE_PARTS
 from kreduce.model.ranges import from_ranges, group_ranges
+from kreduce.model.shapes import WorkerShape
 from kreduce.model.spec import MAX_COUNTER_NAME, MAX_TASKS
 from kreduce.model.stages import MAX_GRAPH_BYTES, MAX_STAGES, PLAN, Edge, Need, Round, StageGraph
 from kreduce.protocol import EMPTY, pack_counters, unpack_counters
@@ -23,6 +24,7 @@ MAX_LINE = 600
 MAX_WHY = 120  # the status holds one for each stage
 MAX_TRACEBACK = 2500
 MAX_PRINTED = 1000
+MAX_DOUBLINGS = 64
 MAX_NAMED = 50  # keys or functions
 _Amount = TypeVar("_Amount", int, float)
 
@@ -48,6 +50,11 @@ def read_id(id: pb.AttemptId) -> AttemptId:
 
 def write_id(id: AttemptId) -> pb.AttemptId:
     return pb.AttemptId(stage=id.stage, index=id.task, attempt=id.name)
+
+
+def read_shape(shape: pb.Shape) -> WorkerShape:
+    _require(shape.doublings < MAX_DOUBLINGS, "shape")
+    return WorkerShape(shape.step, shape.doublings, shape.can_grow)
 
 
 def read_outcome(report: pb.Report) -> Success | Failure | None:

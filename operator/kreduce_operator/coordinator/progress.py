@@ -45,6 +45,7 @@ class StepStatus(Struct, omit_defaults=True, rename="camel"):
     seconds: Annotated[float, doc("How long its tasks have kept the job busy.")] = 0
     round_seconds: Annotated[list[float], doc("The same for its last rounds, up to `round`.")] = []
     reused_percent: Annotated[int, doc("Of its tasks, those that the cache had.")] = 0
+    workers: Annotated[int, doc("Those that run its tasks. Afterwards: the most at once.")] = 0
 
     @property
     def label(self) -> str:

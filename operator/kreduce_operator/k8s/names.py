@@ -17,6 +17,7 @@ LEADER_LABEL = f"{GROUP}/leader"
 OUTPUT_ANNOTATION = f"{GROUP}/output"
 CODE_ANNOTATION = f"{GROUP}/code-file"  # on a job: the name that tracebacks give `spec.code`
 CACHE_ANNOTATION = f"{GROUP}/cache"
+SHAPE_ANNOTATION = f"{GROUP}/shape"  # on a pod: STEP/DOUBLINGS
 
 CONTAINER = "worker"
 VOLUME_PATH = "/data"

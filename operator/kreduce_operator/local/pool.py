@@ -7,32 +7,43 @@ import signal
 import subprocess
 import sys
 
+import msgspec
+
+from kreduce.model.shapes import JOB_SHAPE, SHAPE_VARIABLE, Shape, WorkerShape, memory_of
+from kreduce.model.spec import StepSpec
 from kreduce.worker import limits
 from kreduce_operator.local.job import LocalJob
 
 
 class Pool:
     def __init__(self, job: LocalJob) -> None:
-        shared = limits.memory_limit()  # this command may itself run in a container
-        memory = job.memory or (shared and shared // (job.workers + 1))
-        cpus = max(1, limits.cpus() // max(1, job.workers))
+        self._job = job
         self._command = [sys.executable, "-P", "-m", "kreduce.worker", "-", "--processes=1"]
-        self._command += [f"--folder={job.folder}", f"--cpus={cpus}"]
-        self._command += [f"--memory={memory}"] if memory else []
-        self._command += ["--cache"] if job.settings.cache else []
+        self._command += [f"--folder={job.folder}"] + (["--cache"] if job.settings.cache else [])
         self._output = job.output
         self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ, **job.variables}
         self._names = (f"worker-{n}" for n in itertools.count(1))
         self._invitation = b""
         self.workers: dict[str, subprocess.Popen[bytes]] = {}
+        self.shapes: dict[str, Shape] = {}  # of those workers
 
-    def grow(self, size: int) -> None:
-        while len(self.workers) < size:
-            name = next(self._names)
+    def grow(self, size: int, shape: Shape = JOB_SHAPE, step: StepSpec | None = None) -> None:
+        """Has at least `size` workers of a shape. `step` holds the settings of its step."""
+        if (missing := size - [*self.shapes.values()].count(shape)) <= 0:
+            return
+        step = step or StepSpec()
+        among = step.workers or self._job.workers
+        shared = limits.memory_limit()  # this command may itself run in a container
+        memory = memory_of(step) or self._job.memory or (shared and shared // (among + 1))
+        options = [f"--cpus={max(1, limits.cpus() // among)}"]
+        options += [f"--memory={memory}"] if memory else []
+        told = msgspec.json.encode(WorkerShape(shape.step, processes=step.processes)).decode()
+        for name in itertools.islice(self._names, missing):
+            self.shapes[name] = shape
             self.workers[name] = subprocess.Popen(
-                [*self._command, f"--name={name}"],
+                [*self._command, *options, f"--name={name}"],
                 bufsize=0,
-                env=self._environment,
+                env=self._environment | {SHAPE_VARIABLE: told},
                 stdin=subprocess.PIPE,
                 stdout=sys.stderr if self._output is None else self._output,
                 stderr=self._output,
@@ -56,6 +67,7 @@ class Pool:
         return {name: self.remove(name) for name in names}
 
     def remove(self, name: str) -> int:
+        del self.shapes[name]
         with self.workers.pop(name) as worker, contextlib.suppress(OSError):
             os.killpg(worker.pid, signal.SIGKILL)
         return worker.returncode

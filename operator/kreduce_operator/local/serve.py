@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import grpc
 
 from kreduce.model.reasons import Reason
+from kreduce.model.shapes import JOB_SHAPE
 from kreduce_operator.coordinator.coordinator import Coordinator
 from kreduce_operator.coordinator.service import Caller, make_server
 from kreduce_operator.local.job import ListenError, LocalJob
@@ -96,6 +97,17 @@ def _listen(server: grpc.aio.Server, address: str, secret: str) -> str:
     return f"kreduce worker {host}:{bound} --secret {secret} --certificate {body}"
 
 
+def _resize(pool: Pool, coordinator: Coordinator) -> None:
+    """The job's own workers stay to the end, since an idle process costs little."""
+    staffing, scheduler = coordinator.staffing, coordinator.scheduler
+    for name, shape in list(pool.shapes.items()):
+        if shape != JOB_SHAPE and shape not in staffing.kept:
+            pool.remove(name)
+            coordinator.worker_ended(name, Reason.WORKER_LOST, "its step has no work")
+    for shape, count in staffing.wanted.items():
+        pool.grow(count, shape, scheduler.history.graph.settings_of(shape.step, scheduler.spec))
+
+
 async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
     started = next_look = time.monotonic()
     failed_starts, deserted = 0, True
@@ -123,8 +135,8 @@ async def _drive(job: LocalJob, coordinator: Coordinator, pool: Pool) -> None:
             coordinator.worker_ended(name, Reason.TASK_CRASHED, message)
             if failed_starts >= MAX_FAILED_STARTS:
                 coordinator.abort(Reason.TASK_CRASHED, f"workers cannot start: {message}")
-        if not coordinator.verdict:
-            pool.grow(min(job.workers, coordinator.wanted_workers))
+        if job.workers and not coordinator.verdict:
+            _resize(pool, coordinator)
         for name in pool.workers:
             coordinator.worker_started(name)
         if attended := bool(pool.workers or coordinator.workers):

@@ -19,12 +19,13 @@ function graphOf(steps) {
     const [, step, tag] = /^(.*?)\[(.*)\]$/s.exec(source) ?? [];
     return { from: nodes.get(step) ?? place(source, source, "file", []), tag, side };
   };
-  for (const { name, state: plain, reusedPercent, round, seconds, sources = [], side = [], outputs = [] } of steps) {
+  for (const { name, state: plain, reusedPercent, round, seconds, workers, sources = [], side = [], outputs = [] } of steps) {
     const edges = [...sources.map((each) => edge(each)), ...side.map((each) => edge(each, true))];
     const state = plain === "Done" && reusedPercent === 100 ? "Reused" : plain;
     const partly = reusedPercent && state !== "Reused" && `${reusedPercent}% reused`;
     const step = place(name, name, state, edges, [state, round && `round ${round}`, partly].filter(Boolean).join(", "));
     step.seconds = state !== "Reused" && !(round && partly) && seconds; // all three would not fit
+    step.workers = workers && `${workers} worker${workers > 1 ? "s" : ""}`;
     for (const each of outputs) place(`/${each}`, `output ${each}`, "file", [{ from: step }]);
   }
   return [...nodes.values()];
@@ -45,7 +46,7 @@ function drawGraph({ steps, room }) {
   const x = ({ column }) => 2 + (wraps ? bend : 0) + (column % across) * pitch;
   const y = (node) => tops[band(node)] + node.row * (BOX.height + BOX.gapY);
   const middle = (node) => y(node) + BOX.height / 2;
-  const short = (text) => (text.length > 20 ? `${text.slice(0, 19)}…` : text);
+  const short = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
   const drawEdge = (to) => ({ from, tag, side }) => {
     const [left, right] = [x(from) + BOX.width, x(to)];
     // An edge that passes other columns runs in the gap below their boxes.
@@ -66,7 +67,8 @@ function drawGraph({ steps, room }) {
   const drawNode = (node) =>
     svg("g", { class: `node ${node.kind}`, "data-key": node.label, role: "listitem", "aria-label": `${node.label} ${node.detail}` },
       svg("rect", { x: x(node), y: y(node), width: BOX.width, height: BOX.height, rx: 7, "data-tip": node.label }),
-      svg("text", { class: "name", x: x(node) + 10, y: middle(node) + (node.detail ? -2 : 4) }, short(node.label)),
+      svg("text", { class: "name", x: x(node) + 10, y: middle(node) + (node.detail ? -2 : 4) }, short(node.label, node.workers ? 21 - node.workers.length : 20)),
+      node.workers && svg("text", { class: "workers", x: x(node) + BOX.width - 8, y: middle(node) - 2, "text-anchor": "end" }, node.workers),
       node.detail && svg("text", { x: x(node) + 10, y: middle(node) + 13 }, node.detail),
       node.seconds && svg("text", { class: "time", x: x(node) + BOX.width - 8, y: middle(node) + 13, "text-anchor": "end" }, showSeconds(node.seconds)),
     );

@@ -15,6 +15,7 @@ class SavedStage(Struct, omit_defaults=True):
     winners: dict[str, str] = {}  # attempt -> index ranges
     charged: dict[str, str] = {}  # number of failures -> index ranges
     running: str = ""
+    doublings: dict[str, str] = {}  # of the memory that unfinished tasks need -> index ranges
     # The winners without a file, as a bitmap in hex. They may be scattered, and ranges would
     # then be longer.
     empty: str = ""

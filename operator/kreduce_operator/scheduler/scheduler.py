@@ -20,6 +20,7 @@ from kreduce_operator.scheduler.attempt import (
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
 from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.outage import Outage
+from kreduce_operator.scheduler.placement import Placement, placement_of
 from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
 from kreduce_operator.scheduler.stage import Stage
 from kreduce_operator.scheduler.time_limits import Situation, TimeLimits
@@ -33,6 +34,7 @@ PLENTY = 100  # idle tasks
 MAX_LOSSES = 4  # of one task's file
 
 _BEFORE_THE_COMMIT_BEGINS = {*FATAL, Reason.JOB_ERROR, Reason.FILE_LOST}
+_NO_LARGER_POD = "; maxMemory (--max-memory) allows no larger pod"
 _HOW_TO_FINISH = "; if the commit had begun, its parts are kept, and `kreduce commit` finishes it"
 
 
@@ -62,11 +64,18 @@ class Scheduler:
         self._adopted: set[AttemptId] = set()
         self._adopted_by_last_tick = 0
         self._stragglers: list[Attempt] = []
+        self._placement = placement_of(self.stage, self.history.graph, spec)
 
     @property
     def stage(self) -> Stage:
         """The only stage that has attempts."""
         return self._clean if self.verdict else self.history.current
+
+    @property
+    def placement(self) -> Placement:
+        if self._placement.stage is not self.stage:
+            self._placement = placement_of(self.stage, self.history.graph, self.spec)
+        return self._placement
 
     @property
     def is_planned(self) -> bool:
@@ -119,6 +128,7 @@ class Scheduler:
     def configure(self, spec: Spec, now: float) -> None:
         if spec != self.spec:
             self.spec = spec
+            self._placement = placement_of(self.stage, self.history.graph, spec)
             self.version += 1
             self.openings += 1
         if self.suspended:
@@ -139,9 +149,9 @@ class Scheduler:
     # What workers do
 
     def assign(self, worker: str, now: float) -> Attempt | None:
-        if not self.has_work(now):
+        if not (self.has_work(now) and self.placement.admits(worker, self.roster)):
             return None
-        stage = self.stage
+        stage, shape = self.stage, self.roster.shape_of(worker)
         if stage.node.commits and not self.committing:
             self.committing = True
             self._save_first()  # so that the next coordinator, too, lets it finish
@@ -151,11 +161,15 @@ class Scheduler:
             return None
 
         def suits(task: int, waited: float) -> bool:
+            if shape and shape.doublings != stage.doublings.get(task, 0):
+                return False
             failed_on = stage.failed_on.get(task, set())
-            shuns = worker in failed_on and self.roster.has_other_than(failed_on)
+            shuns = worker in failed_on and self.roster.has_other_than(failed_on, shape)
             return not (busy and task in stage.suspects) and not (shuns and waited < SHUN_SECONDS)
 
         idle = stage.take_retry(now, suits)
+        if idle is None and shape and shape.doublings:
+            return None  # it is only for the tasks that need it
         if idle is None and not self.roster.rests(worker, now):
             idle = stage.take_fresh()
         task = self._take_straggler(worker) if idle is None else idle
@@ -203,20 +217,21 @@ class Scheduler:
 
     def worker_ended(self, worker: str, why: Failure, now: float) -> None:
         """With any reason but WorkerLost it died by itself, and a task may be to blame."""
-        self.roster.remove(worker)
         stage = self.stage
-        for attempt in stage.attempts_of(worker):
+        attempts = stage.attempts_of(worker)
+        for attempt in attempts:
             if not self.stage.find(attempt.id):
                 continue  # an earlier one ended the job
             task, failure = attempt.id.task, replace(why, place=why.place or attempt.place)
             died = why.reason != Reason.WORKER_LOST
-            if died and attempt.alone:
+            if died and (attempt.alone or (len(attempts) == 1 and self._may_grow(attempt, why))):
                 self._fail(attempt, failure, now)
                 continue
             stage.disruptions[task] += 1
             if died or stage.disruptions[task] >= SUSPECT_AFTER_DISRUPTIONS:
                 stage.suspects.add(task)
             self._end(attempt, failure, now)
+        self.roster.remove(worker)
 
     def tick(self, now: float) -> list[str]:
         """Lets leases and timeouts run out. Returns the workers that have just gone silent."""
@@ -337,6 +352,11 @@ class Scheduler:
             self._end(attempt, failure, now)
             self._remake(owner, lost, failure, now)
             return
+        shape = self.roster.shape_of(attempt.worker)
+        if shape and self._may_grow(attempt, failure):
+            stage.enlarge(task, shape.doublings + 1)
+            self._end(attempt, failure, now)
+            return
         stage.failed_on.setdefault(task, set()).add(attempt.worker)
         if failure.reason == Reason.STORAGE_AWAY and not self.verdict:
             self._wait_for_storage(attempt, failure, now)
@@ -349,6 +369,8 @@ class Scheduler:
             stage.charged[task] += 1
         if failure.reason == Reason.OUT_OF_MEMORY:
             stage.suspects.add(task)
+            if shape and shape.doublings:
+                failure = replace(failure, message=failure.message + _NO_LARGER_POD)
         count = stage.charged[task]
         self._end(attempt, failure, now, delay=back_off(count))
         if failure.reason not in FATAL and count < self.spec.max_attempts:
@@ -359,6 +381,12 @@ class Scheduler:
             self._save_first()
         else:
             self.abort(failure.reason, describe(attempt.id, failure, count), now)
+
+    def _may_grow(self, attempt: Attempt, failure: Failure) -> bool:
+        """Whether the task can be given more memory, in place of being charged."""
+        shape = self.roster.shape_of(attempt.worker)
+        can_grow = shape is not None and shape.can_grow and not self.verdict
+        return can_grow and failure.reason == Reason.OUT_OF_MEMORY
 
     def _wait_for_storage(self, attempt: Attempt, failure: Failure, now: float) -> None:
         outage = self.outage = self.outage or Outage(now)

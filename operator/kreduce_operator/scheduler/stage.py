@@ -2,7 +2,7 @@
 
 import bisect
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from kreduce.model.ranges import from_ranges, group_ranges, to_ranges, ungroup_ranges
 from kreduce.model.stages import FOUND_BY, Node, run_name
@@ -42,6 +42,9 @@ class Stage:
         self._durations = [] if saved.median is None else [saved.median]
         self._again = dict.fromkeys(from_ranges(saved.running), hold_until)  # task -> not before
         self._unclaimed = set(self._again)
+        self.doublings: dict[int, int] = {}  # of the memory that an unfinished task needs
+        for task, doublings in ungroup_ranges(saved.doublings).items():
+            self.enlarge(task, int(doublings))
         unfinished = () if self.complete else range(self.total)
         self._fresh = deque(task for task in unfinished if task not in self._again)
 
@@ -54,6 +57,7 @@ class Stage:
             winners=group_ranges(self.winners),
             charged=group_ranges(self.charged),
             running=to_ranges(self.running),
+            doublings=group_ranges(self.doublings),
             empty=f"{int(bits[::-1], 2):x}" if bits else "",
             median=round(self._median, 1) if self._durations else None,
             counters=self.counters,
@@ -79,6 +83,11 @@ class Stage:
     def _median(self) -> float:
         return self._durations[len(self._durations) // 2]
 
+    @property
+    def busy_workers(self) -> Collection[str]:
+        """Those that have been busy for longest come first."""
+        return self._by_worker.keys()
+
     def attempts_of(self, worker: str) -> list[Attempt]:
         return list(self._by_worker.get(worker, {}).values())
 
@@ -96,6 +105,13 @@ class Stage:
         """Holds the tasks that were running back for longer."""
         for task in self._unclaimed & self._again.keys():
             self._again[task] = max(self._again[task], until)
+
+    def enlarge(self, task: int, doublings: int) -> None:
+        """From now on the unfinished task runs alone, in a worker with that much more memory."""
+        self.doublings[task] = max(doublings, self.doublings.get(task, 0))
+        self.suspects.add(task)
+        if task not in self.running:
+            self._again.setdefault(task, 0.0)
 
     def take_retry(self, now: float, suits: Callable[[int, float], bool]) -> int | None:
         """A task that has run before. `suits` is asked with the seconds that it has waited."""
@@ -126,6 +142,8 @@ class Stage:
         task = attempt.id.task
         del self.running[task][attempt.id.name]
         del self._by_worker[attempt.worker][attempt.id]
+        if not self._by_worker[attempt.worker]:
+            del self._by_worker[attempt.worker]
         if not self.running[task]:
             del self.running[task]
             if task not in self.winners:
@@ -138,7 +156,7 @@ class Stage:
             self.empty.add(task)
         self._own[task] = success.counters
         self.counters = add_counters(self.counters, success.counters)
-        for record in (self.charged, self.failed_on, self.disruptions):
+        for record in (self.charged, self.failed_on, self.disruptions, self.doublings):
             record.pop(task, None)
         self.suspects.discard(task)
         if not attempt.adopted:

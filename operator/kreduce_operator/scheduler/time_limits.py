@@ -10,6 +10,7 @@ class Situation(NamedTuple):
     age: float  # seconds since the job started or was last resumed
     is_held_up: bool  # it wants a worker, has none, and does not merely wait its turn
     why: str = ""
+    lacks_memory: bool = False  # the worker that it wants is for a task which ran out of memory
 
 
 class TimeLimits:
@@ -23,7 +24,7 @@ class TimeLimits:
         if now - self._held_up_since >= limit:
             why = f"{situation.why}; " if situation.why else ""
             return (
-                Reason.START_TIMEOUT,
+                Reason.OUT_OF_MEMORY if situation.lacks_memory else Reason.START_TIMEOUT,
                 f"{why}no worker started in {limit} s (startTimeoutSeconds)",
             )
         if deadline and situation.age >= deadline and not spec.suspend:

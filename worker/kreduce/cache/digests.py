@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from kreduce.cache.notes import digest
 from kreduce.cache.results import KeptResult
+from kreduce.cache.surroundings import image_digest
 from kreduce.model.stages import split_run_name
 from kreduce.model.work import (
     Feed,
@@ -38,6 +39,7 @@ class StageDigests:
         stage: str,
         chosen: Mapping[str, list[KeptResult]],
         intermediates: Intermediates,
+        variables: Mapping[str, str],
     ) -> None:
         """`task` is the stage's lookup. `chosen` has the results of the stages that it reads."""
         self._plan = plan
@@ -48,6 +50,8 @@ class StageDigests:
         self._recipe = plan.header.recipes[stage]
         work = plan.header.work[stage]
         self.shared = self._recipe.facts | {"a counter that it may read": self._counters(stage)}
+        if self._recipe.has_template:  # then the lookup runs in one of the step's own pods
+            self.shared["the step's image"] = image_digest(variables)
         reads_side = self._recipe.reads_side
         for name, feeds in (
             work.side.items() if reads_side and isinstance(work, JobCodeWork) else ()

@@ -21,6 +21,7 @@ _VOLUME_VERSION = re.compile(r"(?<![^/])\.\.\d{4}(_\d\d){5}\.\d+")
 _IGNORED_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|TMPDIR|HOSTNAME|LD_PRELOAD|PYTEST_CURRENT_TEST|(KREDUCE|KUBERNETES)_.*"
     r"|(BUCKET_.*_)?AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)"
+    r"|(CUDA|NVIDIA)_VISIBLE_DEVICES"
 )
 # These differ from one terminal, pod or login to the next. They count only if read by name.
 _SESSION_VARIABLES = re.compile(

@@ -12,6 +12,8 @@ _MACHINE = re.compile(
     r"/(proc|sys|dev(?!/shm/)|(var/)?run/(kreduce|systemd))(/|$)"
     r"|/etc/(hosts|hostname|resolv\.conf|machine-id)$"
     r"|(/var)?/run/secrets/(kubernetes\.io|(pods\.)?eks\.amazonaws\.com|azure|tokens)(/|$)"
+    # The node's GPU driver, which only pods with a GPU have, and so no lookup.
+    r"|/usr/local/nvidia(/|$)|/(usr/)?lib(64)?/([-\w]+/)?lib(cuda|nvidia-[-\w]+)\.so[.\d]*$"
 )
 
 

@@ -39,7 +39,8 @@ def look_up(
     """Finds the tasks of the next stage that need not run."""
     cache = stored.cache
     stage = run_name(work.stage, split_run_name(task.id.stage)[1])
-    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), stored)
+    chosen = note_choices(cache, plan, task)
+    digests = StageDigests(plan, task, work.stage, chosen, stored, present.variables)
     wanted, kept = set(digests.tasks), cache.results(stage)
     candidates = [result for result in kept if result.digest in wanted]
     changed = _changed_facts(cache, present, candidates)

@@ -61,10 +61,12 @@ class Recipes:
         columns = [(each.tables, each.folder_columns.types, each.column_names) for each in inputs]
         facts["the columns or types of its input"] = digest(msgspec.json.encode(columns))
         facts["the step"] = digest(_shape(step), self._program.is_chain)
+        if template := self._spec.steps.get(step.name, step.asks).template:
+            facts["the step's template"] = digest(msgspec.json.encode(template, order="sorted"))
         counting = {*step.ancestors(), step} if text.may_read_counters else set()
         stages = self._header.work.items()
         counters = [name for name, each in stages if self._program.steps[each.step] in counting]
-        return Recipe(facts, counters, text.may_read_side)
+        return Recipe(facts, counters, text.may_read_side, bool(template))
 
     def _code(self, work: _CodeWork, step: Step) -> Iterator[Code]:
         code = step.code_by_role()

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import site
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -31,10 +32,17 @@ def surroundings(settings: JobSettings, variables: Mapping[str, str]) -> dict[st
     for name in ("PYTHONPATH", "PYTHONHASHSEED", "PYTHONWARNINGS", "LD_LIBRARY_PATH"):
         facts[f"the variable {name}"] = digest(variables.get(name))
     facts |= {f"the param {name}": digest(value) for name, value in spec.params.items()}
-    builds = dict(_builds())
+    builds = dict(_builds(sys.path))
     for name, version in installed_versions().items():
         facts[f"the package {name}"] = digest(version, builds.get(name))
     return facts
+
+
+def image_digest(variables: Mapping[str, str]) -> bytes:
+    """A digest of Python and its packages as this process found them, before any job was loaded."""
+    folders = [*filter(None, variables.get("PYTHONPATH", "").split(":")), *site.getsitepackages()]
+    packages = installed_versions(folders), dict(_builds(folders))
+    return digest(sys.version, platform.machine(), *(sorted(each.items()) for each in packages))
 
 
 def _own_files() -> list[str]:
@@ -47,9 +55,9 @@ def _own_files() -> list[str]:
     )
 
 
-def _builds() -> Iterator[tuple[str, bytes]]:
+def _builds(folders: list[str]) -> Iterator[tuple[str, bytes]]:
     """A digest of each package's files, since a package can be built anew and keep its version."""
-    for folder in reversed(sys.path):
+    for folder in reversed(folders):
         for name, record in records_in(folder).items():
             # A script names the interpreter, and the metadata says where the package came from.
             files = (line for line in record.splitlines() if b"sha256=" in line)

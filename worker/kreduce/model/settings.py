@@ -65,3 +65,4 @@ class Setup(Struct):
     memory: int  # the resident size that it may reach
     cpus: int  # its share of the worker's
     workspace: str  # a local folder of its own, inside one that the whole worker shares
+    devices: str | None = None  # the GPUs that it may see, if it shares the worker's

@@ -169,7 +169,7 @@ class Streaming(Model, kw_only=True):
     env: Annotated[dict[str, str], doc("Variables for the commands, as given with -cmdenv.")] = {}
 
 
-class StepSpec(Model, kw_only=True, frozen=True):
+class StepSpec(Model, kw_only=True, frozen=True):  # type: ignore[misc]
     """What one step asks for: in its code, or in `spec.steps`, which wins."""
 
     resources: Annotated[dict[str, Any] | None, doc("Its workers' own, over the job's.")] = None
@@ -188,9 +188,7 @@ class StepSpec(Model, kw_only=True, frozen=True):
     ] = None
     rate: Annotated[
         Annotated[str, Meta(pattern=RATE_PATTERN)] | None,
-        doc(
-            "The most calls of its mapper in the whole job: 50/s, 3000/min or 1000/h. May be changed."
-        ),
+        doc("The most calls of its mapper in the job: 50/s, 3000/min or 1000/h. May be changed."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -265,6 +263,13 @@ class Spec(Model, kw_only=True):
         Meta(max_length=MAX_STEPS),
         doc("Settings of single steps, by NAME. They win over the code's."),
     ] = {}
+    max_memory: Annotated[
+        Size | None,
+        doc(
+            "The most that a task gets after running out of memory. Default: 4 times its worker's."
+        ),
+        Option("SIZE"),
+    ] = None
     max_attempts: Annotated[
         Positive,
         doc("Failed attempts of one task that fail the job. Evictions do not count."),
@@ -298,6 +303,8 @@ class Spec(Model, kw_only=True):
             raise ValueError("give input, or inputs")
         if bad := [name for name in self.inputs if not re.fullmatch(NAME_PATTERN, name)]:
             raise ValueError(f"an input's name has letters, digits, - and _, unlike {bad[0]!r}")
+        if self.max_memory is not None:
+            parse_size(self.max_memory)
         if self.limit:
             self.cache = None
 

@@ -8,6 +8,7 @@ from enum import IntEnum, StrEnum, auto
 
 from msgspec import Struct, field
 
+from kreduce.model.shapes import step_settings
 from kreduce.model.spec import Spec, StepSpec
 
 PLAN, COMMIT, CLEAN = "plan", "commit", "clean"
@@ -109,6 +110,10 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
     def rate_of(self, step: str, spec: Spec) -> str | None:
         own = next((each.asks for each in self.steps if each.name == step), StepSpec())
         return spec.steps.get(step, own).rate or own.rate
+
+    def settings_of(self, step: str, spec: Spec) -> StepSpec:
+        asks = next((each.asks for each in self.steps if each.name == step), None)
+        return StepSpec() if asks is None else step_settings(step, asks, spec)
 
     def loop_of(self, stage: int) -> Loop | None:
         return next((loop for loop in self.loops if loop.first <= stage <= loop.last), None)

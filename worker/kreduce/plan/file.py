@@ -62,6 +62,7 @@ class Recipe(msgspec.Struct):
     facts: dict[str, bytes]  # digests, under names that say to people what has changed
     counters: list[str]  # the stages whose counters its code may read
     reads_side: bool
+    has_template: bool = False  # then its pods may hold other software than the plan's
 
 
 class Header(msgspec.Struct):

@@ -28,6 +28,7 @@ from kreduce.output.staging import make_staging
 from kreduce.plan import shipped_files
 from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_plan
 from kreduce.plan.layout import lay_out
+from kreduce.plan.step_size import StepSize, size_of
 from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
 from kreduce.program.model import Input, Output, Program, Records, Step, invalid_job
@@ -75,19 +76,20 @@ def make_plan(
             warn("limit", f"this is a trial on the first {spec.limit:,} records of each input")
         outputs = [_plan_output(spec, output) for output in program.outputs]
         replaces = check_output(settings, [output.name for output in outputs])
-        inputs, surveys, splits = _plan_inputs(settings, program, capacity, pulse, steady)
+        sizes = {step: size_of(step, spec, StepSize(capacity, memory)) for step in program.steps}
+        capacities = {each: _capacity_for(each, sizes) or capacity for each in program.inputs}
+        inputs, surveys, splits = _plan_inputs(settings, program, capacities, pulse, steady)
         if replaces:
             check_holds_no_input(
                 settings, (f.name for each in surveys.values() for f in each.listed)
             )
 
         def partitions(step: Step) -> int:
-            largest = (
-                TableMemory(memory).partition if step.records is Records.TABLES else MAX_PARTITION
-            )
+            own, has_tables = sizes[step], step.records is Records.TABLES
+            largest = TableMemory(own.memory).partition if has_tables else MAX_PARTITION
             choose = partial(steady.partitions, step) if steady else default_reducers
             asked = step.reducers or spec.reducers
-            return asked or choose(_upstream_size(step, surveys), capacity, largest)
+            return asked or choose(_upstream_size(step, surveys), own.capacity, largest)
 
         def grid(step: Step, maps: int, partitions: int) -> Grid | None:
             if not is_remote(settings.intermediate_root):  # a disk charges little for a read
@@ -127,7 +129,7 @@ def make_plan(
 def _plan_inputs(
     settings: JobSettings,
     program: Program,
-    capacity: int,
+    capacities: dict[Input, int],
     pulse: Pulse,
     steady: CachePlanner | None,
 ) -> tuple[list[InputPlan], dict[Input, Survey], list[list[Piece]]]:
@@ -135,6 +137,7 @@ def _plan_inputs(
     plans, surveys = [], {}
     splits: list[list[Piece]] = []
     for input in program.inputs:
+        capacity = capacities[input]
         with advice_for(settings.spec, input.name):
             survey = surveys[input] = survey_input(settings, input, pulse.advance)
             reader, is_combined, state = survey.reader, _is_combined(input, program), None
@@ -151,6 +154,12 @@ def _plan_inputs(
         )
         splits += own
     return plans, surveys, splits
+
+
+def _capacity_for(input: Input, sizes: dict[Step, StepSize]) -> int:
+    """The most task processes that a step which reads the input has."""
+    readers = (step for step in sizes if any(source.origin == input for source in step.sources))
+    return max((sizes[step].capacity for step in readers), default=0)
 
 
 def _is_combined(input: Input, program: Program) -> bool:

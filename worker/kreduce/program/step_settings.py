@@ -8,11 +8,11 @@ import msgspec
 from kreduce.api import graph
 from kreduce.model.quantity import parse_size
 from kreduce.model.rate import parse_rate
+from kreduce.model.shapes import GPU
 from kreduce.model.spec import Spec, StepSpec
 from kreduce.program.model import Program, Step, invalid_job
 
 _MOST_RETRIES = 100
-_GPU = "nvidia.com/gpu"
 
 
 def read_settings(given: graph.Step | graph.TableStep, step: Step) -> None:
@@ -66,5 +66,5 @@ def _as_in_a_pod(resources: object) -> dict[str, Any]:
     if "gpu" in amounts:
         if not amounts["gpu"].isdecimal():
             raise ValueError(f"gpu must be a whole number, not {resources['gpu']!r:.80}")
-        amounts[_GPU] = amounts.pop("gpu")
+        amounts[GPU] = amounts.pop("gpu")
     return {"requests": amounts, "limits": dict(amounts)}

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from kreduce.model.ranges import ungroup_ranges
+from kreduce.model.shapes import WorkerShape
 from kreduce.model.stages import split_run_name
-from kreduce.protocol.coordinator_pb2 import Counters, Task, Winners
+from kreduce.protocol.coordinator_pb2 import Counters, Shape, Task, Winners
 
 SERVER_NAME = "kreduce"  # in the certificate, whatever the address
 NO_BANDWIDTH_PINGS = ("grpc.http2.bdp_probe", 0)  # a ping with each small call doubles the packets
@@ -41,3 +42,7 @@ def log_heading(task: str, attempt: str) -> bytes:
 def winners_of(task: Task, stage: str) -> Winners:
     """No task reads two rounds of one stage, so the name is enough."""
     return next(each for each in task.reads if split_run_name(each.stage)[0] == stage)
+
+
+def pack_shape(shape: WorkerShape) -> Shape:
+    return Shape(step=shape.step, doublings=shape.doublings, can_grow=shape.can_grow)

@@ -65,12 +65,15 @@ class PollRequest(_message.Message):
     PROCESSES_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
     ROOM_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     processes: _builtins.int
     room: _builtins.int
     """how many tasks it would take at once"""
     @_builtins.property
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]: ...
+    @_builtins.property
+    def shape(self) -> Global___Shape: ...
     def __init__(
         self,
         *,
@@ -78,14 +81,45 @@ class PollRequest(_message.Message):
         processes: _builtins.int = ...,
         reports: _abc.Iterable[Global___Report] | None = ...,
         room: _builtins.int = ...,
+        shape: Global___Shape | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["processes", b"processes", "reports", b"reports", "room", b"room", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["processes", b"processes", "reports", b"reports", "room", b"room", "shape", b"shape", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PollRequest: _TypeAlias = PollRequest  # noqa: Y015
+
+@_typing.final
+class Shape(_message.Message):
+    """The kind of worker that calls. One that was started by hand has none, and takes any task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    DOUBLINGS_FIELD_NUMBER: _builtins.int
+    CAN_GROW_FIELD_NUMBER: _builtins.int
+    step: _builtins.str
+    """empty for the job's own workers"""
+    doublings: _builtins.int
+    """of its memory"""
+    can_grow: _builtins.bool
+    """whether there can be one with more memory"""
+    def __init__(
+        self,
+        *,
+        step: _builtins.str = ...,
+        doublings: _builtins.int = ...,
+        can_grow: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["can_grow", b"can_grow", "doublings", b"doublings", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Shape: _TypeAlias = Shape  # noqa: Y015
 
 @_typing.final
 class PollReply(_message.Message):
@@ -126,6 +160,7 @@ class HeartbeatRequest(_message.Message):
     WORKER_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
     REPORTS_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
     worker: _builtins.str
     @_builtins.property
     def running(self) -> _containers.RepeatedCompositeFieldContainer[Global___Running]: ...
@@ -133,16 +168,19 @@ class HeartbeatRequest(_message.Message):
     def reports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Report]:
         """those that a slow task keeps from being sent with a poll"""
 
+    @_builtins.property
+    def shape(self) -> Global___Shape: ...
     def __init__(
         self,
         *,
         worker: _builtins.str = ...,
         running: _abc.Iterable[Global___Running] | None = ...,
         reports: _abc.Iterable[Global___Report] | None = ...,
+        shape: Global___Shape | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["shape", b"shape"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "running", b"running", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reports", b"reports", "running", b"running", "shape", b"shape", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -352,7 +390,7 @@ class Task(_message.Message):
     GRAPH_FIELD_NUMBER: _builtins.int
     OLD_ROUNDS_FIELD_NUMBER: _builtins.int
     capacity: _builtins.int
-    """task processes that the job may have at once"""
+    """task processes that the present step may have at once"""
     alone: _builtins.bool
     """suspected of killing its worker, so it shares it with no other"""
     graph: _builtins.bytes

@@ -29,6 +29,9 @@ def main() -> NoReturn:
 
     first = TaskProcess(args.cache)  # it loads the engine while this process loads gRPC
     gc.disable()  # imports make no garbage
+    import msgspec
+
+    from kreduce.model.shapes import SHAPE_VARIABLE, WorkerShape
     from kreduce.worker.connection import Connection
     from kreduce.worker.supervisor import work
 
@@ -44,7 +47,9 @@ def main() -> NoReturn:
         certificate = os.environ["KREDUCE_CERTIFICATE"].encode()
         connection = Connection(args.address, args.token_file.read_text, certificate)
     folder = tempfile.mkdtemp(prefix="kreduce-", dir=args.folder)  # goes with the pod, or parent
-    _leave(work(connection, args.name, folder, first, args.processes, args.memory, cpus=args.cpus))
+    shape = msgspec.json.decode(os.environ.get(SHAPE_VARIABLE, "{}"), type=WorkerShape)
+    given = args.processes, args.memory
+    _leave(work(connection, args.name, folder, first, *given, cpus=args.cpus, shape=shape))
 
 
 def _leave_with_parent(folder: str) -> NoReturn:

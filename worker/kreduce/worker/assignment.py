@@ -41,13 +41,13 @@ class Assignment:
         with self._lock:
             self._reports.append(report)
 
-    def next_poll(self, worker: str, processes: int) -> pb.PollRequest:
+    def next_poll(self, worker: str, processes: int, shape: pb.Shape | None) -> pb.PollRequest:
         """Asks for as many tasks as would fill BATCH_SECONDS at the pace of these."""
         with self._lock:
             done = sum(report.HasField("result") for report in self._reports)
             room = int(done * BATCH_SECONDS / max(self.age, 1e-3))
             return pb.PollRequest(
-                worker=worker, processes=processes, reports=self._reports, room=room
+                worker=worker, processes=processes, reports=self._reports, room=room, shape=shape
             )
 
     def overdue(self) -> list[pb.Report]:

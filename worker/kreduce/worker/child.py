@@ -22,6 +22,7 @@ from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
 from kreduce.worker.front_ends import read_program
+from kreduce.worker.gpus import VISIBLE_DEVICES
 from kreduce.worker.runner import TaskRunner
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
     cache = _open_cache(setup, pulse) if setup.settings.cache else None
     limits.limit_threads(setup.cpus)
+    if setup.devices:
+        os.environ[VISIBLE_DEVICES] = setup.devices
     limits.keep_freed_memory(setup.memory)
     DuckDBShare(setup.memory, setup.workspace).install()
     loader = Loader(setup.settings, setup.workspace, pulse, read_program)

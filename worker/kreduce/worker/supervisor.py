@@ -10,11 +10,14 @@ import grpc
 import msgspec
 
 from kreduce.model.settings import JobSettings, Setup
+from kreduce.model.shapes import WorkerShape
 from kreduce.model.stages import PLAN
 from kreduce.protocol import coordinator_pb2 as pb
+from kreduce.protocol import pack_shape
 from kreduce.worker import housekeeping, limits
 from kreduce.worker.assignment import Assignment
 from kreduce.worker.connection import Connection
+from kreduce.worker.gpus import devices_of
 from kreduce.worker.process import TaskProcess
 from kreduce.worker.slot import Slot
 from kreduce.worker.transcript import Transcript
@@ -35,6 +38,7 @@ def work(
     limit: int | None,
     patience: float = math.inf,
     cpus: int | None = None,
+    shape: WorkerShape | None = None,
 ) -> int:
     """Works until the job ends or its coordinator has been away for `patience` seconds.
 
@@ -45,8 +49,9 @@ def work(
         reply = connection.call(connection.stub.Join, request, 5, min(JOIN_SECONDS, patience))
         settings = msgspec.json.decode(reply.settings, type=JobSettings)
         limit = limit or limits.memory_limit()
-        processes = settings.spec.processes or processes or limits.default_processes(limit)
-        supervisor = _Supervisor(connection, name, settings, folder)
+        asked = (shape.processes if shape else None) or settings.spec.processes
+        processes = asked or processes or limits.default_processes(limit)
+        supervisor = _Supervisor(connection, name, settings, folder, shape)
         return supervisor.run(first, processes, limit, cpus or limits.cpus(), patience)
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
@@ -65,7 +70,16 @@ def work(
 
 
 class _Supervisor:
-    def __init__(self, connection: Connection, name: str, settings: JobSettings, folder: str):
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        settings: JobSettings,
+        folder: str,
+        shape: WorkerShape | None,
+    ):
+        self._gpus = shape.gpus if shape else 0
+        self._shape = pack_shape(shape) if shape else None
         self._connection = connection
         self._name = name
         self._settings = settings
@@ -86,6 +100,7 @@ class _Supervisor:
         memory = limits.process_memory(limit, processes)
         for n in range(processes):
             setup = Setup(self._settings, memory, max(1, cpus // processes), f"{self._folder}/{n}")
+            setup.devices = devices_of(n, processes, self._gpus)
             self._slots.append(Slot(setup, limit, first if n == 0 else None))
         try:
             for slot in self._slots:
@@ -106,7 +121,9 @@ class _Supervisor:
     def _beat(self) -> float:
         """Returns the pause that the coordinator asks for."""
         running = {slot: each for slot in self._slots if (each := slot.running())}
-        request = pb.HeartbeatRequest(worker=self._name, running=running.values())
+        request = pb.HeartbeatRequest(
+            worker=self._name, running=running.values(), shape=self._shape
+        )
         for assignment in list(self._assignments.values()):
             request.reports.extend(assignment.overdue())
         sent = time.monotonic()
@@ -124,7 +141,7 @@ class _Supervisor:
         connection, assignment = self._connection, Assignment(pb.PollReply())
         try:
             while not self._over.is_set():
-                poll = assignment.next_poll(self._name, len(self._slots))
+                poll = assignment.next_poll(self._name, len(self._slots), self._shape)
                 asked = time.monotonic()  # a task's lease began no earlier
                 reply = connection.call(connection.stub.Poll, poll, POLL_TIMEOUT_SECONDS, math.inf)
                 if reply.over:
