@@ -18,7 +18,7 @@ MOST_DOUBLINGS = 2
 class Shapes:
     def __init__(self, world, seed):
         self.world, rng = world, random.Random(f"shapes {seed}")
-        self.first = pb.Shape(can_grow=True) if rng.random() < 1 / 3 else None
+        self.first = pb.Shape(can_grow=True) if seed % 3 == 0 else None
         self.demands = defaultdict(Demand)
         self.needs = defaultdict(lambda: rng.choices(range(4), [90, 6, 3, 0.3])[0])  # doublings
         self.killed = defaultdict(int)  # how often a task has outgrown a worker that can grow

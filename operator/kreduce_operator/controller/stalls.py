@@ -35,23 +35,24 @@ class StallWatch:
             self._workerless_since = now
             stall = Cause(*coordinator.stall) if coordinator.stall else None
             return Stall(output_holder or stall)
-        shape, waited = wanted[0], now - self._workerless_since
+        waited = now - self._workerless_since
         if waited < min(STALL_SECONDS, coordinator.settings.spec.start_timeout_seconds - 1):
-            return Stall(None, True, bool(shape.doublings))
-        subject = self._subject(shape)
+            return Stall(None, True, bool(wanted[0].doublings))
+        stalls = [await self._why_missing(shape, waited) for shape in wanted]
+        # A pod that can never start may hold the quota for which another shape waits its turn.
+        return next((each for each in stalls if each.cause and each.is_held_up), stalls[0])
+
+    async def _why_missing(self, shape: Shape, waited: float) -> Stall:
         if cause := await self._crew.why_none_starts(shape, waited):
-            cause = cause._replace(message=subject + cause.message)
+            cause = cause._replace(message=self._subject(shape) + cause.message)
             if shape.doublings and cause.reason == Reason.POD_REFUSED and waited > REFUSED_SECONDS:
-                coordinator.abort(Reason.OUT_OF_MEMORY, cause.message)
+                self._coordinator.abort(Reason.OUT_OF_MEMORY, cause.message)
         return Stall(cause, not (cause and cause.reason in diagnosis.TURNS), bool(shape.doublings))
 
     def _subject(self, shape: Shape) -> str:
         """What the missing worker is for, as the start of a message."""
-        step, stage = (
-            f"step {shape.step}: " if shape.step else "",
-            self._coordinator.scheduler.stage,
-        )
-        if not shape.doublings:
+        step = f"step {shape.step}: " if shape.step else ""
+        stage = self._coordinator.scheduler.stage
+        if not (tasks := [task for task, n in stage.doublings.items() if n == shape.doublings]):
             return step
-        task = min(task for task, n in stage.doublings.items() if n == shape.doublings)
-        return f"{step}{stage.name} task {task} ran out of memory, and needs a larger pod: "
+        return f"{step}{stage.name} task {min(tasks)} ran out of memory, and needs a larger pod: "
