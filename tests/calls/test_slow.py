@@ -151,7 +151,9 @@ def test_with_a_cache_the_next_job_goes_on_after_ctrl_c():
 
 
 def test_workers_that_come_and_go_keep_to_one_rate():
-    code = "mapper_rate, mapper_concurrency = '10/s', 4\ndef mapper(_, line): yield ask(line, 0), None"
+    code = (
+        "mapper_rate, mapper_concurrency = '10/s', 4\ndef mapper(_, line): yield ask(line, 0), None"
+    )
     with coordinator(*job(code)) as (run, command), worker(command) as first:
         wait_for(lambda: len(calls()) >= 5)
         with worker(command):

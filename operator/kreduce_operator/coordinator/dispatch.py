@@ -1,7 +1,7 @@
 """Answers workers' calls from the scheduler's decisions. Like the scheduler, it has no clock."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kreduce.model.rate import RATE_LEASE_SECONDS
@@ -38,7 +38,7 @@ class Dispatcher:
             messages.read_id(each.id): (each.progress, messages.one_line(each.place))
             for each in request.running
         }
-        self._hear(request.worker, request.reports, now)
+        self._hear(request, now)
         unwanted = self.scheduler.heartbeat(request.worker, running, now)
         for id, each in zip(running, request.running, strict=False):
             if attempt := self._own(request.worker, id):
@@ -64,7 +64,7 @@ class Dispatcher:
         return 0 if stage.idle else max(0, math.ceil((self._capacity - running) / running))
 
     def poll(self, poll: Poll, now: float) -> None:
-        self._hear(poll.request.worker, poll.request.reports, now)
+        self._hear(poll.request, now)
         self._waiting[poll] = None
         self._serve(poll, now)
         self.offer(now)
@@ -103,11 +103,14 @@ class Dispatcher:
             if workers is None or poll.request.worker in workers:
                 self._answer(poll, pb.PollReply(over=self.scheduler.finished))
 
-    def _hear(self, worker: str, reports: Iterable[pb.Report], now: float) -> None:
+    def _hear(self, request: pb.PollRequest | pb.HeartbeatRequest, now: float) -> None:
+        worker = request.worker
+        if request.HasField("shape") and not self.scheduler.roster.shape_of(worker):
+            self.scheduler.roster.note_shape(worker, messages.read_shape(request.shape))
         if worker not in self.workers:
             self.workers.add(worker)
             self.scheduler.roster.hear(worker, now)
-        for report in reports:
+        for report in request.reports:
             id, outcome = messages.read_id(report.id), messages.read_outcome(report)
             if outcome and (attempt := self._own(worker, id)):
                 attempt.account = messages.read_account(report.account)
@@ -128,8 +131,8 @@ class Dispatcher:
             reply.task.id.CopyFrom(messages.write_id(attempt.id))
             reply.task.alone = attempt.alone
             messages.add_piece(reply.task, scheduler.stage)
-            reply.task.capacity = min(scheduler.spec.workers * max(request.processes, 1), 2**31)
-            self._capacity = reply.task.capacity
+            workers = scheduler.placement.workers
+            self._capacity = reply.task.capacity = min(workers * max(request.processes, 1), 2**31)
             reply.task.spare, reply.task.rate = self._spare, scheduler.rate
             reply.task.most_pieces = scheduler.most_pieces
             if attempt.id.task == 0 and not scheduler.verdict:

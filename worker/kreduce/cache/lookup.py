@@ -41,7 +41,8 @@ def look_up(
     """Finds the tasks of the next stage that need not run."""
     cache = stored.cache
     stage = run_name(work.stage, split_run_name(task.id.stage)[1])
-    digests = StageDigests(plan, task, work.stage, note_choices(cache, plan, task), stored)
+    chosen = note_choices(cache, plan, task)
+    digests = StageDigests(plan, task, work.stage, chosen, stored, present.variables)
     kept, files, winner = cache.results(stage), cache.files(stage), FOUND_BY + task.id.attempt
     wanted = list(digests.tasks)  # and then the pieces of those that are found
     candidates = _with_pieces(kept, wanted)
