@@ -1,8 +1,8 @@
 """Labels each row of a table with a chat model, behind an endpoint in the style of OpenAI's.
 
-Parameters: `url`, such as http://vllm:8000/v1; `model`; `labels`, with commas between them; `column`
-(text). The key is the variable OPENAI_API_KEY. A row gains `label`, which is null if it has no
-text, or if the model's answer is none of the labels.
+Parameters: `url`, such as http://vllm:8000/v1; `model`; `labels`, with commas between them;
+`column` (text). The key is the variable OPENAI_API_KEY. A row gains `label`, which is null if it
+has no text, or if the model's answer is none of the labels.
 """
 
 import asyncio

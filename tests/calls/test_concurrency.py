@@ -96,7 +96,7 @@ def test_a_record_that_always_fails_is_skipped_once(tmp_path, kind):
 def test_the_last_error_names_the_record(tmp_path, kind):
     with pytest.raises(TaskError, match="ConnectionError: reset") as raised:
         run(tmp_path, kind, "concurrency=7", "line == '17'")
-    assert raised.value.place.endswith("00000.txt:18")
+    assert raised.value.place == "in/00000.txt, line 18"
 
 
 @pytest.mark.parametrize(("setting", "most"), [("", 16), ("mapper_concurrency = 5", 5)])

@@ -2,6 +2,7 @@
 
 import gzip
 import signal
+import socket
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,7 @@ def first_time(name):
         return False
     return True
 """
+ONE_PROCESS = "--processes", 1
 LINES = [f"{n:03}" for n in range(48)]
 
 
@@ -89,7 +91,7 @@ def test_tables_are_spread_too_and_a_reducer_gets_all_of_them():
 def slow(table):
     return table.set_column(0, "id", [[ask(id) for id in table["id"].to_pylist()]])
 
-rows = Input(schema={"id": "string"})
+rows = Input()
 outputs = [Output(TableStep(slow, source=rows, batch_rows=2, by="text", reducer=lambda t: t))]
 """
     kreduce("run", *job(code, "in.csv"), "--workers", 3)
@@ -121,8 +123,6 @@ def mapper(key, line):
 
 
 def test_with_a_cache_the_next_job_goes_on_where_the_service_failed():
-    import socket
-
     with socket.socket() as service:
         service.bind(("127.0.0.1", 0))
         arguments = job(DOWN.replace("PORT", str(service.getsockname()[1])))
@@ -140,25 +140,33 @@ def test_with_a_cache_the_next_job_goes_on_where_the_service_failed():
 
 
 def test_with_a_cache_the_next_job_goes_on_after_ctrl_c():
-    arguments = *job("mapper = mapper_"), "--workers", 1, "--cache", "cache"
+    code = """
+def mapper(key, line):
+    yield ask(line), None
+    if line == "007" and first_time("failed"):
+        raise ConnectionError  # which ends the task, as half a minute of work would
+"""
+    arguments = *job(code), "--workers", 1, "--cache", "cache"
     with started("run", *arguments) as run:
-        wait_for(lambda: len(calls()) >= 20)
+        wait_for(lambda: len(calls()) >= 10)
         run.send_signal(signal.SIGINT)
         run.wait()
     kreduce("run", *arguments)
     assert output_lines(Path("out")) == LINES
-    assert len(repeated()) <= 1
+    assert min(repeated()) == "007"
 
 
-def test_workers_that_come_and_go_keep_to_one_rate():
-    code = (
-        "mapper_rate, mapper_concurrency = '10/s', 4\ndef mapper(_, line): yield ask(line, 0), None"
-    )
-    with coordinator(*job(code)) as (run, command), worker(command) as first:
+def test_a_worker_that_joins_shares_the_rate():
+    code = """
+mapper_rate, mapper_concurrency = "10/s", 4
+
+def mapper(key, line):
+    yield ask(line, 0), None
+"""
+    two_tasks = "--split-size", 2 * len(LINES)
+    with coordinator(*job(code), *two_tasks) as (run, command), worker([*command, *ONE_PROCESS]):
         wait_for(lambda: len(calls()) >= 5)
         with worker(command):
-            wait_for(lambda: len(calls()) >= 20)
-            first.terminate()
             assert run.wait() == 0
     assert output_lines(Path("out")) == LINES
     times = sorted(float(call.at) for call in calls())

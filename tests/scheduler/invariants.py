@@ -46,11 +46,14 @@ class Invariants:
         assert not (stage.find(id).backup and id.stage == "commit"), "commit gets no backup"
         assert not scheduler.spec.suspend or id.stage in ("commit", "clean"), "suspend stops work"
         saved, reads = saved_winners(last_saved), {w.stage: w for w in task.reads}
+        if task.piece:
+            parent = ungroup_ranges(reads.pop(id.stage).tasks)
+            assert parent.items() <= saved.get(id.stage, {}).items(), "a piece's parent is saved"
         for name, winners in reads.items():
             assert ungroup_ranges(winners.tasks) == saved.get(name), (
                 "readers see only saved winners"
             )
-            assert len(saved[name]) == winners.total, "readers see only whole stages"
+        self.world.slow.check_reads(task)
         if scheduler is not self.writer[0] or id.stage in ("plan", "clean"):
             return
         for name in task.delete:
@@ -132,5 +135,5 @@ class Invariants:
             assert any(loop.until for loop in world.graph.loops), "a job fails only for a cause"
         else:
             stage, task = re.search(r"\((\S+) task (\d+),", verdict.message).groups()
-            own = world.own_failures[stage, int(task)]
+            own = world.own_failures[stage, int(task)] + world.slow.failed_calls[stage]
             assert own >= world.spec.max_attempts, "only a task's own failures count"

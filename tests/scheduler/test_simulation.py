@@ -6,9 +6,11 @@ from msgspec.structs import replace
 from kreduce.model.reasons import Reason
 from kreduce.model.stages import Need
 from kreduce_operator.controller.fence import Fence
+from kreduce_operator.coordinator import messages
 from kreduce_operator.scheduler.attempt import Failure
 from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.placement import Placement
+from kreduce_operator.scheduler.rate_leases import RateLeases
 from kreduce_operator.scheduler.scheduler import Scheduler
 from kreduce_operator.scheduler.stage import Stage
 from tests.scheduler.simulate import simulate
@@ -135,6 +137,22 @@ def any_worker_is_admitted(right, self, worker, roster):
 @bug(Stage, "enlarge", "a task gets more memory")
 def a_task_that_was_killed_for_memory_gets_no_more(right, self, task, doublings):
     pass
+
+
+@bug(messages, "add_piece", "each record is done once")
+def all_pieces_get_the_same_records(right, task, stage):
+    right(task, stage)
+    task.piece = min(task.piece, 1)
+
+
+@bug(RateLeases, "__init__", "the shares stay within the rate")
+def a_restart_forgets_the_leases(right, self, not_before):
+    right(self, 0)
+
+
+@bug(RateLeases, "renew", "the shares stay within the rate")
+def a_worker_gets_its_fair_share_at_once(right, self, worker, in_use, fair, rate, now):
+    return fair
 
 
 @pytest.mark.parametrize(("owner", "method", "wrong", "caught_by"), BUGS)

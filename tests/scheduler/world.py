@@ -29,6 +29,7 @@ from kreduce_operator.scheduler.scheduler import Scheduler
 from tests.scheduler.graphs import random_graph
 from tests.scheduler.invariants import Invariants
 from tests.scheduler.shapes import Shapes
+from tests.scheduler.slow_steps import SlowSteps
 
 LONGEST_JOB_SECONDS = 20_000
 BEAT_SECONDS = 3
@@ -43,6 +44,7 @@ class Worker:
     alive: bool = True
     cut_until: float = 0.0
     broken_until: float = 0.0
+    last_beat: float = 0.0
 
 
 @dataclass(eq=False)
@@ -87,6 +89,7 @@ class World:
         )
         self.graph = random_graph(rng)
         self.shapes = Shapes(self, seed)
+        self.slow = SlowSteps(self, seed)
         self.unreliable = rng.choice([0, 0.03, 0.15])  # the share of messages and writes that fail
         self.buggy = rng.choice([0, 0, 0.02, 0.1])  # the share of attempts that fail by themselves
         self.files = {}  # attempt -> (the attempts that it was told of, its counters, those it saw)
@@ -202,9 +205,12 @@ class World:
         operator.polls[slot] = Poll(request, answer)
         operator.dispatcher.poll(operator.polls[slot], self.now)
 
-    def hear_heartbeat(self, worker, request):
-        if self.operators:
+    def hear_heartbeat(self, worker, request, sent):
+        if self.operators and not self.slow.is_overtaken(worker, sent):
             reply = self.random.choice(self.operators).dispatcher.heartbeat(request, self.now)
+            self.slow.note_twins()
+            if self.slow.has_rate:
+                self.send(worker, self.slow.lease, sent, reply.rate_share)
             if reply.cancel:
                 self.send(worker, self.cancel, list(map(read_id, reply.cancel)))
 
@@ -239,7 +245,7 @@ class World:
             return
         if self.chance(0.02):
             handed_back = pb.HeartbeatRequest(worker=worker.name, reports=[pb.Report(id=task.id)])
-            self.send(worker, self.hear_heartbeat, handed_back)
+            self.send_heartbeat(worker, handed_back)
             self.poll(worker, slot, call)
             return
         slot.call += 1
@@ -280,6 +286,7 @@ class World:
         result = pb.Result(counters=pack_counters(counters))
         if id.stage.startswith("lookup-"):
             result.reuse.CopyFrom(self.look_up(id))
+        self.slow.work(id, task, result)
         result.ends_loop = id.stage.startswith("until") and self.chance(0.5)
         result.graph = msgspec.json.encode(self.graph) if id.stage == "plan" else b""
         return {"result": result}
@@ -304,8 +311,12 @@ class World:
                 slot.progress += not slot.hung
                 if slot.id:
                     request.running.add(id=write_id(slot.id), progress=slot.progress)
-            self.send(worker, self.hear_heartbeat, request)
-            self.later(BEAT_SECONDS, self.beat, worker)
+            self.send_heartbeat(worker, request)
+            self.later(1.2 if self.slow.has_rate else BEAT_SECONDS, self.beat, worker)
+
+    def send_heartbeat(self, worker, request):
+        worker.last_beat, request.rate_share = self.now, self.slow.share_of(worker)
+        self.send(worker, self.hear_heartbeat, request, self.now)
 
     def cancel(self, worker, unwanted):
         for slot in worker.slots:

@@ -49,6 +49,7 @@ class Dispatcher:
         self.offer(now)
         cancel = map(messages.write_id, unwanted)
         reply = pb.HeartbeatReply(cancel=cancel, over=self.scheduler.finished, spare=self._spare)
+        reply.wind_down = bool(self.scheduler.failing)
         if rate := self.scheduler.rate:
             stage, in_use = self.scheduler.stage, messages.read_rate_share(request)
             fair = rate * len(stage.attempts_of(request.worker)) / max(1, len(stage.running))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
@@ -31,6 +32,7 @@ ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what the
 ADOPTION_LULL_SECONDS = 2.0  # thousands take longer, so it goes on while they keep coming
 SHUN_SECONDS = 30.0  # how long a failed task waits for a worker that has not failed it
 SUSPECT_AFTER_DISRUPTIONS = 3
+WIND_DOWN_SECONDS = 30.0  # for the calls under way, when a job with a cache is about to fail
 MAX_BATCH = 32
 PLENTY = 100  # idle tasks
 MAX_LOSSES = 4  # of one task's file
@@ -38,6 +40,14 @@ MAX_LOSSES = 4  # of one task's file
 _BEFORE_THE_COMMIT_BEGINS = {*FATAL, Reason.JOB_ERROR, Reason.FILE_LOST}
 _NO_LARGER_POD = "; maxMemory (--max-memory) allows no larger pod"
 _HOW_TO_FINISH = "; if the commit had begun, its parts are kept, and `kreduce commit` finishes it"
+
+
+class Failing(NamedTuple):
+    """A job's failure that waits for slow tasks to stop, so that the cache has their calls."""
+
+    reason: str
+    message: str
+    deadline: float
 
 
 class Scheduler:
@@ -51,6 +61,7 @@ class Scheduler:
         self.warnings = dict(checkpoint.warnings)
         self.committing = checkpoint.committing  # whether a worker has been given the commit
         self.outage: Outage | None = None  # until a task succeeds
+        self.failing: Failing | None = None
         self.roster = Roster()
         self.endings: list[Ending] = []  # for the caller to take
         self.version = 1  # counts changes that are worth saving
@@ -92,7 +103,7 @@ class Scheduler:
         """The calls a second that the present stage may make, or 0 for any number."""
         node = self.stage.node
         is_mapping = node.kind in (StageKind.SAMPLE, StageKind.MAP)
-        rate = self.history.graph.rate_of(node.step, self.spec) if is_mapping else None
+        rate = self.history.graph.settings_of(node.step, self.spec).rate if is_mapping else None
         return parse_rate(rate) if rate else 0.0
 
     @property
@@ -114,7 +125,7 @@ class Scheduler:
 
     def has_work(self, now: float) -> bool:
         """Whether `assign` may have a task for some worker."""
-        held = self.must_save or self.suspended or self.cleaned
+        held = self.must_save or self.suspended or self.cleaned or self.failing
         return not held and (self.stage.has_due_task(now) or bool(self._stragglers))
 
     # Saving
@@ -233,6 +244,7 @@ class Scheduler:
                 self._fail(attempt, outcome, now)
             else:
                 self._end(attempt, None, now)
+            self._fail_once_wound_down(now)
 
     # What happens to workers
 
@@ -274,6 +286,7 @@ class Scheduler:
                 self._fail(attempt, Failure(Reason.TASK_TIMEOUT, message, attempt.place), now)
         for attempt in self.stage.overtaken():
             self._end(attempt, None, now)
+        self._fail_once_wound_down(now)
         backups = self.spec.backup_tasks and self.stage.node.moves_data and not self.rate
         self._stragglers = self.stage.stragglers(now) if backups else []
         return silent
@@ -352,7 +365,7 @@ class Scheduler:
         )
         self.endings.append(Ending(failed, now, failure, self.stage.node))
         if self.spec.max_attempts == 1:
-            self.abort(failure.reason, describe(failed.id, failure, 1), now)
+            self._give_up(failure.reason, describe(failed.id, failure, 1), now)
 
     def _counter_problem(self) -> str | None:
         counters = self.history.counters()
@@ -422,7 +435,19 @@ class Scheduler:
             self.cleaned = True
             self._save_first()
         else:
-            self.abort(failure.reason, describe(attempt.id, failure, count), now)
+            self._give_up(failure.reason, describe(attempt.id, failure, count), now)
+
+    def _give_up(self, reason: str, message: str, now: float) -> None:
+        self.failing = self.failing or Failing(reason, message, now + WIND_DOWN_SECONDS)
+        self._fail_once_wound_down(now)
+
+    def _fail_once_wound_down(self, now: float) -> None:
+        if not self.failing:
+            return
+        (reason, message, deadline), stage = self.failing, self.stage
+        slow = (each for each in stage.attempts() if each.is_slow or stage.lineage.pieces)
+        if not (self.spec.cache and now < deadline and any(slow)):
+            self.abort(reason, message, now)
 
     def _may_grow(self, attempt: Attempt, failure: Failure) -> bool:
         """Whether the task can be given more memory, in place of being charged."""
@@ -453,7 +478,7 @@ class Scheduler:
 
     def _conclude(self, verdict: Verdict, now: float) -> None:
         self._cancel_all(now)
-        self.verdict = verdict
+        self.verdict, self.failing = verdict, None
         self.cleaned = not self._wrote_files
         self._save_first()
 

@@ -170,11 +170,14 @@ class Stage:
             self.empty.add(task)
         self._own[task] = success.counters
         self.counters = add_counters(self.counters, success.counters)
-        for record in (self.charged, self.failed_on, self.disruptions, self.doublings):
+        doublings = self.doublings.pop(task, 0)
+        for record in (self.charged, self.failed_on, self.disruptions):
             record.pop(task, None)
         self.suspects.discard(task)
         if success.pieces:
-            self._fresh += self.lineage.add(task, success.pieces)
+            self._fresh += (pieces := self.lineage.add(task, success.pieces))
+            for piece in pieces if doublings else ():  # a model is as large for each
+                self.enlarge(piece, doublings)
         elif not attempt.adopted:
             bisect.insort(self._durations, now - attempt.started)
         if self.complete:  # so that a later stage finds the same floats in every run
@@ -211,11 +214,8 @@ class Stage:
 
     def retire(self) -> None:
         """Forgets all but the counters, which keeps the checkpoint small."""
-        self.retired, planned, pieces = (
-            True,
-            self.lineage.planned,
-            self.total - self.lineage.planned,
-        )
+        self.retired, planned = True, self.lineage.planned
+        pieces = self.total - planned
         self.lineage = Lineage(planned, [(0, pieces)] if pieces else [])
         for record in (self.winners, self.empty, self._own, self._tries, self._durations):
             record.clear()

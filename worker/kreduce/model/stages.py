@@ -107,10 +107,6 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
         places = enumerate(zip(self.nodes, loops, strict=True))
         return {node.name: (loop.first if loop else at, at) for at, (node, loop) in places}
 
-    def rate_of(self, step: str, spec: Spec) -> str | None:
-        own = next((each.asks for each in self.steps if each.name == step), StepSpec())
-        return spec.steps.get(step, own).rate or own.rate
-
     def settings_of(self, step: str, spec: Spec) -> StepSpec:
         asks = next((each.asks for each in self.steps if each.name == step), None)
         return StepSpec() if asks is None else step_settings(step, asks, spec)

@@ -298,6 +298,7 @@ class HeartbeatReply(_message.Message):
     SPARE_FIELD_NUMBER: _builtins.int
     RATE_FIELD_NUMBER: _builtins.int
     RATE_SHARE_FIELD_NUMBER: _builtins.int
+    WIND_DOWN_FIELD_NUMBER: _builtins.int
     over: _builtins.bool
     pause: _builtins.float
     """seconds until the next heartbeat, if that is not one"""
@@ -307,6 +308,8 @@ class HeartbeatReply(_message.Message):
     """as in Task"""
     rate_share: _builtins.float
     """the worker's part of that, for RATE_LEASE_SECONDS from its request"""
+    wind_down: _builtins.bool
+    """the job is about to fail: slow tasks are to keep their work, and end"""
     @_builtins.property
     def cancel(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttemptId]: ...
     def __init__(
@@ -318,10 +321,11 @@ class HeartbeatReply(_message.Message):
         spare: _builtins.int = ...,
         rate: _builtins.float = ...,
         rate_share: _builtins.float = ...,
+        wind_down: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "over", b"over", "pause", b"pause", "rate", b"rate", "rate_share", b"rate_share", "spare", b"spare"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "over", b"over", "pause", b"pause", "rate", b"rate", "rate_share", b"rate_share", "spare", b"spare", "wind_down", b"wind_down"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -114,6 +114,7 @@ class Slot:
                 pulse = self._process.pulse
                 pulse.extend_lease(until)
                 pulse.spare[0], pulse.rate[0] = news.spare, news.rate
+                pulse.wind_down[0] = news.wind_down
 
     def allow(self, per_second: float, until: float) -> None:
         with self._lock:

@@ -8,6 +8,7 @@ over to new tasks. So it gets all workers, and a failure repeats little.
 from inspect import isasyncgenfunction, iscoroutinefunction
 from itertools import chain
 
+from kreduce.model.shapes import step_settings
 from kreduce.model.work import Map
 from kreduce.tasks.calls.call import Mapping, Records
 from kreduce.tasks.calls.pace import Pace
@@ -24,9 +25,7 @@ def is_async(mapper: object) -> bool:
 
 def make_calls(context: TaskContext, mapping: Mapping, records: Records) -> None:
     step, mapper = context.step, mapping.mapper
-    given = (
-        context.settings.spec.steps.get(step.name, step.asks).concurrency or step.asks.concurrency
-    )
+    given = step_settings(step.name, step.asks, context.settings.spec).concurrency
     concurrency = given or (_ASYNC_CALLS if is_async(mapper) else 1)
     pace = Pace(context, mapper, concurrency, records.seconds_a_call)
     if is_async(mapper) or concurrency > 1:

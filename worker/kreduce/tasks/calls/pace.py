@@ -84,6 +84,8 @@ class Pace:
             return age > _TRIAL_SECONDS
         if not self.may_hand_over:
             return False
+        if self._pulse.wind_down[0]:
+            return True
         left = calls * self._seconds_a_record(self._pulse.rate_share[0])
         can_be_helped = spare and not self.is_throttled and left > 2 * _LEAST_PIECE_SECONDS
         if not self._is_measured:
