@@ -3,8 +3,10 @@
 import json
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,10 @@ def _kubectl(*arguments: str, manifest: Manifest | None = None) -> str:
 
 def _copy(source: str | Path, target: str | Path) -> None:
     subprocess.run([KREDUCE, "cp", "-n", NAMESPACE, source, target], check=True)
+
+
+def copy_out(name: str, target: Path) -> None:
+    _copy(f"{CLAIM}:{name}", target)
 
 
 def _object(version: str, kind: str, name: str, **spec: object) -> Manifest:
@@ -65,8 +71,39 @@ def run_kreduce(job: str, fields: Manifest, work: Path, limit: float) -> Reading
     }
     reading = _time(_object("kreduce.dev/v1", "MapReduceJob", "bench", **spec), work, limit)
     if reading.status == 0:
-        _copy(f"{CLAIM}:output", work / "out")
+        copy_out("output", work / "out")
     return reading
+
+
+@contextmanager
+def upheaval(step: str) -> Iterator[None]:
+    """As the step goes on, it gets more workers, two are killed, and the operator restarts."""
+
+    def wait_until(percent: int) -> None:
+        path = "jsonpath={.items[0].status.current.percent}"
+        ask = "get", "mrjobs", "-o", path, "--ignore-not-found"
+        while int(_kubectl(*ask) or 0) < percent:
+            assert not is_over.wait(0.5), "the job has ended before its faults"
+
+    def strike() -> None:
+        wait_until(10)
+        change = json.dumps({"spec": {"steps": {step: {"workers": 4}}}})
+        _kubectl("patch", "mrjob/bench", "--type=merge", "-p", change)
+        for percent in 30, 45:
+            wait_until(percent)
+            pod = _kubectl("get", "pods", "-o", "name", "-l", "kreduce.dev/job-uid").split()[0]
+            _kubectl("delete", pod, "--force")
+        wait_until(60)
+        _kubectl("rollout", "restart", "-n", "default", "deploy/kreduce")
+
+    is_over = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        struck = pool.submit(strike)
+        try:
+            yield
+        finally:
+            is_over.set()
+        struck.result()
 
 
 def hold_idle_jobs(work: Path, limit: float) -> Reading:

@@ -111,6 +111,10 @@ def tasks(count: float) -> Iterator[bytes]:
     yield (b"x" * (TASK_BYTES - 1) + b"\n") * int(count)
 
 
+def numbers(count: float) -> Iterator[bytes]:
+    yield b"".join(b"%d\n" % n for n in range(int(count)))
+
+
 def folder(make: Callable[[float], Iterator[bytes]], scale: float) -> Path:
     target = DATA / (make.__name__ + ("" if scale == 1 else f"-x{scale:g}"))
     if not target.exists():

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
-from bench import cluster, inputs, remote
+from bench import cluster, expensive, inputs, remote
 from bench.crowd import trials
+from bench.entrants import Entrant, Measure
 from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
 from bench.outputs import digest, digest_of_lines, digest_of_query, digest_of_rows, read_lines
 from bench.peers.tpch import SQL, TABLES
@@ -30,21 +30,6 @@ TABLE_RACES = list(TABLES)
 TABLE_RIVALS = ["spark_sql", "dask_frame", "ray_data"]
 # A bag cannot sort, and a data frame gains nothing on lines of words.
 UNFIT = {("dask_bag", "sort"), ("dask_frame", "words"), ("dask_frame", "books")}
-
-
-class Entrant(NamedTuple):
-    name: str
-    run: Callable[[Path, float], Reading]  # writes to `out` in the folder, within the seconds
-    writes: bool = True
-    expected: str = ""  # its output's digest, if not simply that of the first entrant's
-    is_peer: bool = False
-    is_cut: bool = False  # whether it is stopped at a multiple of the first entrant's time
-
-
-class Measure(NamedTuple):
-    entrants: list[Entrant]
-    digest: Callable[[Path], str] = digest_of_lines
-    rounds: Callable[[int], int] = lambda asked: asked
 
 
 def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
@@ -222,6 +207,9 @@ LOCAL: dict[str, Callable[[float], Measure]] = {
     "tasks": _tasks,
     "operator": _operator,
     "backups": _backups,
+    "slow": expensive.slow_mapper,
+    "ask": expensive.many_calls,
+    "rate": expensive.rate,
     "cache": _cached,
     "mrjob": _unchanged_mrjob,
     **{name: partial(_memory, name.removeprefix("memory-")) for name in MEMORY},
@@ -236,7 +224,7 @@ S3: dict[str, tuple[int, int, dict[str, list[str]]]] = {
         {form: ["--reducers=200", f"--output-format={form}"] for form in ("text", "parquet")},
     ),
 }
-CLUSTER = ["cluster-start", "cluster-words", "cluster-memory", "cluster-idle"]
+CLUSTER = ["cluster-start", "cluster-words", "cluster-memory", "cluster-idle", "cluster-rate"]
 
 
 def _on_cluster(name: str, scale: float) -> tuple[Path, Measure]:
@@ -249,6 +237,8 @@ def _on_cluster(name: str, scale: float) -> tuple[Path, Measure]:
     if name == "cluster-idle":
         idle = Entrant("cluster", cluster.hold_idle_jobs, writes=False)
         return _small_file().parent, Measure([idle], rounds=lambda asked: 1)
+    if name == "cluster-rate":
+        return expensive.rate_under_faults()
     shape = {"workers": 2, "processes": 1}  # as `kreduce run` has on two cores
     if name == "cluster-words":
         source = inputs.folder(inputs.words, scale)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from bench.entrants import Entrant, Measure
 from bench.launch import peer_versions
-from bench.measures import Entrant, Measure
 from bench.outputs import OutputError
 from bench.results import Reading, Results, Run, current_commit
 

@@ -24,6 +24,7 @@ def sections(results: Results) -> dict[str, str]:
         "targets": _table(["measure", "target", "measured", "holds"], rows),
         "tables": _by_job(results, TABLE_RACES),
         "pairs": _by_job(results, RACES),
+        "calls": _by_job(results, ["ask"]),
     }
 
 

@@ -19,6 +19,10 @@ class Reading(Struct, omit_defaults=True):
     peak: int = 0
     worker_peaks: list[int] = []
     startup: float = 0  # the part of `seconds` in which Spark or Ray started and ended
+    # Of a step with a rate:
+    rate_used: float = 0  # its share, from the first call to the last
+    burst: float = 0  # the most calls in any time, beyond what the rate gives for that time
+    callers: int = 0  # the processes that made calls
 
     @property
     def work(self) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bench.cluster import IDLE_JOBS
 from bench.crowd.trials import TASKS, WORKERS
+from bench.expensive import SLOW_RECORDS, SLOW_SECONDS, SLOW_WORKERS
 from bench.measures import (
     CACHED_FILES,
     MEMORY,
@@ -41,6 +42,7 @@ def targets(results: Results) -> Iterator[Target]:
         ("sort", "kreduce", "gnu_sort", 1.5, "`sort`, against GNU sort"),
         ("startup", "kreduce", "python", 1.5, "One small file, against importing grpc twice"),
         ("backups", "slowed", "clean", 1.5, "One worker of four ten times slower, against none"),
+        ("ask", "kreduce", "asyncio_script", 1.2, "20,000 calls, against a bare asyncio script"),
         ("cache", "first", "no cache", 1.1, "A first run with a cache, against one with none"),
         ("cache", "unchanged", "no cache", 0.1, "An unchanged run, against one with no cache"),
         *[(name, "whole", "tenth", 12, f"`{name}`, against a tenth of it") for name in MEMORY],
@@ -61,6 +63,7 @@ def targets(results: Results) -> Iterator[Target]:
         yield from _faster_than(
             results, job, rivals, 3, "the fastest of Spark, Dask, Ray and mrjob"
         )
+    yield from _expensive(results)
     yield from _new_file(results)
     yield from _tasks(results)
     yield from _memory(results)
@@ -116,6 +119,25 @@ def _faster_than(
     yield Target(
         f"`{job}`, against {named}", f"at least {least}x as fast", measured, ratio >= least
     )
+
+
+def _expensive(results: Results) -> Iterator[Target]:
+    most = 2 * SLOW_RECORDS * SLOW_SECONDS / SLOW_WORKERS
+    sources = {"file": "a small file", "gzip": "a gzip file", "reducer": "one reducer"}
+    for name, source in sources.items():
+        if (start := results.median("slow", "start")) and (whole := results.median("slow", name)):
+            what, seconds = f"A slow mapper, from {source}, after start-up", whole - start
+            yield Target(what, f"at most {most:g} s", f"{seconds:.2f} s", seconds <= most)
+    if used := results.median("rate", "kreduce", "rate_used"):
+        yield Target("The share of a rate that is used", "at least 90%", f"{used:.1%}", used >= 0.9)
+    if burst := results.median("cluster-rate", "cluster", "burst"):
+        callers = results.median("cluster-rate", "cluster", "callers") or 0
+        yield Target(
+            "Calls beyond the rate, as workers come and die and the operator restarts",
+            "at most one for each process",
+            f"{burst:.1f}, with {callers:.0f} processes",
+            burst <= callers,
+        )
 
 
 def _new_file(results: Results) -> Iterator[Target]:

@@ -12,6 +12,8 @@ def find(peer: str, job: str) -> Callable[..., None]:
     family = peer.partition("_")[0]
     if job in tpch.TABLES:
         module, name = f"tpch.on_{family}", "run"
+    elif job == "ask":
+        module, name = "asking", peer
     else:
         module, name = f"on_{family}" if family in (*WITH_CLUSTER, "dask") else "one_machine", peer
     function: Callable[..., None] = getattr(import_module(f"bench.peers.{module}"), name)

@@ -88,10 +88,14 @@ def run_once(seed, server, tally):
                 job.open(gate)
                 time.sleep(chance.uniform(2, 15) if mix[-1] in here else 0)
         job.check()
-        arrivals = job.arrivals("free", *GATES[:-1])
+        # What an outage has begun may go on after it: a lost node's pods are evicted late.
+        late = GATES.index(plan[-1][0]) < GATES.index("ask")
+        repeated = job.check_calls(sum(gate == "ask" for gate, _ in plan) + late)
+        print(f"  {repeated} calls of the slow step were repeated", flush=True)
+        arrivals = job.arrivals("free", "call", *GATES[:-1])
         job.submit_again()
         job.check()
-        assert job.arrivals("free", *GATES[:-1]) == arrivals
+        assert job.arrivals("free", "call", *GATES[:-1]) == arrivals
 
 
 def measure_recovery(clean):

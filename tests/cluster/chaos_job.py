@@ -1,7 +1,9 @@
-"""A graph of pairs and tables with three outputs. It waits wherever the test has closed a gate."""
+"""A graph of pairs and tables with four outputs. It waits wherever the test has closed a gate."""
 
 import collections
+import os
 import re
+import time
 
 import pyarrow.compute as pc
 from sitecustomize import arrive
@@ -10,6 +12,7 @@ import kreduce
 from kreduce import Input, Output, Step, TableStep, to
 
 FREE_TEXTS = 3
+QUESTIONS, HELD_QUESTION, CALL_SECONDS = 600, 100, 0.2
 
 
 def split(path, text):
@@ -23,6 +26,7 @@ def split(path, text):
 def add(word, counts):
     if word == "the":
         arrive("reduce", word)
+        yield from (to("questions", n, None) for n in range(QUESTIONS))
     kreduce.count("distinct")
     yield word, (total := sum(counts))
     yield to("rows", None, {"word": word, "length": len(word), "count": total})
@@ -38,11 +42,22 @@ def join(rows, totals):
     return rows.join(totals, "length").sort_by("word")
 
 
+def ask(question, _):
+    """Slow, and all of its records lie in one reducer's output."""
+    arrive("call", f"{question}/{os.getpid()}")
+    if question == HELD_QUESTION:
+        arrive("ask", question)
+    time.sleep(CALL_SECONDS)
+    yield question, question**2
+
+
 counts = Step(split, add, source=Input(format="files"))
+answers = Step(ask, source=counts["questions"])
 totals = TableStep(reducer=by_length, source=counts["rows"], by=["length"])
 joined = TableStep(reducer=join, source=[counts["rows"], totals], by=["length"])
 outputs = [
     Output(counts, "counts"),
     Output(totals, "totals"),
+    Output(answers, "answers"),
     Output(joined, "joined", partition_by=["length"]),
 ]

@@ -17,10 +17,13 @@ from tests.cluster.gated import GatedJob
 from tests.cluster.gates import STORAGE_AWAY
 from tests.cluster.harness import CLUSTER, ROOT, cluster, until
 from tests.cluster.texts import CHECKSUM, COUNTERS, COUNTS
+from tests.command import output_lines
 
 SOURCE = Path(__file__).with_name("chaos_job.py").read_text()
-GATES = ["map", "reduce", "join", "commit"]
+GATES = ["map", "reduce", "ask", "join", "commit"]
 HANG_SECONDS = 600
+QUESTIONS, CALL_SECONDS = 600, 0.2  # as in the job
+LOST_SECONDS = 32  # of a process's work, for each fault
 
 
 class ChaosJob(GatedJob):
@@ -65,11 +68,25 @@ class ChaosJob(GatedJob):
             out = self._bucket.download("job", Path(copy)) if self._bucket else self.folder / "job"
             assert (out / "_SUCCESS").exists()
             assert checksum(out / "counts") == CHECKSUM
+            assert output_lines(out / "answers") == [f"{n}\t{n * n}" for n in range(QUESTIONS)]
             assert _rows(out / "totals", "length", "count_sum") == sorted(totals.items())
             assert _rows(out / "joined", "word", "count", "length", "count_sum") == sorted(
                 (word, count, len(word), totals[len(word)]) for word, count in COUNTS.items()
             )
         until(lambda: not self.pods() and not self.scratch(), HANG_SECONDS)
+
+    def check_calls(self, faults):
+        """Returns the calls that were repeated. `faults` are those that met the slow step."""
+        wasted, last = Counter(), {}
+        for arrival in self.arrivals("call"):
+            question, process = arrival.task.split("/")
+            if question in last:
+                wasted[last[question]] += 1
+            last[question] = arrival.pod, process
+        assert len(last) == QUESTIONS
+        # The call that the gate holds may get a backup, with no fault at all.
+        assert all(n <= 1 + faults * LOST_SECONDS / CALL_SECONDS for n in wasted.values()), wasted
+        return wasted.total()
 
 
 def _rows(folder, *columns):
