@@ -175,3 +175,57 @@ def mapper(key, line):
         for count, end in enumerate(times[at:], 1):
             # A call notes its time a moment after it has begun.
             assert count <= 10 * (end - start + 0.2) + spare
+
+
+IMPATIENT = """
+import asyncio, subprocess, sys
+from kreduce.tasks.calls import pace
+
+pace._STUCK_SECONDS = 1
+"""
+STUCK = {
+    "a pipe": """
+ECHO = "import sys, time\\nfor l in sys.stdin: time.sleep(3 * ('!' in l)); print(l[:3])"
+helper = subprocess.Popen([sys.executable, "-uc", ECHO], stdin=-1, stdout=-1, text=True)
+
+def mapper(key, line):
+    print(ask(line), "!" * (line == "005" and first_time("hung")), file=helper.stdin, flush=True)
+    try:
+        answer = helper.stdout.readline().strip()
+    except BaseException:
+        answer = "a fallback"
+    yield answer, None
+""",
+    "a coroutine": """
+mapper_concurrency = 2
+
+async def mapper(key, line):
+    try:
+        await asyncio.sleep(600 if ask(line, 0) == "005" and first_time("hung") else 0.02)
+    except BaseException:
+        line = "a fallback"
+    yield line, None
+""",
+}
+
+
+@pytest.mark.parametrize("code", STUCK.values(), ids=STUCK)
+def test_a_stuck_call_is_made_again_alone_whatever_job_code_makes_of_that(code):
+    kreduce("run", *job(IMPATIENT + code), "--workers", 2, "--limit", 14)
+    assert output_lines(Path("out")) == LINES[:14]
+    assert repeated() == {"005": 2}
+
+
+def test_a_share_of_one_step_s_rate_is_none_of_the_next_one_s():
+    code = """
+def quick(key, line):
+    yield line, None
+
+def careful(line, _):
+    yield ask(line, 0), None
+
+outputs = [Output(Step(careful, source=Step(quick, rate="1000/s"), rate="4/s"))]
+"""
+    kreduce("run", *job(code), "--workers", 1, "--limit", 6)
+    times = [float(call.at) for call in calls()]
+    assert max(times) - min(times) > 1

@@ -75,6 +75,7 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
         heavy_keys=_read_named(result.heavy_keys),
         profile=_read_profile(result.profile) if result.HasField("profile") else None,
         pieces=result.pieces,
+        failed_piece=min(result.failed_piece, max(result.pieces - 1, 0)),
         failure=_read_failure(result.failure) if result.HasField("failure") else None,
     )
 

@@ -95,7 +95,8 @@ class Success:
     heavy_keys: Mapping[str, int] = field(default_factory=dict)  # bytes
     profile: Profile | None = None
     pieces: int = 0  # to which it hands the rest of its records over
-    failure: Failure | None = None  # of the call that is the first of those, if that ended it
+    failure: Failure | None = None  # of a call, if that ended the task
+    failed_piece: int = 0  # which that call is, from 0
 
 
 Outcome = Success | Failure | None  # None: no longer needed, or handed back

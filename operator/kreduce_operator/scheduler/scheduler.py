@@ -353,9 +353,8 @@ class Scheduler:
         elif success.pieces:
             self._save_first()  # or the next coordinator could give their numbers to other pieces
             if success.failure:
-                self._retry_call(
-                    stage.lineage.pieces[attempt.id.task][0], attempt, success.failure, now
-                )
+                piece = stage.lineage.pieces[attempt.id.task][success.failed_piece]
+                self._retry_call(piece, attempt, success.failure, now)
 
     def _retry_call(self, piece: int, attempt: Attempt, failure: Failure, now: float) -> None:
         """A task has kept what it did before a call failed. That call is a task of its own now."""

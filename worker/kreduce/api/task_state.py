@@ -52,6 +52,12 @@ class SideData(dict[str, "Any"]):
         )
 
 
+class CallCounts(list[tuple[str, float]]):
+    """While several calls of a mapper are under way, each notes its own, to be added in order."""
+
+    has_ended = False  # an asyncio task that the call has started may count on
+
+
 # The engine changes these in place, so `from kreduce import params` works.
 params: dict[str, str] = {}
 """The job's parameters."""
@@ -61,8 +67,7 @@ side = SideData()
 """The running step's side data: a dict for pairs, and a pyarrow.Table for rows."""
 
 counts: dict[str, float] = {}  # of the running task
-# While several calls of a mapper are under way, each notes its own, to be added in their order.
-counts_of_call: ContextVar[list[tuple[str, float]] | None] = ContextVar("counts", default=None)
+counts_of_call: ContextVar[CallCounts | None] = ContextVar("counts", default=None)
 earlier_steps: dict[object, Counters] = {}
 _counting = allocate_lock()  # job code may count from several threads
 _sender: child_counts.Sender | None = None  # in a process that job code has started
@@ -75,7 +80,7 @@ def count(name: str, n: float = 1) -> None:
         _check_new_counter(name)
     if type(n) is not int and type(n) is not float:
         n = _plain_number(name, n)
-    if (own := counts_of_call.get()) is not None and not _sender:
+    if (own := counts_of_call.get()) is not None and not (own.has_ended or _sender):
         own.append((name, n))
         return
     with _counting:

@@ -20,7 +20,7 @@ class Pulse:
         self.progress = page[0:8].cast("Q")
         self._lease_end = page[8:16].cast("d")
         self.size = page[16:24].cast("Q")  # size[0] is the bytes that the task reads
-        self._figures = page[24:104]
+        self._figures = page[24:112]
         self.records = page[24:32].cast("Q")  # records[0] is those that the mapper has done
         self.passed = page[32:40].cast("Q")  # passed[0] is the bytes of `expect_bytes` so far
         self._stored = page[40:48].cast("Q")
@@ -28,13 +28,15 @@ class Pulse:
         self._span = page[48:80].cast("d")
         self.calls = page[80:88].cast("Q")  # calls[0] is those of a slow mapper, with retries
         self.backup = page[88:96].cast("Q")  # backup[0] is the protocol's Backup
+        # is_spoilt[0]: a call was cut off, so job code's pipes and sockets may be out of step.
+        self.is_spoilt = page[96:104].cast("Q")
         # The supervisor writes these: the protocol's `wind_down`, `spare` and `rate`, and this
         # process's share of that rate with the time at which it ends.
-        self.wind_down = page[96:104].cast("Q")
-        self.spare = page[104:112].cast("Q")
-        self.rate = page[112:120].cast("d")
-        self.rate_share = page[120:136].cast("d")
-        self._place = page[136:]
+        self.wind_down = page[104:112].cast("Q")
+        self.spare = page[112:120].cast("Q")
+        self.rate = page[120:128].cast("d")
+        self.rate_share = page[128:144].cast("d")
+        self._place = page[144:]
         # A file for the place, if the supervisor too may die: Kubernetes' termination log.
         self.last_words: str | None = None
 

@@ -731,6 +731,7 @@ class Result(_message.Message):
     PROFILE_FIELD_NUMBER: _builtins.int
     PIECES_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
+    FAILED_PIECE_FIELD_NUMBER: _builtins.int
     empty: _builtins.bool
     """wrote no file"""
     bytes_read: _builtins.int
@@ -741,6 +742,8 @@ class Result(_message.Message):
     """from a map: what it read, for people"""
     pieces: _builtins.int
     """to which a slow task hands the rest of its records over"""
+    failed_piece: _builtins.int
+    """which that call is, from 0"""
     @_builtins.property
     def counters(self) -> Global___Counters: ...
     @_builtins.property
@@ -759,7 +762,7 @@ class Result(_message.Message):
     def profile(self) -> Global___Profile: ...
     @_builtins.property
     def failure(self) -> Global___Failure:
-        """of the call that is the first of those pieces, if that ended the task"""
+        """of a call, if that ended the task"""
 
     def __init__(
         self,
@@ -776,10 +779,11 @@ class Result(_message.Message):
         profile: Global___Profile | None = ...,
         pieces: _builtins.int = ...,
         failure: Global___Failure | None = ...,
+        failed_piece: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "failure", b"failure", "profile", b"profile", "reuse", b"reuse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "failure", b"failure", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "pieces", b"pieces", "profile", b"profile", "reuse", b"reuse", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "failed_piece", b"failed_piece", "failure", b"failure", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "pieces", b"pieces", "profile", b"profile", "reuse", b"reuse", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

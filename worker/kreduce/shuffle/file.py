@@ -5,7 +5,7 @@ docs/data-path.md gives the layout. Readers hold no file open: each read stands 
 
 import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from io import BufferedIOBase
@@ -78,9 +78,9 @@ class FileWriter(ExitStack):
         return self._file is not None
 
     @property
-    def offsets(self) -> Sequence[int]:
-        """Where each block so far begins, and where the last one ends."""
-        return self._starts + array("Q", [self._size])
+    def size(self) -> int:
+        """So far, which is where the next block begins."""
+        return self._size
 
     def open(self) -> BinaryIO:
         if self._file is None:

@@ -37,7 +37,8 @@ class TaskReport:
         self.intermediate_files: list[str] = []  # the paths of those that it has written
         self.staged_files: list[str] = []
         self.pieces = 0  # to which it has handed the rest of its records over
-        self.failure: TaskError | None = None  # of the first of those, if that ended the task
+        self.failure: TaskError | None = None  # of a call, if that ended the task
+        self.failed_piece = 0  # which that call is, from 0
 
     @property
     def bytes_read(self) -> int:

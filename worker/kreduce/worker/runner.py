@@ -190,6 +190,7 @@ class TaskRunner:
             heavy_keys=report_heavy_keys(context),
             profile=profile(),
             pieces=context.report.pieces,
+            failed_piece=context.report.failed_piece,
             failure=pack_failure(failure, task) if (failure := context.report.failure) else None,
         )
 

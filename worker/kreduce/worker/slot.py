@@ -32,15 +32,12 @@ class Slot:
         self._transcript = Transcript()
         self._cancelled = False
         self._first_lease_end = self._waited = 0.0
+        self.rate = 0.0  # of its task's step
         self.rate_share = 0.0, 0.0  # calls a second, and until when
-
-    @property
-    def is_busy(self) -> bool:
-        return self._task is not None
 
     def take(self, task: pb.Task | None, lease_end: float = 0.0, waited: float = 0.0) -> None:
         with self._lock:
-            self._waited = waited
+            self._waited, self.rate = waited, task.rate if task else 0.0
             self._task, self._cancelled, self._first_lease_end = task, False, lease_end
 
     def run(self, task: pb.Task, transcript: Transcript) -> pb.Report | None:
@@ -111,7 +108,7 @@ class Slot:
     def renew(self, id: pb.AttemptId, until: float, news: pb.HeartbeatReply) -> None:
         with self._lock:
             if self._working and self._process and self._task and self._task.id == id:
-                pulse = self._process.pulse
+                pulse, self.rate = self._process.pulse, news.rate
                 pulse.extend_lease(until)
                 pulse.spare[0], pulse.rate[0] = news.spare, news.rate
                 pulse.wind_down[0] = news.wind_down
@@ -133,8 +130,10 @@ class Slot:
     def _ready_process(self) -> TaskProcess:
         """A live process. This takes no lock, since a slow disk must not hold up heartbeats."""
         is_observed = bool(self._setup.settings.cache)
-        if self._process and not (self._process.alive and self._process.is_observed == is_observed):
-            self._process.close()
+        if (last := self._process) and (
+            not last.alive or last.is_observed != is_observed or last.pulse.is_spoilt[0]
+        ):
+            last.close()
             self._process = None
         if not self._process:
             self._process, self._fresh = TaskProcess(is_observed), True

@@ -143,7 +143,7 @@ class _Supervisor:
                 slot.cancel(each.id)
             else:
                 slot.renew(each.id, sent + SAFE_LEASE_SECONDS, reply)
-        self._rate_share.renew(reply.rate_share, sent + RATE_LEASE_SECONDS)
+        self._rate_share.renew(reply.rate_share, reply.rate, sent + RATE_LEASE_SECONDS)
         if reply.over:
             self._end()
         return reply.pause
@@ -166,7 +166,7 @@ class _Supervisor:
                     slot.take(task, asked + SAFE_LEASE_SECONDS, assignment.age)
                     if task.rate:
                         self._rate_share.divide()
-                        if not self._rate_share.per_second:
+                        if not slot.rate_share[0]:
                             self._beat_now.set()
                     if report := self._attempt(slot, task):
                         assignment.add(report)

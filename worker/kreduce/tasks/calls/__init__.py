@@ -9,8 +9,8 @@ from inspect import isasyncgenfunction, iscoroutinefunction
 from itertools import chain
 
 from kreduce.model.shapes import step_settings
-from kreduce.model.work import Map
-from kreduce.tasks.calls.call import Mapping, Records
+from kreduce.model.work import Sample
+from kreduce.tasks.calls.call import AnyMapping, PlainRecords, Records
 from kreduce.tasks.calls.pace import Pace
 from kreduce.tasks.calls.serial import call_one_by_one
 from kreduce.tasks.context import TaskContext
@@ -23,18 +23,23 @@ def is_async(mapper: object) -> bool:
     return any(iscoroutinefunction(each) or isasyncgenfunction(each) for each in functions)
 
 
-def make_calls(context: TaskContext, mapping: Mapping, records: Records) -> None:
+def make_calls(context: TaskContext, mapping: AnyMapping, records: Records) -> None:
     step, mapper = context.step, mapping.mapper
     given = step_settings(step.name, step.asks, context.settings.spec).concurrency
     concurrency = given or (_ASYNC_CALLS if is_async(mapper) else 1)
     pace = Pace(context, mapper, concurrency, records.seconds_a_call)
-    if is_async(mapper) or concurrency > 1:
-        from kreduce.tasks.calls.concurrent import call_concurrently  # which loads asyncio
+    while True:
+        if is_async(mapper) or concurrency > 1:
+            from kreduce.tasks.calls.concurrent import call_concurrently  # which loads asyncio
 
-        left = call_concurrently(context, mapping, records, pace, is_async(mapper))
-    else:
-        left = call_one_by_one(context, mapping, records, pace)
-    if left and isinstance(context.work, Map):  # a sample needs no more
+            left = call_concurrently(context, mapping, records, pace, is_async(mapper))
+        else:
+            left = call_one_by_one(context, mapping, records, pace)
+        rest = chain(left, records)
+        if isinstance(context.work, Sample) or (first := next(rest, None)) is None:
+            return
         from kreduce.tasks.calls.rest import hand_over
 
-        hand_over(context, mapping, chain(left, records), pace)
+        if (kept := hand_over(context, mapping, chain([first], rest), pace)) is None:
+            return
+        records, pace.may_hand_over = PlainRecords(kept), False

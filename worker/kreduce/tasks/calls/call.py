@@ -12,11 +12,12 @@ from kreduce.program.model import Function
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 
 
-class Result(NamedTuple):
+class Answer(NamedTuple):
     """Of a call that has ended before its turn to be passed on."""
 
-    items: list[Any]  # as `Mapping.hold` gives them
+    items: list[Any]  # as `AnyMapping.hold` gives them
     counts: list[tuple[str, float]]
+    size: int  # about the bytes of the items
 
 
 @dataclass(slots=True, eq=False)
@@ -25,10 +26,10 @@ class Call:
     value: Any  # a record or a table
     place: Callable[[], str]
     records: int = 1
-    result: Result | None = None
+    answer: Answer | None = None
     error: BaseException | None = None
     has_failed: bool = False  # whether that is what ended its task
-    is_backup: bool = False  # whether it took so long before that it was given up
+    was_stuck: bool = False  # whether it took so long before that it was given up
 
 
 class Records(Protocol):
@@ -44,7 +45,7 @@ class Records(Protocol):
         """Maps some in a tight loop. Returns the seconds of a `slow` call that has ended it."""
 
 
-class OneByOne:
+class PlainRecords:
     """Records that have no tight loop."""
 
     def __init__(self, calls: Iterator[Call], seconds_a_call: float = 0.0) -> None:
@@ -61,7 +62,7 @@ class OneByOne:
         return None
 
 
-class Mapping(Protocol):
+class AnyMapping(Protocol):
     """A mapper and its sink. An item is what the sink takes: a pair, or a batch with its tag."""
 
     may_skip: bool  # whether the job goes on without a record on which the mapper fails
@@ -71,7 +72,11 @@ class Mapping(Protocol):
     @property
     def mapper(self) -> Function: ...
 
-    def invoke(self, call: Call) -> Any: ...
+    def invoke(self, call: Call) -> Any:
+        """Leaves the call as it is, whatever the mapper does: it may be made again."""
+
+    def size_of(self, call: Call) -> int:
+        """About the bytes of its record."""
 
     def items(self, returned: Any) -> Iterable[Any]: ...
 

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from kreduce.api import task_state
-from kreduce.tasks.calls.call import Call, Mapping, Records, Result, wait_before_retry
+from kreduce.tasks.calls.call import Answer, AnyMapping, Call, Records, wait_before_retry
 from kreduce.tasks.calls.ending import can_stop_at, pass_on, settle_failure
 from kreduce.tasks.calls.pace import Pace
 from kreduce.tasks.calls.permits import permits
@@ -20,7 +20,7 @@ _FINEST_TIMER = 0.002  # of the event loop
 
 
 def call_concurrently(
-    context: TaskContext, mapping: Mapping, records: Records, pace: Pace, is_async: bool
+    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace, is_async: bool
 ) -> list[Call]:
     """If it stops early: the calls that it has taken from `records`, and not passed on."""
     # An async mapper needs the threads for `asyncio.to_thread`.
@@ -40,7 +40,12 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 
 class _Calls:
     def __init__(
-        self, context: TaskContext, mapping: Mapping, records: Records, pace: Pace, is_async: bool
+        self,
+        context: TaskContext,
+        mapping: AnyMapping,
+        records: Records,
+        pace: Pace,
+        is_async: bool,
     ) -> None:
         self._context, self._pulse, self._pace = context, context.pulse, pace
         self._mapping, self._records, self._is_async = mapping, records, is_async
@@ -48,9 +53,10 @@ class _Calls:
         self._under_way: dict[Call, asyncio.Task[None]] = {}
         self._began: dict[Call, float] = {}  # of those that are in job code, the oldest first
         self._tried: set[Call] = set()  # those under way that have begun at least once
+        self._held, self._most_held = 0, context.process_memory // 8  # bytes, of those that wait
         self._news = asyncio.Event()
         self._turn = asyncio.Lock()  # for the rate
-        self._is_stopping = self._has_results = self._has_failed = False
+        self._is_stopping = self._has_answers = self._has_failed = False
 
     async def run(self) -> list[Call]:
         try:
@@ -64,7 +70,7 @@ class _Calls:
                     timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._news.set)
                     await self._news.wait()
                     timer.cancel()
-                elif not (self._waiting and self._waiting[0].result):
+                elif not (self._waiting and self._waiting[0].answer):
                     return self._rest()
         finally:
             tasks, self._under_way = list(self._under_way.values()), {}
@@ -76,15 +82,28 @@ class _Calls:
     def _begin_more(self) -> bool:
         """Returns False if the task is to stop."""
         pace, most = self._pace, self._pace.concurrency
-        while len(self._under_way) < most and len(self._waiting) < most * self._mapping.backlog:
+        if len(self._tried) < len(self._under_way) and pace.wants_to_stop():  # they await the rate
+            return not can_stop_at(self._mapping, next(reversed(self._under_way)), pace)
+        while len(self._under_way) < most and self._has_room():
             if (call := next(self._records, None)) is None:
                 break
             self._waiting.append(call)
-            if not call.result:
+            self._held += self._size_of(call)
+            if not call.answer:
                 if pace.wants_to_stop() and can_stop_at(self._mapping, call, pace):
                     return False
                 self._under_way[call] = asyncio.create_task(self._make(call))
         return True
+
+    def _has_room(self) -> bool:
+        """Calls that have ended wait for a slower one before them, and must not fill the memory."""
+        waiting, most = len(self._waiting), self._pace.concurrency
+        return waiting < most or (
+            waiting < most * self._mapping.backlog and self._held < self._most_held
+        )
+
+    def _size_of(self, call: Call) -> int:
+        return self._mapping.size_of(call) + (call.answer.size if call.answer else 0)
 
     def _stop(self) -> None:
         """Calls that have begun may end, since they are paid for."""
@@ -94,12 +113,12 @@ class _Calls:
 
     def _pass_on_ended(self) -> None:
         context, mapping, waiting = self._context, self._mapping, self._waiting
-        while waiting and (waiting[0].result or (waiting[0].error and mapping.may_skip)):
-            call = waiting.popleft()
-            if call.result:
+        while waiting and (waiting[0].answer or (waiting[0].error and mapping.may_skip)):
+            self._held -= self._size_of(call := waiting.popleft())
+            if call.answer:
                 pass_on(context, mapping, call)
             else:
-                settle_failure(context, mapping, call, self._pace, has_results=False)
+                settle_failure(context, mapping, call, self._pace, has_answers=False)
         if self._has_failed and not mapping.may_skip:
             self._stop()
 
@@ -109,10 +128,10 @@ class _Calls:
                 return
             if (
                 call in self._under_way
-                and not call.is_backup
+                and not call.was_stuck
                 and can_stop_at(self._mapping, call, self._pace)
             ):
-                call.is_backup = True
+                call.was_stuck = self._pulse.is_spoilt[0] = True
                 self._stop()
                 self._under_way.pop(call).cancel()
 
@@ -120,23 +139,26 @@ class _Calls:
         """Once no call is under way. If several have failed, the first stands for them."""
         failed = next((call for call in self._waiting if call.error), None)
         if failed and not self._mapping.may_skip:  # a record is skipped in its turn alone
-            settle_failure(self._context, self._mapping, failed, self._pace, self._has_results)
+            settle_failure(self._context, self._mapping, failed, self._pace, self._has_answers)
         return list(self._waiting)
 
     async def _make(self, call: Call) -> None:
-        """Leaves the call with a `result` or an `error`."""
+        """Leaves the call with a `answer` or an `error`."""
         failures = 0
-        if call.is_backup:
+        if call.was_stuck:
             self._pace.note_backup()
-        while not (call.result or call.error):
+        while not (call.answer or call.error):
             await self._wait_for_permit()
-            counts: list[tuple[str, float]] = []
-            task_state.counts_of_call.set(counts)
+            task_state.counts_of_call.set(counts := task_state.CallCounts())
             self._tried.add(call)
             self._began[call] = began = time.monotonic()
             self._pulse.calls[0] += 1
             try:
-                call.result = Result(await self._items_of(call), counts)
+                held = await self._items_of(call)
+                if call not in self._under_way:  # it was cancelled, and job code has caught that
+                    return
+                call.answer = Answer([item for item, _ in held], [*counts], sum(n for _, n in held))
+                self._held += call.answer.size
             except BaseException as error:
                 if call not in self._under_way:  # it was cancelled
                     raise
@@ -146,11 +168,12 @@ class _Calls:
             finally:
                 del self._began[call]
                 self._pulse.advance()
-            if call.result:
-                self._pace.note(time.monotonic() - began)
+            counts.has_ended = True
+            if call.answer:
+                self._pace.note(time.monotonic() - began, size=self._mapping.size_of(call))
             elif pause:
                 await asyncio.sleep(pause)
-        self._has_results |= bool(call.result)
+        self._has_answers |= bool(call.answer)
         self._has_failed |= bool(call.error)
         self._tried.discard(call)
         self._under_way.pop(call, None)
@@ -169,14 +192,14 @@ class _Calls:
                     await asyncio.sleep(0)
                     time.sleep(max(0.0, min(wait, _FINEST_TIMER / 10)))
 
-    async def _items_of(self, call: Call) -> list[Any]:
+    async def _items_of(self, call: Call) -> list[tuple[Any, int]]:
         mapping = self._mapping
         if not self._is_async:
-            return await asyncio.to_thread(lambda: self._held(mapping.invoke(call)))
+            return await asyncio.to_thread(lambda: self._hold(mapping.invoke(call)))
         returned = mapping.invoke(call)
         if isinstance(returned, AsyncIterable):
-            return [copy async for each in returned for copy in self._held([each])]
-        return self._held(await returned)
+            return [copy async for each in returned for copy in self._hold([each])]
+        return self._hold(await returned)
 
-    def _held(self, returned: Any) -> list[Any]:
-        return [self._mapping.hold(item)[0] for item in self._mapping.items(returned)]
+    def _hold(self, returned: Any) -> list[tuple[Any, int]]:
+        return [self._mapping.hold(item) for item in self._mapping.items(returned)]

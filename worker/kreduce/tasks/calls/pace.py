@@ -15,7 +15,8 @@ _MOST_SECONDS = 30.0  # of a task: what a lost worker repeats
 _PIECE_SECONDS, _LEAST_PIECE_SECONDS = 20.0, 1.0
 _TRIAL_SECONDS = 5.0  # for measuring a long task, and for a sample
 _STUCK_SECONDS, _STUCK_CALLS = 10.0, 5  # the latter times the longest of the recent ones
-_RECENT = 16
+_RECENT, _TELLING = 16, 3  # slow calls that are remembered; those that show more than a pause
+_BYTES_A_SECOND = 20e6  # a mapper that is faster than this gains nothing by storing its records
 
 # By mapper. A process's first calls may load a model, and say little about the others.
 _calls_in_process = Counter[int]()
@@ -29,12 +30,13 @@ class Pace:
         self._context, self._pulse, self._mapper = context, context.pulse, id(mapper)
         self._inherited = inherited
         self._began = time.monotonic()
-        self._calls = 0
-        self._recent: deque[tuple[int, float]] = deque(maxlen=_RECENT)  # numbers and seconds
+        self._calls = self._calls_at_last_slow = 0
+        self._recent: deque[tuple[int, float]] = deque(maxlen=_RECENT)  # calls before; seconds
         self._is_measured = False  # by a call that was not among the process's first
         self.is_throttled = False  # whether the last call had to wait for the rate
-        # A Hadoop job's functions may carry state from one record to the next.
-        is_map = isinstance(context.work, Map) and not context.program.begin_task
+        # Such a job's functions may carry state from one record to the next.
+        is_hadoop = context.program.begin_task is not None
+        is_map = isinstance(context.work, Map) and not is_hadoop
         self.may_hand_over = is_map and context.task.most_pieces > 1
         self._tell_of_backups()
 
@@ -49,15 +51,21 @@ class Pace:
     def is_slow(self) -> bool:
         return self.seconds_a_call >= _SLOW or bool(self._pulse.rate[0])
 
-    def note(self, seconds: float, calls: int = 1) -> None:
-        """The last of so many calls took that long."""
+    @property
+    def _is_sure(self) -> bool:
+        return self._is_measured and (len(self._recent) >= _TELLING or bool(self._pulse.rate[0]))
+
+    def note(self, seconds: float, calls: int = 1, size: int = 0) -> None:
+        """The last of so many calls took that long, for a record of that size."""
         self._calls += calls
         _calls_in_process[self._mapper] += calls
         if not self._is_measured and _calls_in_process[self._mapper] > self.concurrency:
             self._is_measured, self._inherited = True, 0.0
             self._recent.clear()
-        if seconds >= NOTICED:
-            self._recent.append((self._calls - 1, seconds))
+            self._calls_at_last_slow = self._calls - calls
+        if seconds >= max(NOTICED, size / _BYTES_A_SECOND):
+            self._recent.append((self._calls_at_last_slow, seconds))
+            self._calls_at_last_slow = self._calls
         self._tell_of_backups()
 
     def _tell_of_backups(self) -> None:
@@ -88,8 +96,9 @@ class Pace:
             return True
         left = calls * self._seconds_a_record(self._pulse.rate_share[0])
         can_be_helped = spare and not self.is_throttled and left > 2 * _LEAST_PIECE_SECONDS
-        if not self._is_measured:
-            return bool(can_be_helped and self.is_slow and calls <= 4 * (spare + 1))
+        if not self._is_sure:
+            are_few = can_be_helped and calls <= 4 * (spare + 1)
+            return bool(self.is_slow and (are_few or (self._is_measured and age > _MOST_SECONDS)))
         is_long = age > _TRIAL_SECONDS and left > _MOST_SECONDS
         return bool(is_long or (self.is_slow and (can_be_helped or age > _MOST_SECONDS)))
 
@@ -97,7 +106,7 @@ class Pace:
         """For so many calls: enough for all who can help, each of about _PIECE_SECONDS."""
         task, helpers = self._context.task, self._pulse.spare[0] + 1
         seconds = calls * self._seconds_a_record(self._pulse.rate[0] / max(1, task.capacity))
-        waves = math.ceil(seconds / helpers / _PIECE_SECONDS) if self._is_measured else 1
+        waves = math.ceil(seconds / helpers / _PIECE_SECONDS) if self._is_sure else 1
         most = math.ceil(calls / self.concurrency), int(seconds / _LEAST_PIECE_SECONDS)
         return max(1, min(helpers * waves, *most, task.most_pieces - 1))
 

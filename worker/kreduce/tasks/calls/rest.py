@@ -1,23 +1,27 @@
 """The file in which a task leaves the records that it has not done, and the pieces that read it.
 
-It is the task's file of one more outlet. Its first partition has a block for each call, and its
-second says which of those make each piece.
+It is the task's file of one more outlet. Its first partition has the pickled calls, and its second
+says which blocks of those make each piece.
 """
 
+import io
 import pickle
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.stages import split_run_name
 from kreduce.model.work import Feed, outlet_file
-from kreduce.program.job_errors import summary
 from kreduce.shuffle.file import find_segment, read_blocks
-from kreduce.tasks.calls.call import Call, Mapping, OneByOne, Records
+from kreduce.tasks.calls.call import AnyMapping, Call, PlainRecords, Records
 from kreduce.tasks.calls.pace import Pace
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
+
+_BLOCK_SIZE = 256 << 10
 
 
 class _Index(NamedTuple):
@@ -26,20 +30,65 @@ class _Index(NamedTuple):
     seconds_a_call: float
 
 
-def hand_over(context: TaskContext, mapping: Mapping, calls: Iterable[Call], pace: Pace) -> None:
-    name, records, apart = outlet_file(context.file_name, len(context.outlets)), [0], 0
-    with context.intermediate_file(name, 2) as file:
-        for number, call in enumerate(calls):
-            file.add(_packed(mapping, call))
-            records.append(records[-1] + call.records)
+def hand_over(
+    context: TaskContext, mapping: AnyMapping, calls: Iterator[Call], pace: Pace
+) -> Iterator[Call] | None:
+    """Gives all calls back if one cannot be stored. They go to the local disk first for that."""
+    draft, count, failed, apart = context.spills.new_path(), 0, 0, []
+    with open(draft, "wb") as file:
+        for call in calls:
+            if (data := _packed(mapping, call)) is None:
+                _check_can_go_on(context, call)
+                written = _unpacked(context, mapping, (data for _, data in _read_draft(draft)))
+                return chain(written, [call], calls)
+            pickle.dump((call.records, data), file, 5)
+            context.pulse.advance()
             # What has failed or hung is a piece by itself, which holds no other call up.
-            apart += not number and (call.has_failed or call.is_backup)
-        count = pace.count_pieces(left := len(records) - 1 - apart)
-        borders = sorted({0, *(apart + left * piece // count for piece in range(count + 1))})
-        offsets, file.partition = file.offsets, 1
-        index = [offsets[at] for at in borders], [records[at] for at in borders]
-        file.add(pickle.dumps((*index, pace.seconds_a_call), 5))
+            apart += [count] * (call.has_failed or call.was_stuck)
+            failed, count = count if call.has_failed else failed, count + 1
+    pieces = pace.count_pieces(count - len(apart))
+    borders = {count * piece // pieces for piece in range(pieces + 1)}
+    borders.update(apart, (at + 1 for at in apart))
+    if len(borders) - 1 > context.task.most_pieces:  # the stage is nearly as large as it may be
+        borders = {0, apart[0] + 1, count}
+    _write(context, _read_draft(draft), borders, pace.seconds_a_call)
+    context.spills.remove([draft])
     context.report.pieces, context.report.has_written = len(borders) - 1, True
+    context.report.failed_piece = sum(border <= failed for border in borders) - 1
+    return None
+
+
+def _check_can_go_on(context: TaskContext, call: Call) -> None:
+    if context.report.failure:
+        raise context.report.failure
+    if context.pulse.is_spoilt[0]:
+        problem = "a call was stuck, and this record cannot be pickled for another process"
+        way_out = "have the splitter give plain values, or set backupTasks to false"
+        raise TaskError(Reason.JOB_ERROR, f"{problem}: {way_out}", place=call.place())
+
+
+def _read_draft(path: str) -> Iterator[tuple[int, bytes]]:
+    with open(path, "rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
+
+
+def _write(
+    context: TaskContext, calls: Iterable[tuple[int, bytes]], borders: set[int], seconds: float
+) -> None:
+    with context.intermediate_file(outlet_file(context.file_name, len(context.outlets)), 2) as file:
+        index, block, done = _Index([file.size], [0], seconds), bytearray(), 0
+        for count, (records, data) in enumerate(calls, 1):
+            block += data
+            done += records
+            if count in borders or len(block) >= _BLOCK_SIZE:
+                file.add(bytes(block))
+                block.clear()
+            if count in borders:
+                index.offsets.append(file.size)
+                index.records.append(done)
+        file.partition = 1
+        file.add(pickle.dumps(tuple(index), 5))
 
 
 def edges_of_piece(context: TaskContext) -> Edges:
@@ -47,34 +96,30 @@ def edges_of_piece(context: TaskContext) -> Edges:
     return context.edges([Feed(split_run_name(context.task.id.stage)[0], len(context.outlets))])
 
 
-def read_piece(context: TaskContext, mapping: Mapping, path: str) -> Records:
+def read_piece(context: TaskContext, mapping: AnyMapping, path: str) -> Records:
     index = _Index(*pickle.loads(b"".join(read_blocks(find_segment(path, 1, 2)))))
     piece = context.task.piece
     start, end = index.offsets[piece - 1 : piece + 1]
     context.report.bytes_read += end - start
     context.pulse.expect(index.records[piece] - index.records[piece - 1], 1.0)
+    blocks = read_blocks(find_segment(path, 0, 2)._replace(start=start, size=end - start))
+    return PlainRecords(_unpacked(context, mapping, blocks), index.seconds_a_call)
 
-    def calls() -> Iterator[Call]:
-        for block in read_blocks(find_segment(path, 0, 2)._replace(start=start, size=end - start)):
-            key, value, place, *more = pickle.loads(block)
+
+def _packed(mapping: AnyMapping, call: Call) -> bytes | None:
+    record = call.key, mapping.pack(call.value), str(call.place()), call.records
+    for answer in call.answer, None:  # a call whose answer cannot be stored is made again
+        with suppress(Exception):
+            return pickle.dumps((*record, answer, call.was_stuck), 5)
+    return None
+
+
+def _unpacked(context: TaskContext, mapping: AnyMapping, blocks: Iterable[bytes]) -> Iterator[Call]:
+    for block in blocks:
+        stream = io.BytesIO(block)
+        while stream.tell() < len(block):
+            key, value, place, *more = pickle.load(stream)
             context.pulse.place = place
             call = Call(key, mapping.unpack(value), partial(str, place))
-            call.records, call.result, call.is_backup = more
+            call.records, call.answer, call.was_stuck = more
             yield call
-
-    return OneByOne(calls(), index.seconds_a_call)
-
-
-def _packed(mapping: Mapping, call: Call) -> bytes:
-    record = call.key, mapping.pack(call.value), str(call.place()), call.records
-    for result in call.result, None:  # a result that cannot be stored is made again
-        try:
-            return pickle.dumps((*record, result, call.is_backup), 5)
-        except Exception as error:
-            problem = summary(error)
-    raise TaskError(
-        Reason.JOB_ERROR,
-        f"a slow mapper's records go to other workers, and this one cannot ({problem}): have the"
-        " splitter give plain values",
-        place=call.place(),
-    )

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from kreduce.api import task_state
-from kreduce.tasks.calls.call import Call, Mapping, Records, wait_before_retry
+from kreduce.tasks.calls.call import AnyMapping, Call, Records, wait_before_retry
 from kreduce.tasks.calls.ending import can_stop_at, pass_on, settle_failure
 from kreduce.tasks.calls.pace import NOTICED, Pace
 from kreduce.tasks.calls.permits import permits
@@ -16,7 +16,7 @@ from kreduce.tasks.context import TaskContext
 
 
 def call_one_by_one(
-    context: TaskContext, mapping: Mapping, records: Records, pace: Pace
+    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace
 ) -> list[Call]:
     """If it stops early: the calls that it has taken from `records`, and not made."""
     pulse, has_done_any = context.pulse, False
@@ -30,25 +30,25 @@ def call_one_by_one(
                     has_done_any = True
             if (call := next(records, None)) is None:
                 return []
-            if not call.result and pace.wants_to_stop() and can_stop_at(mapping, call, pace):
+            if not call.answer and pace.wants_to_stop() and can_stop_at(mapping, call, pace):
                 return [call]
             try:
-                if call.result:
+                if call.answer:
                     pass_on(context, mapping, call)
                 else:
                     _make(context, mapping, call, pace, watchdog)
             except Stuck:
-                call.is_backup = True
+                call.was_stuck = pulse.is_spoilt[0] = True
                 return [call]
             if call.error and not settle_failure(context, mapping, call, pace, has_done_any):
                 return [call]
             has_done_any = True
 
 
-def _make(context: TaskContext, mapping: Mapping, call: Call, pace: Pace, dog: Watchdog) -> None:
+def _make(context: TaskContext, mapping: AnyMapping, call: Call, pace: Pace, dog: Watchdog) -> None:
     """Passes the call's items on, or leaves its `error`."""
     pulse, retries, failures = context.pulse, context.step.retries, 0
-    if call.is_backup:
+    if call.was_stuck:
         pace.note_backup()
     while True:
         pace.is_throttled = False
@@ -72,7 +72,7 @@ def _make(context: TaskContext, mapping: Mapping, call: Call, pace: Pace, dog: W
                 return
             time.sleep(pause)
         else:
-            pace.note(time.monotonic() - began)
+            pace.note(time.monotonic() - began, size=mapping.size_of(call))
             if not mapping.emit(call, items):
                 _restore(counts)
             pulse.records[0] += call.records
@@ -85,7 +85,7 @@ def _restore(counts: dict[str, float]) -> None:
     task_state.counts.update(counts)
 
 
-def _first_items(mapping: Mapping, call: Call, most: int | None) -> Iterable[Any]:
+def _first_items(mapping: AnyMapping, call: Call, most: int | None) -> Iterable[Any]:
     """Holds a call's items back, so that an error leaves nothing of it. Past `most` they stream."""
     returned = mapping.invoke(call)
     items, held, size = iter(mapping.items(returned)), [], 0

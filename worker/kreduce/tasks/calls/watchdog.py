@@ -20,17 +20,21 @@ class Watchdog:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._since: float | None = None  # when the present call began
+        self._has_interrupted = False
         self._closed: threading.Event | None = None
 
     @contextmanager
     def watching(self, call: Call) -> Iterator[None]:
         if not self._closed and self._pace.is_slow and self._pace.may_hand_over:
             self._start()
-        self._since = None if call.is_backup else time.monotonic()
+        self._since = None if call.was_stuck else time.monotonic()
+        self._has_interrupted = False
         try:
             yield
         finally:
             self._since = None
+            if self._has_interrupted:  # what job code has made of that counts for nothing
+                raise Stuck
 
     def close(self) -> None:
         if self._closed:
@@ -55,5 +59,5 @@ class Watchdog:
 
     def _interrupt(self, *_: object) -> None:
         if self._is_stuck():  # the call may have ended since the signal was sent
-            self._since = None
+            self._since, self._has_interrupted = None, True
             raise Stuck

@@ -4,6 +4,7 @@ import math
 import pickle
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -20,6 +21,7 @@ from kreduce.tasks.calls.call import Call
 from kreduce.tasks.context import TaskContext
 
 ACTIVITY = Activity.PASSING_ON
+_IMMUTABLE = {str, bytes, int, float, type(None)}
 _LEAST_SIZE = 100  # that a held pair counts for
 
 
@@ -39,7 +41,15 @@ class PairMapping:
         self.may_skip = self.skipper is not None
 
     def invoke(self, call: Call) -> Any:
-        return self.mapper(call.key, call.value)
+        record = call.key, call.value
+        if not (type(call.key) in _IMMUTABLE and type(call.value) in _IMMUTABLE):
+            with suppress(Exception):  # a splitter's records may be anything
+                record = pickle.loads(pickle.dumps(record, 5))
+        return self.mapper(*record)
+
+    def size_of(self, call: Call) -> int:
+        cells = call.value.values() if isinstance(call.value, dict) else [call.value]
+        return sum(len(cell) for cell in cells if isinstance(cell, str | bytes))
 
     def items(self, returned: Any) -> Iterable[Any]:
         if returned is not None and not isinstance(returned, Iterable):

@@ -27,6 +27,9 @@ class TableMapping:
     def invoke(self, call: Call) -> Any:
         return self.mapper(*for_job_code([call.value]))
 
+    def size_of(self, call: Call) -> int:
+        return int(call.value.nbytes)
+
     def items(self, returned: Any) -> Iterable[Any]:
         return batches_of(returned, self.most_held)
 

@@ -17,7 +17,7 @@ from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function
 from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
 from kreduce.tasks.calls import is_async, make_calls
-from kreduce.tasks.calls.call import Call, OneByOne
+from kreduce.tasks.calls.call import Call, PlainRecords
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
 from kreduce.tasks.tables.calls import Put, TableMapping
@@ -77,7 +77,7 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
 
     tables = calls(_tables(context, stream, rows))
     if mapper:
-        make_calls(context, TableMapping(context, mapper, sink), OneByOne(tables))
+        make_calls(context, TableMapping(context, mapper, sink), PlainRecords(tables))
     for each in () if mapper else tables:
         call(context, JobCode("the mapper", each.place), None, [each.value], sink)
         context.pulse.records[0] += each.records
