@@ -1,23 +1,25 @@
 """Labels each row of a table with a chat model, behind an endpoint in the style of OpenAI's.
 
 Parameters: `url`, such as http://vllm:8000/v1; `model`; `labels`, with commas between them;
-`column` (text). The key is the variable OPENAI_API_KEY. A row gains `label`, which is null if it
-has no text, or if the model's answer is none of the labels.
+`column` (text); `into` (label). The key is the variable OPENAI_API_KEY. A row gains the column
+`into`, which is null if it has no text, or if the model's answer is none of the labels.
 """
 
 import asyncio
 import os
+import sys
 from functools import cache
 from typing import Any
 
 import aiohttp
+import pyarrow as pa
 
 import kreduce
 from kreduce import Input, Output, Step
 
 URL, MODEL = kreduce.params["url"].rstrip("/"), kreduce.params["model"]
 LABELS = [label.strip() for label in kreduce.params["labels"].split(",")]
-COLUMN = kreduce.params.get("column", "text")
+COLUMN, INTO = kreduce.params.get("column", "text"), kreduce.params.get("into", "label")
 TASK = f"Classify the user's text. Answer with one of these labels alone: {', '.join(LABELS)}."
 
 
@@ -40,6 +42,8 @@ async def ask(text: str) -> str:
         if response.ok:
             return (await response.json())["choices"][0]["message"]["content"] or ""
         problem = f"the endpoint answered {response.status}: {await response.text():.300}"
+    if response.status < 500 and response.status not in (408, 409, 429):
+        sys.exit(problem)  # which is not tried again, since the request itself is wrong
     if (seconds := response.headers.get("Retry-After", "")).isdecimal():
         await asyncio.sleep(min(int(seconds), 60))
     raise RuntimeError(problem)
@@ -50,14 +54,16 @@ def bare(answer: str) -> str:
 
 
 async def label(path: str, row: dict[str, Any]) -> list[tuple[None, dict[str, Any]]]:
-    found = None
-    if text := row[COLUMN]:
-        answer = bare(await ask(str(text)))
+    if INTO in row:
+        sys.exit(f"the input has a column {INTO!r}: name another with --param into=NAME")
+    found, text = None, (row[COLUMN] or "").strip()
+    if text:
+        answer = bare(await ask(text))
         found = next((each for each in LABELS if bare(each) == answer), None)
     kreduce.count(f"labelled {found}" if found else "other answers" if text else "no text")
-    return [(None, row | {"label": found})]
+    return [(None, row | {INTO: found})]
 
 
-rows = Input(format="rows")
+rows = Input(format="rows", schema=pa.schema({COLUMN: pa.string()}))
 labelled = Step(label, source=rows, name="label", concurrency=32, rate="500/min", retries=6)
 outputs = [Output(labelled, format="jsonl")]

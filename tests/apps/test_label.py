@@ -40,4 +40,15 @@ def test_each_document_gets_its_label_and_only_failed_calls_are_made_again(tmp_p
     }
     assert {call.key for call in calls} == {"Bearer sesame"}
     assert "labelled praise: 20" in done.stderr
+    assert "(retry 1 of 6 follows)" in done.stderr
     assert "sesame" not in done.stderr
+
+
+def test_a_wrong_key_is_not_tried_again(tmp_path):
+    async def answer(text, nth):
+        return web.Response(status=401, text="bad key")
+
+    with serving(answer) as (url, calls):
+        done = run(tmp_path, url, ["a"], "--max-attempts", 1, status=1)
+    assert "the endpoint answered 401: bad key" in done.stderr
+    assert len(calls) == 1

@@ -159,7 +159,12 @@ def test_an_async_mapper_runs_in_a_unit_test(tmp_path):
         ("Step(f, concurrency=0)", {}, "concurrency"),
         ("Step(f, resources={'gpus': 1})", {}, "a dict of cpu, memory and gpu"),
         ("Step(map_task=g, concurrency=4)", {}, "`concurrency` is for the calls of a mapper"),
-        ("Step(f, name='ask')", {"asks": {"workers": 1}}, "names 'asks', but the steps are ask"),
+        ("Step(f, asyncio.sleep)", {}, "only a mapper may be `async def`"),
+        (
+            "Step(f, name='ask')",
+            {"asks": {"workers": 1}},
+            "names 'asks', but the steps are named 'ask'",
+        ),
         ("Step(map_task=g, name='a')", {"a": {"rate": "1/s"}}, "spec.steps.a: `rate` is for"),
     ],
 )
@@ -170,3 +175,9 @@ def test_a_bad_setting_is_refused_by_the_plan(tmp_path, step, steps, problem):
     with pytest.raises(TaskError, match=problem):
         job.run()
     assert not job.results["plan"]
+
+
+def test_a_rate_under_another_name_is_not_ignored(tmp_path):
+    write_input(tmp_path, LINES)
+    with pytest.raises(TaskError, match="never reads: name it `mapper_rate`"):
+        Job(tmp_path, "rate = '2/s'\ndef mapper(key, line): pass").run()

@@ -50,9 +50,10 @@ class Journal:
         elif self._unsaved:
             self._observed = cache.add_observed(Observed(self._observed, self._unsaved))
             self._unsaved = []
+        is_reusable = not (observations.problem or context.report.is_provisional)
         result = KeptResult(
             cache.own_name(context.file_name),
-            b"" if observations.problem else _digest_of_task(context, cache),
+            _digest_of_task(context, cache) if is_reusable else b"",
             context.report.has_written,
             tuple(_keep_files(context)),
             counters,

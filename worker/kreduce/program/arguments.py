@@ -9,7 +9,16 @@ from kreduce.api import graph
 from kreduce.model.formats import InputFormat, OutputFormat
 from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
 from kreduce.model.table_options import TableOptions
-from kreduce.program.model import Function, Input, Output, Records, Source, Step, invalid_job
+from kreduce.program.model import (
+    Function,
+    Input,
+    Output,
+    Records,
+    Source,
+    Step,
+    invalid_job,
+    is_async,
+)
 from kreduce.program.step_settings import read_settings
 
 
@@ -134,7 +143,9 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
     else:
         _read_rules(given, step)
     for role in ("map_task", "reducer", "combiner", "partitioner", "until"):
-        _check_function(getattr(step, role), role, described)
+        _check_function(function := getattr(step, role), role, described)
+        problem = f"only a mapper may be `async def`: make the calls of `{role}` in a later step's"
+        _require(not is_async(function), described, problem)
     for mapper in step.mappers:
         _check_function(mapper, "mapper", described)
     read_settings(given, step)

@@ -34,8 +34,9 @@ def program_of(module: ModuleType) -> Program:
     own_step = {name: names[name] for name in _STEP_NAMES if name in names}
     possible = _JOB_NAMES if "steps" in names else (*_STEP_NAMES, *_JOB_NAMES)
     if miss := find_near_miss(module, [name for name in possible if not hasattr(module, name)]):
+        uses = "calls" if callable(getattr(module, miss[0])) else "reads"
         raise invalid_job(
-            f"the job defines `{miss[0]}`, which kreduce never calls: name it `{miss[1]}`"
+            f"the job defines `{miss[0]}`, which kreduce never {uses}: name it `{miss[1]}`"
         )
     if "steps" not in names and any(map(_is_in_a_graph, vars(module).values())):
         raise invalid_job("the job has a graph of steps, but no `outputs = [Output(...), ...]`")

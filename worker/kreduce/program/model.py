@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
+from inspect import isasyncgenfunction, iscoroutinefunction
 from typing import Any, NamedTuple
 
 from kreduce.formats import format_named
@@ -210,6 +211,11 @@ class Program:
             counts = Counter(written for written, _ in uses)
             found |= {written: step for written, step in uses if counts[written] == 1}
         return found
+
+
+def is_async(function: object) -> bool:
+    candidates = function, type(function).__call__
+    return any(iscoroutinefunction(each) or isasyncgenfunction(each) for each in candidates)
 
 
 def invalid_job(message: str) -> TaskError:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 _STEMS = {"map": "mapper", "reduce": "reducer", "combine": "combiner", "partition": "partitioner"}
+_STEMS |= {name: f"mapper_{name}" for name in ("concurrency", "rate", "retries")}
 _ENDINGS = ("_fn", "_func", "_function", "fn", "func")
 _AS_A_SCRIPT = "__name__ == '__main__'"  # never so in a job
 

@@ -37,9 +37,8 @@ def check_spec_of_steps(spec: Spec, program: Program) -> None:
     steps = {step.name: step for step in program.steps}
     for name, given in spec.steps.items():
         if name not in steps:
-            raise invalid_job(
-                f"spec.steps names {name!r:.80}, but the steps are {', '.join(steps)}"
-            )
+            names = ", ".join(map(repr, steps))
+            raise invalid_job(f"spec.steps names {name!r:.80}, but the steps are named {names}")
         _check_has_mapper(steps[name], given, f"spec.steps.{name}: ")
 
 

@@ -36,6 +36,7 @@ class TaskReport:
         self.has_written = False  # if not, later stages do not look for its files
         self.intermediate_files: list[str] = []  # the paths of those that it has written
         self.staged_files: list[str] = []
+        self.is_provisional = False  # it has skipped calls to a service, which a later job makes
         self.pieces = 0  # to which it has handed the rest of its records over
         self.failure: TaskError | None = None  # of a call, if that ended the task
         self.failed_piece = 0  # which that call is, from 0

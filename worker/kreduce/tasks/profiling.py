@@ -83,7 +83,8 @@ class Profiler:
     def _name_of(self, frame: FrameType) -> str:
         code = frame.f_code
         if code.co_filename.startswith(PACKAGE_FOLDER):
-            return "the command"
+            is_mapper = frame.f_globals.get("__package__") == "kreduce.tasks.calls"
+            return "the mapper's calls" if is_mapper else "the command"
         name = code.co_qualname.partition(".<locals>.<")[0]  # a comprehension is of its function
         file = os.path.basename(self._settings.with_code_name(code.co_filename))
         return f"{name} ({file})".encode(errors="backslashreplace").decode()

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from kreduce.program.reach.mentions import Mentions
 from kreduce.program.reach.outline import HARMLESS_DECORATORS, STEPS, Outline, PlainFunction
+from kreduce.program.reach.pacing import drop_pacing
 
 
 class Reached(NamedTuple):
@@ -39,6 +40,7 @@ class Reach:
                 trees[name] = ast.parse(source)
         nodes = [node for tree in trees.values() for node in ast.walk(tree)]
         known = (STEPS | HARMLESS_DECORATORS) - set(map(_defined_name, nodes))
+        drop_pacing(trees.values(), known & STEPS)
         self._outlines: dict[str, Outline] = {}
         for name, tree in trees.items():
             with suppress(SyntaxError, ValueError, RecursionError):

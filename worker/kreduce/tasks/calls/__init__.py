@@ -5,41 +5,41 @@ called with more care: its task may stop early, keep what it has done, and hand 
 over to new tasks. So it gets all workers, and a failure repeats little.
 """
 
-from inspect import isasyncgenfunction, iscoroutinefunction
 from itertools import chain
 
 from kreduce.model.shapes import step_settings
 from kreduce.model.work import Sample
+from kreduce.program.model import is_async
 from kreduce.tasks.calls.call import AnyMapping, PlainRecords, Records
+from kreduce.tasks.calls.outcomes import Outcomes
 from kreduce.tasks.calls.pace import Pace
+from kreduce.tasks.calls.rest import hand_over
 from kreduce.tasks.calls.serial import call_one_by_one
 from kreduce.tasks.context import TaskContext
 
 _ASYNC_CALLS = 16
 
 
-def is_async(mapper: object) -> bool:
-    functions = mapper, type(mapper).__call__
-    return any(iscoroutinefunction(each) or isasyncgenfunction(each) for each in functions)
-
-
 def make_calls(context: TaskContext, mapping: AnyMapping, records: Records) -> None:
-    step, mapper = context.step, mapping.mapper
-    given = step_settings(step.name, step.asks, context.settings.spec).concurrency
-    concurrency = given or (_ASYNC_CALLS if is_async(mapper) else 1)
-    pace = Pace(context, mapper, concurrency, records.seconds_a_call)
+    step, is_awaited = context.step, is_async(mapping.mapper)
+    settings = step_settings(step.name, step.asks, context.settings.spec)
+    concurrency = settings.concurrency or (_ASYNC_CALLS if is_awaited else 1)
+    pace = Pace(context, mapping.mapper, concurrency, records.seconds_a_call)
+    asks_service = bool(is_awaited or concurrency > 1 or settings.rate or step.retries)
+    outcomes = Outcomes(context, mapping, pace, asks_service)
     while True:
-        if is_async(mapper) or concurrency > 1:
+        if is_awaited or concurrency > 1:
             from kreduce.tasks.calls.concurrent import call_concurrently  # which loads asyncio
 
-            left = call_concurrently(context, mapping, records, pace, is_async(mapper))
+            left = call_concurrently(context, mapping, records, pace, outcomes)
         else:
-            left = call_one_by_one(context, mapping, records, pace)
-        rest = chain(left, records)
-        if isinstance(context.work, Sample) or (first := next(rest, None)) is None:
+            left = call_one_by_one(context, mapping, records, pace, outcomes)
+        draft, rest = outcomes.take_draft(), chain(left, records)
+        if isinstance(context.work, Sample):  # it needs no more
             return
-        from kreduce.tasks.calls.rest import hand_over
-
-        if (kept := hand_over(context, mapping, chain([first], rest), pace)) is None:
+        if draft.count and not (outcomes.has_answers or context.pulse.is_spoilt[0]):
+            records = PlainRecords(chain(draft.read(), rest))  # there is nothing to keep
+        elif (kept := hand_over(context, draft, rest, pace)) is not None:
+            records, pace.may_hand_over = PlainRecords(kept), False
+        else:
             return
-        records, pace.may_hand_over = PlainRecords(kept), False

@@ -1,15 +1,11 @@
 """One call of a mapper, and what the two kinds of step must tell about theirs."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from kreduce.core import PairError
-from kreduce.model.reasons import TaskError
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.program.model import Function
-
-_FIRST_WAIT, _LONGEST_WAIT = 0.5, 60.0
 
 
 class Answer(NamedTuple):
@@ -20,6 +16,18 @@ class Answer(NamedTuple):
     size: int  # about the bytes of the items
 
 
+class Refusal(NamedTuple):
+    """The failure for which a record is to be skipped. Another job makes the call again."""
+
+    job: str
+    message: str
+    place: str
+    traceback: str
+
+    def error(self) -> TaskError:
+        return TaskError(Reason.JOB_ERROR, self.message, place=self.place, traceback=self.traceback)
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     key: Any
@@ -27,9 +35,14 @@ class Call:
     place: Callable[[], str]
     records: int = 1
     answer: Answer | None = None
-    error: BaseException | None = None
+    error: BaseException | None = None  # until it is settled
+    refusal: Refusal | None = None
     has_failed: bool = False  # whether that is what ended its task
     was_stuck: bool = False  # whether it took so long before that it was given up
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.answer or self.refusal)
 
 
 class Records(Protocol):
@@ -92,11 +105,3 @@ class AnyMapping(Protocol):
         """A call's value, for pickle."""
 
     def unpack(self, packed: Any) -> Any: ...
-
-
-def wait_before_retry(error: BaseException, failures: int, retries: int) -> float | None:
-    """The seconds, or None if the call has failed for good. Chance spreads a crowd of retries."""
-    is_ours = isinstance(error, TaskError | PairError | MemoryError)
-    if failures > retries or is_ours or not isinstance(error, Exception):
-        return None
-    return min(_FIRST_WAIT * 2.0 ** (failures - 1), _LONGEST_WAIT) * (1 + os.urandom(1)[0] / 512)

@@ -9,25 +9,28 @@ from functools import cache
 from typing import Any
 
 from kreduce.api import task_state
-from kreduce.tasks.calls.call import Answer, AnyMapping, Call, Records, wait_before_retry
-from kreduce.tasks.calls.ending import can_stop_at, pass_on, settle_failure
+from kreduce.model.activity import Activity
+from kreduce.program.model import is_async
+from kreduce.tasks.calls.call import Answer, AnyMapping, Call, Records
+from kreduce.tasks.calls.outcomes import Outcomes
 from kreduce.tasks.calls.pace import Pace
 from kreduce.tasks.calls.permits import permits
 from kreduce.tasks.context import TaskContext
 
+ACTIVITY = Activity.JOB_CODE  # for which the loop waits
 _LOOK_SECONDS = 0.5  # between looks for a stuck call
 _FINEST_TIMER = 0.002  # of the event loop
 
 
 def call_concurrently(
-    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace, is_async: bool
+    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace, outcomes: Outcomes
 ) -> list[Call]:
     """If it stops early: the calls that it has taken from `records`, and not passed on."""
     # An async mapper needs the threads for `asyncio.to_thread`.
-    loop, threads = _event_loop(), ThreadPoolExecutor(pace.concurrency + 4 * is_async)
+    loop, threads = _event_loop(), ThreadPoolExecutor(pace.concurrency + 4)
     loop.set_default_executor(threads)
     try:
-        return loop.run_until_complete(_Calls(context, mapping, records, pace, is_async).run())
+        return loop.run_until_complete(_Calls(context, mapping, records, pace, outcomes).run())
     finally:
         threads.shutdown(wait=False)  # a stuck thread cannot be ended
 
@@ -45,10 +48,11 @@ class _Calls:
         mapping: AnyMapping,
         records: Records,
         pace: Pace,
-        is_async: bool,
+        outcomes: Outcomes,
     ) -> None:
-        self._context, self._pulse, self._pace = context, context.pulse, pace
-        self._mapping, self._records, self._is_async = mapping, records, is_async
+        self._pulse, self._pace = context.pulse, pace
+        self._mapping, self._records, self._outcomes = mapping, records, outcomes
+        self._is_async = is_async(mapping.mapper)
         self._waiting: deque[Call] = deque()  # all that were taken and not passed on, in order
         self._under_way: dict[Call, asyncio.Task[None]] = {}
         self._began: dict[Call, float] = {}  # of those that are in job code, the oldest first
@@ -56,7 +60,7 @@ class _Calls:
         self._held, self._most_held = 0, context.process_memory // 8  # bytes, of those that wait
         self._news = asyncio.Event()
         self._turn = asyncio.Lock()  # for the rate
-        self._is_stopping = self._has_answers = self._has_failed = False
+        self._is_stopping = self._has_failed = False
 
     async def run(self) -> list[Call]:
         try:
@@ -70,7 +74,7 @@ class _Calls:
                     timer = asyncio.get_running_loop().call_later(_LOOK_SECONDS, self._news.set)
                     await self._news.wait()
                     timer.cancel()
-                elif not (self._waiting and self._waiting[0].answer):
+                elif not (self._waiting and self._waiting[0].has_ended):
                     return self._rest()
         finally:
             tasks, self._under_way = list(self._under_way.values()), {}
@@ -81,16 +85,17 @@ class _Calls:
 
     def _begin_more(self) -> bool:
         """Returns False if the task is to stop."""
-        pace, most = self._pace, self._pace.concurrency
-        if len(self._tried) < len(self._under_way) and pace.wants_to_stop():  # they await the rate
-            return not can_stop_at(self._mapping, next(reversed(self._under_way)), pace)
+        should_stop_at, most = self._outcomes.should_stop_at, self._pace.concurrency
+        are_waiting = len(self._tried) < len(self._under_way)  # for the rate
+        if are_waiting and should_stop_at(next(reversed(self._under_way))):
+            return False
         while len(self._under_way) < most and self._has_room():
             if (call := next(self._records, None)) is None:
                 break
             self._waiting.append(call)
             self._held += self._size_of(call)
-            if not call.answer:
-                if pace.wants_to_stop() and can_stop_at(self._mapping, call, pace):
+            if not call.has_ended:
+                if should_stop_at(call):
                     return False
                 self._under_way[call] = asyncio.create_task(self._make(call))
         return True
@@ -112,13 +117,13 @@ class _Calls:
             self._under_way.pop(call).cancel()
 
     def _pass_on_ended(self) -> None:
-        context, mapping, waiting = self._context, self._mapping, self._waiting
-        while waiting and (waiting[0].answer or (waiting[0].error and mapping.may_skip)):
+        mapping, waiting = self._mapping, self._waiting
+        while waiting and (waiting[0].has_ended or (waiting[0].error and mapping.may_skip)):
             self._held -= self._size_of(call := waiting.popleft())
-            if call.answer:
-                pass_on(context, mapping, call)
+            if call.error:
+                self._outcomes.settle_failure(call)
             else:
-                settle_failure(context, mapping, call, self._pace, has_answers=False)
+                self._outcomes.pass_on(call)
         if self._has_failed and not mapping.may_skip:
             self._stop()
 
@@ -126,11 +131,7 @@ class _Calls:
         for call, began in self._began.items():
             if not self._pace.is_stuck(time.monotonic() - began):
                 return
-            if (
-                call in self._under_way
-                and not call.was_stuck
-                and can_stop_at(self._mapping, call, self._pace)
-            ):
+            if call in self._under_way and not call.was_stuck and self._outcomes.can_stop_at(call):
                 call.was_stuck = self._pulse.is_spoilt[0] = True
                 self._stop()
                 self._under_way.pop(call).cancel()
@@ -139,11 +140,11 @@ class _Calls:
         """Once no call is under way. If several have failed, the first stands for them."""
         failed = next((call for call in self._waiting if call.error), None)
         if failed and not self._mapping.may_skip:  # a record is skipped in its turn alone
-            settle_failure(self._context, self._mapping, failed, self._pace, self._has_answers)
+            self._outcomes.settle_failure(failed)
         return list(self._waiting)
 
     async def _make(self, call: Call) -> None:
-        """Leaves the call with a `answer` or an `error`."""
+        """Leaves the call with an `answer` or an `error`."""
         failures = 0
         if call.was_stuck:
             self._pace.note_backup()
@@ -163,7 +164,7 @@ class _Calls:
                 if call not in self._under_way:  # it was cancelled
                     raise
                 failures += 1
-                pause = wait_before_retry(error, failures, self._context.step.retries)
+                pause = self._outcomes.wait_before_retry(call, error, failures)
                 call.error = error if pause is None else None
             finally:
                 del self._began[call]
@@ -173,7 +174,7 @@ class _Calls:
                 self._pace.note(time.monotonic() - began, size=self._mapping.size_of(call))
             elif pause:
                 await asyncio.sleep(pause)
-        self._has_answers |= bool(call.answer)
+        self._outcomes.has_answers |= bool(call.answer)
         self._has_failed |= bool(call.error)
         self._tried.discard(call)
         self._under_way.pop(call, None)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.stages import split_run_name
@@ -30,29 +30,54 @@ class _Index(NamedTuple):
     seconds_a_call: float
 
 
+class Draft:
+    """Calls on the local disk. Only once all are there is it known how many, and that all fit."""
+
+    def __init__(self, context: TaskContext, mapping: AnyMapping) -> None:
+        self._context, self._mapping = context, mapping
+        self._file: BinaryIO | None = None
+        self.count = 0
+
+    def add(self, call: Call) -> bool:
+        """Returns False if the record cannot be pickled."""
+        if (data := _packed(self._mapping, call)) is None:
+            return False
+        self._file = self._file or open(self._context.spills.new_path(), "w+b")  # noqa: SIM115
+        pickle.dump((call.records, data), self._file, 5)
+        self._context.pulse.advance()
+        self.count += 1
+        return True
+
+    def packed(self) -> Iterator[tuple[int, bytes]]:
+        """The number of records and the bytes of each call. It can be read once."""
+        with self._file or io.BytesIO() as file:
+            file.seek(0)
+            yield from (pickle.load(file) for _ in range(self.count))
+
+    def read(self) -> Iterator[Call]:
+        return _unpacked(self._context, self._mapping, (data for _, data in self.packed()))
+
+
 def hand_over(
-    context: TaskContext, mapping: AnyMapping, calls: Iterator[Call], pace: Pace
+    context: TaskContext, draft: Draft, calls: Iterator[Call], pace: Pace
 ) -> Iterator[Call] | None:
-    """Gives all calls back if one cannot be stored. They go to the local disk first for that."""
-    draft, count, failed, apart = context.spills.new_path(), 0, 0, []
-    with open(draft, "wb") as file:
-        for call in calls:
-            if (data := _packed(mapping, call)) is None:
-                _check_can_go_on(context, call)
-                written = _unpacked(context, mapping, (data for _, data in _read_draft(draft)))
-                return chain(written, [call], calls)
-            pickle.dump((call.records, data), file, 5)
-            context.pulse.advance()
-            # What has failed or hung is a piece by itself, which holds no other call up.
-            apart += [count] * (call.has_failed or call.was_stuck)
-            failed, count = count if call.has_failed else failed, count + 1
-    pieces = pace.count_pieces(count - len(apart))
-    borders = {count * piece // pieces for piece in range(pieces + 1)}
-    borders.update(apart, (at + 1 for at in apart))
+    """Those in the `draft` have ended, and are a piece. Gives all back if one cannot be stored."""
+    ended, failed, apart = draft.count, 0, []
+    for call in calls:
+        # What has failed or hung is a piece by itself, which holds no other call up.
+        apart += [draft.count] * (call.has_failed or call.was_stuck)
+        failed = draft.count if call.has_failed else failed
+        if not draft.add(call):
+            _check_can_go_on(context, call)
+            return chain(draft.read(), [call], calls)
+    if not (count := draft.count):
+        return None
+    pieces = pace.count_pieces(count - ended - len(apart))
+    borders = {ended + (count - ended) * piece // pieces for piece in range(pieces + 1)}
+    borders.update([0], apart, (at + 1 for at in apart))
     if len(borders) - 1 > context.task.most_pieces:  # the stage is nearly as large as it may be
-        borders = {0, apart[0] + 1, count}
-    _write(context, _read_draft(draft), borders, pace.seconds_a_call)
-    context.spills.remove([draft])
+        borders = {0, ended or apart[0] + 1, count}
+    _write(context, draft.packed(), borders, pace.seconds_a_call)
     context.report.pieces, context.report.has_written = len(borders) - 1, True
     context.report.failed_piece = sum(border <= failed for border in borders) - 1
     return None
@@ -65,12 +90,6 @@ def _check_can_go_on(context: TaskContext, call: Call) -> None:
         problem = "a call was stuck, and this record cannot be pickled for another process"
         way_out = "have the splitter give plain values, or set backupTasks to false"
         raise TaskError(Reason.JOB_ERROR, f"{problem}: {way_out}", place=call.place())
-
-
-def _read_draft(path: str) -> Iterator[tuple[int, bytes]]:
-    with open(path, "rb") as file:
-        while file.peek(1):
-            yield pickle.load(file)
 
 
 def _write(
@@ -110,7 +129,7 @@ def _packed(mapping: AnyMapping, call: Call) -> bytes | None:
     record = call.key, mapping.pack(call.value), str(call.place()), call.records
     for answer in call.answer, None:  # a call whose answer cannot be stored is made again
         with suppress(Exception):
-            return pickle.dumps((*record, answer, call.was_stuck), 5)
+            return pickle.dumps((*record, answer, call.was_stuck, call.refusal), 5)
     return None
 
 
@@ -121,5 +140,6 @@ def _unpacked(context: TaskContext, mapping: AnyMapping, blocks: Iterable[bytes]
             key, value, place, *more = pickle.load(stream)
             context.pulse.place = place
             call = Call(key, mapping.unpack(value), partial(str, place))
-            call.records, call.answer, call.was_stuck = more
+            call.records, call.answer, call.was_stuck, refusal = more
+            call.refusal = refusal if refusal and refusal.job == context.settings.uid else None
             yield call

@@ -7,8 +7,8 @@ from itertools import chain
 from typing import Any
 
 from kreduce.api import task_state
-from kreduce.tasks.calls.call import AnyMapping, Call, Records, wait_before_retry
-from kreduce.tasks.calls.ending import can_stop_at, pass_on, settle_failure
+from kreduce.tasks.calls.call import Answer, AnyMapping, Call, Records
+from kreduce.tasks.calls.outcomes import Outcomes
 from kreduce.tasks.calls.pace import NOTICED, Pace
 from kreduce.tasks.calls.permits import permits
 from kreduce.tasks.calls.watchdog import Stuck, Watchdog
@@ -16,38 +16,46 @@ from kreduce.tasks.context import TaskContext
 
 
 def call_one_by_one(
-    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace
+    context: TaskContext, mapping: AnyMapping, records: Records, pace: Pace, outcomes: Outcomes
 ) -> list[Call]:
     """If it stops early: the calls that it has taken from `records`, and not made."""
-    pulse, has_done_any = context.pulse, False
+    pulse = context.pulse
     with closing(Watchdog(pace)) as watchdog:
         while True:
-            if pace.seconds_a_call < NOTICED and not (context.step.retries or pulse.rate[0]):
+            is_plain = not (context.step.retries or pulse.rate[0] or outcomes.is_drafting)
+            if is_plain and pace.seconds_a_call < NOTICED:
                 before = pulse.records[0]
                 seconds = records.map_while_fast(NOTICED)
                 if calls := pulse.records[0] - before:
                     pace.note(seconds or 0.0, calls)
-                    has_done_any = True
+                    outcomes.has_answers = True
             if (call := next(records, None)) is None:
                 return []
-            if not call.answer and pace.wants_to_stop() and can_stop_at(mapping, call, pace):
+            if call.has_ended:
+                outcomes.pass_on(call)
+                continue
+            if outcomes.should_stop_at(call):
                 return [call]
             try:
-                if call.answer:
-                    pass_on(context, mapping, call)
-                else:
-                    _make(context, mapping, call, pace, watchdog)
+                _make(context, mapping, call, pace, outcomes, watchdog)
             except Stuck:
                 call.was_stuck = pulse.is_spoilt[0] = True
                 return [call]
-            if call.error and not settle_failure(context, mapping, call, pace, has_done_any):
+            if call.error and not outcomes.settle_failure(call):
                 return [call]
-            has_done_any = True
 
 
-def _make(context: TaskContext, mapping: AnyMapping, call: Call, pace: Pace, dog: Watchdog) -> None:
+def _make(
+    context: TaskContext,
+    mapping: AnyMapping,
+    call: Call,
+    pace: Pace,
+    outcomes: Outcomes,
+    watchdog: Watchdog,
+) -> None:
     """Passes the call's items on, or leaves its `error`."""
-    pulse, retries, failures = context.pulse, context.step.retries, 0
+    pulse, failures, is_drafting = context.pulse, 0, outcomes.is_drafting
+    most_held = None if context.step.retries or is_drafting else mapping.most_held
     if call.was_stuck:
         pace.note_backup()
     while True:
@@ -59,24 +67,32 @@ def _make(context: TaskContext, mapping: AnyMapping, call: Call, pace: Pace, dog
         pulse.calls[0] += pace.is_slow
         task_state.collect_counts()
         counts, began = task_state.counts.copy(), time.monotonic()
+        if is_drafting:
+            task_state.counts.clear()
         try:
-            with dog.watching(call):
-                items = _first_items(mapping, call, None if retries else mapping.most_held)
+            with watchdog.watching(call):
+                items = _first_items(mapping, call, most_held)
+            break
         except (Exception, SystemExit, Stuck) as error:
             _restore(counts)
             if isinstance(error, Stuck):
                 raise
             failures += 1
-            if (pause := wait_before_retry(error, failures, retries)) is None:
+            if (pause := outcomes.wait_before_retry(call, error, failures)) is None:
                 call.error = error
                 return
             time.sleep(pause)
-        else:
-            pace.note(time.monotonic() - began, size=mapping.size_of(call))
-            if not mapping.emit(call, items):
-                _restore(counts)
-            pulse.records[0] += call.records
-            return
+    pace.note(time.monotonic() - began, size=mapping.size_of(call))
+    outcomes.has_answers = True
+    if is_drafting:
+        task_state.collect_counts()
+        call.answer = Answer(list(items), list(task_state.counts.items()), 0)
+        _restore(counts)
+        outcomes.pass_on(call)
+        return
+    if not mapping.emit(call, items):
+        _restore(counts)
+    pulse.records[0] += call.records
 
 
 def _restore(counts: dict[str, float]) -> None:

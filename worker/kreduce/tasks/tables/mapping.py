@@ -14,9 +14,9 @@ from kreduce.core import Merge, Pairs
 from kreduce.formats.source import Batch, from_row
 from kreduce.model.place import row_places, stretch
 from kreduce.program.job_errors import JobCode
-from kreduce.program.model import Function
+from kreduce.program.model import Function, is_async
 from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
-from kreduce.tasks.calls import is_async, make_calls
+from kreduce.tasks.calls import make_calls
 from kreduce.tasks.calls.call import Call, PlainRecords
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
