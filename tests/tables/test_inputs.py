@@ -223,3 +223,20 @@ def test_a_column_that_only_an_empty_file_has_is_null(tmp_path):
     files = {"a/0.parquet": {"x": [1]}, "a/1.parquet": {"y": pa.array([], pa.int8())}}
     found = run(tmp_path, AS_TABLES.format("columns=['x', 'y']"), files)
     assert found.to_pylist() == [{"x": 1, "y": None}]
+
+
+MANY_LINES = (json.dumps({"x": 1, "address1": "p" * 1000}) + "\n") * 1200  # more than a plan reads
+
+
+def test_where_takes_a_column_of_json_that_a_late_line_widens(tmp_path):
+    files = {"a/0.jsonl": MANY_LINES + '{"x": 7.5}\n'}
+    found = run(tmp_path, AS_TABLES.format("where=pc.field('x') > 5"), files)
+    assert found["x"].to_pylist() == [7.5]
+
+
+def test_a_declared_field_is_a_near_miss_only_if_every_line_was_seen(tmp_path):
+    code = AS_TABLES.format("schema=pa.schema(dict(address2='string'))")
+    with fails(Reason.INVALID_JOB, "'address1' misspelt"):
+        run(tmp_path, code, {"a/0.jsonl": '{"address1": "p"}\n'})
+    found = run(tmp_path, code, {"a/0.jsonl": MANY_LINES + '{"address2": "z"}\n'})
+    assert found["address2"].drop_null().to_pylist() == ["z"]

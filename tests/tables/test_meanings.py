@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from kreduce.inputs.table_survey import TableSurvey
 from kreduce.model.reasons import Reason
+from kreduce.model.table_options import TablePlan
 from tests.jobs.tasks import fails
 from tests.tables.jobs import HEAD, job_on, run, table_in, write
 from tests.tasks.driver import Job
@@ -267,3 +269,11 @@ def test_where_does_not_take_a_date_for_midnight_in_another_zone(tmp_path, file)
         copy(tmp_path, "where=pc.field('at') >= date(2025, 2, 1)", code)
     where = "where=pc.field('at') >= datetime.fromisoformat('2025-02-01T00:00+01:00')"
     assert len(copy(tmp_path, where, code)) == 1
+
+
+def test_an_index_is_a_column_only_if_the_plan_has_it(tmp_path, file, monkeypatch):
+    pd.DataFrame({"v": [1]}, pd.RangeIndex(5, 6, name="id")).to_parquet(file)
+    assert copy(tmp_path, "schema=pa.schema(dict(ID='int8'))").to_pylist() == [{"v": 1, "ID": 5}]
+    of_last_release = TablePlan(pa.schema({"v": "int64"}).serialize().to_pybytes(), [])
+    monkeypatch.setattr(TableSurvey, "_make_plan", lambda _: of_last_release)
+    assert copy(tmp_path).to_pylist() == [{"v": 1}]

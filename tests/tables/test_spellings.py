@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from kreduce.arrow import spelled_numbers
 from kreduce.model.reasons import Reason
 from tests.jobs.tasks import fails
 from tests.tables.jobs import run
@@ -138,3 +139,41 @@ def test_a_point_may_mark_thousands_in_a_file_with_tabs(tmp_path):
 def test_a_date_format_also_serves_dates_with_a_time(tmp_path):
     found = read(tmp_path, "pa.timestamp('s')", ["31.01.25 14:05"], dateFormat="%d.%m.%y")
     assert found == [datetime(2025, 1, 31, 14, 5)]
+
+
+@pytest.mark.parametrize("size", [1000, 10**6])
+def test_a_sign_in_another_column_counts_in_the_first_rows_and_is_refused_later(tmp_path, size):
+    def column_q(rows, last="2.345", **options):
+        text = "k\tq\tp\n" + "a\t1.234\t5\n" * rows + f"a\t{last}\t5,25\n"
+        job, options = JOB.format("q='double', p='double'"), {"splitSize": size, **options}
+        found = run(tmp_path, job, {"a/t.tsv": text}, options, output={"overwrite": True})
+        return set(found["q"].to_pylist())
+
+    assert column_q(200) == {1234, 2345}
+    with fails(Reason.BAD_INPUT, "'q'", "'p'", "--decimal"):
+        column_q(300)
+    assert column_q(300, decimal=",") == {1234, 2345}
+    assert column_q(300, last="2.5") == {1.234, 2.5}
+
+
+def test_a_wide_file_is_settled_in_one_pass(tmp_path, monkeypatch):
+    looks, look = [], spelled_numbers.ways_to_read
+    monkeypatch.setattr(spelled_numbers, "ways_to_read", lambda c: looks.append(c) or look(c))
+    names = [f"c{n}" for n in range(20)]
+    text = ",".join(names) + "\n" + (",".join(["12.345"] * 20) + "\n") * 300
+    found = run(tmp_path, JOB.format(dict.fromkeys(names, "double")), {"a/t.csv": text})
+    assert set(found["c19"].to_pylist()) == {12.345}
+    assert len(looks) == len(names)
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_a_folder_is_not_spelled_as_its_file(tmp_path, options):
+    files = {"a/rate=1.125/t.csv": "k;x\na;1,5\n"}
+    found = run(tmp_path, JOB.format("x='double', rate='double'"), files, options)
+    assert found.to_pylist() == [{"k": "a", "x": 1.5, "rate": 1.125}]
+
+
+def test_a_date_format_with_the_year_first_orders_no_other_dates(tmp_path):
+    files, job = {"a/t.csv": "x,y\n20250131,01.02.2025\n"}, JOB.format("x='date32', y='date32'")
+    found = run(tmp_path, job, files, {"dateFormat": "%Y%m%d"})
+    assert found.to_pylist() == [{"x": JAN_31, "y": FEB_1}]

@@ -43,18 +43,21 @@ def ways_to_read(cells: Any) -> list[tuple[str, set[str]]]:
     return found
 
 
-def is_day_first(format: str) -> bool:
-    day, month = (re.search(f"%-?[{letters}]", format) for letters in ("de", "mbB"))
-    return bool(day and month and day.start() < month.start())
+def order_of(format: str) -> str | None:
+    """That of its day and month, if its year comes last: `%Y%m%d` tells nothing of `1.2.2025`."""
+    day, month, year = (re.search(f"%-?[{letters}]", format) for letters in ("de", "mbB", "yY"))
+    if not (day and month and year) or year.start() < max(day.start(), month.start()):
+        return None
+    return DAY_FIRST if day.start() < month.start() else MONTH_FIRST
 
 
-def plain_dates(cells: Any, dtype: Any, format: str, is_given: bool) -> Any:
-    """A cell that is no date stays as it is. Unless it `is_given`, `format` only has the order."""
-    distinct, day_first = cells.unique().drop_null(), is_day_first(format)
+def plain_dates(cells: Any, dtype: Any, order: str, format: str | None) -> Any:
+    """Cells that do not match `format` are read in that `order`. One that is no date stays."""
+    distinct, day_first = cells.unique().drop_null(), order == DAY_FIRST
 
     def plain(cell: str) -> str:
         cell = cell.strip()
-        if is_given:
+        if format:
             with suppress(ValueError):
                 return datetime.strptime(cell, format).isoformat(" ")
             # One format serves a file's dates and its timestamps.

@@ -24,7 +24,8 @@ class FolderColumns(Struct, frozen=True):
     tops: frozenset[str] = frozenset()
     types: dict[str, str] = {}  # by their names in `arrow/folder_types.py`. The others are strings
 
-    integers: frozenset[str] = frozenset()  # in place of `types`, in a plan of version 2
+    # Never written: a plan that an earlier release stored has no `types`, and lists these.
+    integers: frozenset[str] = frozenset()
 
     @classmethod
     def find(

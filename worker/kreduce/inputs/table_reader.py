@@ -1,7 +1,7 @@
 """Reads an input as batches with the columns and types of its plan, and applies its `where`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from kreduce.arrow.carried import pack, unpack
 from kreduce.arrow.conform import conform
+from kreduce.arrow.declared import as_declared
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.names import respelled
 from kreduce.arrow.tables import by_halves, common_type, in_steps, table_layout
@@ -32,9 +33,9 @@ class TableReader:
         self._options = options
         self._size = size
         self._fields = {f.name: f for f in pa.ipc.read_schema(pa.py_buffer(plan.schema))}
-        self._compared = [self._fields[name] for name in plan.where_columns]
-        if plan.where_schema:
-            self._compared = list(pa.ipc.read_schema(pa.py_buffer(plan.where_schema)))
+        changed = pa.ipc.read_schema(pa.py_buffer(plan.where_schema)) if plan.where_schema else ()
+        compared = self._fields | {field.name: field for field in changed}
+        self._compared = [compared[name] for name in plan.where_columns]
         if options.where is not None:
             self._options = replace(options, where=fitted(options.where, pa.struct(self._compared)))
         self._declared = {field.name: field.type for field in options.schema or ()}
@@ -59,46 +60,73 @@ class TableReader:
         """`reopen` gives the whole file once more."""
         first: list[Any] = []  # the file's first batch, which mostly settles its spellings
 
-        def from_the_start() -> Iterator[Any]:
-            yield from first
+        def from_the_start() -> Generator[Any, None, None]:
+            yield from (given := list(first))
+            seen = sum(map(len, given))
             with reopen() as whole:
-                read = format.table_reader(self._request._replace(where=None, where_fields=()))
-                yield from (self._named(batch.values[0]) for batch in read(whole))
+                request = self._request(format)._replace(
+                    columns=list(self._declared), where=None, where_fields=()
+                )
+                for batch in format.table_reader(request)(whole):
+                    rows = batch.values[0]
+                    if seen < len(rows):
+                        yield self._named(rows.slice(seen))
+                    seen = max(0, seen - len(rows))
 
         def may_have_decimal_commas() -> bool:
             with reopen() as whole:
                 return format.may_have_decimal_commas(whole)
 
-        spellings = Spellings(source, self._declared, from_the_start, may_have_decimal_commas)
         folders = [as_text(c) if c.name in self._declared else c for c in source.folder_columns]
         source = replace(source, folder_columns=folders)
         if format not in self._readers:
-            self._readers[format] = format.table_reader(self._request)
-        for batch in self._readers[format](source):
-            rows = self._named(with_folder_columns(batch.values[0], folders))
-            if not (first or source.piece.start):
-                first.append(rows)
-            convert = partial(self._typed, rows, spellings)
-            reject = partial(_reject, source, batch.place, rows)
-            for start, typed in by_halves(convert, 0, len(rows), reject):
-                yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
-
-    @property
-    def _request(self) -> TableRequest:
-        options = self._options
-        return TableRequest(
-            self._wanted, options.schema, self._size, options.where, self._compared, self.planned
+            self._readers[format] = format.table_reader(self._request(format))
+        # `columns` may leave out a column with a sign, and `where` Parquet's first rows.
+        begins_whole = (
+            not source.piece.start
+            and self._declared.keys() <= self._fields.keys()
+            and (format.is_text or self._options.where is None)
         )
+        with closing(from_the_start()) as batches:
+            spellings = Spellings(source, self._declared, batches, may_have_decimal_commas)
+            for batch in self._readers[format](source):
+                width = batch.values[0].num_columns
+                rows = self._named(with_folder_columns(batch.values[0], folders))
+                if begins_whole and not first:
+                    first.append(rows.select(range(width)))
+                of_folders = rows.schema.names[width:]
+                convert = partial(self._typed, rows, format, spellings, of_folders)
+                reject = partial(_reject, source, batch.place, rows)
+                for start, typed in by_halves(convert, 0, len(rows), reject):
+                    yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
+
+    def _request(self, format: FileFormat) -> TableRequest:
+        options, names = self._options, self._names_in(format)
+        return TableRequest(
+            names, options.schema, self._size, options.where, self._compared, self.planned
+        )
+
+    def _names_in(self, format: FileFormat) -> list[str] | None:
+        """The columns to read. None takes in those that the plan did not see, as in JSON."""
+        return list(self._fields) if format.tells_its_columns else self._wanted
 
     def _named(self, rows: Any) -> Any:
         rows, names = pack(rows), respelled(rows.schema.names, self._fields)
         return rows if names == rows.schema.names else rows.rename_columns(names)
 
-    def _typed(self, rows: Any, spellings: Spellings, start: int, end: int) -> Any:
+    def _typed(
+        self,
+        rows: Any,
+        format: FileFormat,
+        spellings: Spellings,
+        of_folders: Collection[str],
+        start: int,
+        end: int,
+    ) -> Any:
         """While JSON is surveyed, it may have columns and wider types that the plan did not see."""
         rows, fields = rows.slice(start, end - start), self._fields
         own = dict(zip(rows.schema.names, rows.columns, strict=True))
-        if self._wanted is None and not own.keys() <= fields.keys():
+        if self._names_in(format) is None and not own.keys() <= fields.keys():
             fields = fields | {
                 name: pa.field(name, pa.null()) for name in own if name not in fields
             }
@@ -107,7 +135,10 @@ class TableReader:
             array = own[name] if name in own else pa.nulls(len(rows))
             with InField(name):
                 if name in self._declared:
-                    array = spellings.typed(name, array)
+                    if name in of_folders:  # whose names are not spelled as the file's cells
+                        array = as_declared(array, self._declared[name])
+                    else:
+                        array = spellings.typed(name, array)
                     if array.null_count and not field.nullable:
                         raise MisfitError("a value is missing, and its type allows no null")
                 elif array.type != field.type:

@@ -53,6 +53,7 @@ class TableSurvey:
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, FileColumns] = {}
         self._unread_names: dict[str, None] = {}
+        self._has_json = False  # or another format whose files do not tell their columns
         self._distinct: dict[Columns, Columns] = {}
         self._folders = {file: reader.folder_columns.of(file.name) for file in files}
         self.files = files if options.where is None else self._that_may_match(files)
@@ -82,7 +83,10 @@ class TableSurvey:
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
         request = TableRequest(wanted, self._options.schema, self._head)
-        found = self._reader.format_of(source.name).columns(source, request)
+        format = self._reader.format_of(source.name)
+        found = format.columns(source, request)
+        if not format.tells_its_columns:
+            self._has_json = True
         self._unread_names |= dict.fromkeys(found.names)
         # Most files have the same columns, and a copy for each would fill the memory.
         shared = {self._distinct.setdefault(c, c): place for c, place in found.columns.items()}
@@ -126,7 +130,7 @@ class TableSurvey:
         self, each: Iterable[Columns], names: Collection[str] | None
     ) -> dict[str, Any]:
         """An object that is wide in one file is a map in all."""
-        dtypes = (columns.dtype for columns in each if self._unread_names)
+        dtypes = (columns.dtype for columns in each if self._has_json)
         fields = (f for f in reduce(widened, dtypes, pa.struct([])) if "map<" in str(f.type))
         return {field.name: field for field in fields if names is None or field.name in names}
 
@@ -205,25 +209,28 @@ class TableSurvey:
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):
             raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
-        self._check_declared(shown, has)
+        is_partial = any(found.is_partial for found in self._found.values())
+        if not is_partial:  # or else a field of JSON may come late
+            self._check_declared(shown, has)
         names = None if columns is None else list(dict.fromkeys([*columns, *compared.names]))
         self._check_readable(names)
         known = {field.name: field for field in self._dtype(names)}  # not those of empty files
         fields = [known.get(name, (name, pa.null())) for name in names or known]
-        is_partial = any(found.is_partial for found in self._found.values())
         is_all_declared = names is not None and set(names) <= self._declared.keys()
-        schemas = (pa.schema(each).serialize().to_pybytes() for each in (fields, compared))
+        # The others are compared in their own types, which the stage `survey` may still widen.
+        changed = [f for f in compared if f.name in known and f.type != known[f.name].type]
+        schemas = (pa.schema(each).serialize().to_pybytes() for each in (fields, changed))
         return TablePlan(
             next(schemas), compared.names, next(schemas), is_partial and not is_all_declared
         )
 
     def _check_declared(self, seen: list[str], has: str) -> None:
-        """A field of JSON may come late, or on other days only. So only a near miss is refused."""
+        """A field of JSON may come on other days only. So there only a near miss is refused."""
         seen = respelled(seen, self._declared)
         others = [name for name in seen if name not in self._declared]
         for name in (name for name in self._declared if name not in seen):
             problem = f"no file has the column {name!r} of `schema`: {has}"
-            if not self._unread_names:
+            if not self._has_json:
                 raise invalid_job(f"{problem}; mend the name, or leave it out")
             for near in get_close_matches(name, others, n=1, cutoff=0.8):
                 raise invalid_job(f"{problem}; if it is not {near!r} misspelt, declare that too")

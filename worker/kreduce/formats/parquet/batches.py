@@ -69,8 +69,9 @@ class BatchReader:
         for leaf, path in enumerate(self._reader.column_paths):
             self._leaves_of.setdefault(path[0], []).append(leaf)
         if columns is not None:
-            names = zip(self.schema, respelled(self.schema.names, columns), strict=True)
-            fields = [field for field, name in names if name in columns]
+            wanted = set(columns)
+            names = zip(self.schema, respelled(self.schema.names, wanted), strict=True)
+            fields = [field for field, name in names if name in wanted]
             self.schema = pa.schema(fields or list(self.schema)[:1])
             self._leaves_of = {name: self._leaves_of[name] for name in self.schema.names}
         self._int96 = [

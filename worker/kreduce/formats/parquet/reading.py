@@ -93,7 +93,7 @@ class _File:
         self._declared = {
             n: declared.field(s).type for n, s in spelled.items() if s in declared.names
         }
-        own = None if request.columns is None else respelled(request.columns, names)
+        own = None if request.columns is None else set(respelled(request.columns, names))
         self.meanings = Meanings(reader, own, self._declared)
 
     @property
