@@ -54,6 +54,13 @@ def first_cells(folder, content, **options):
         ("k,n\nx,5\ny,7\nSum,12\n,\nSource: us,\nDraft\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,5\n,\nBy us,\n", "a note", [(DROP, "x")]),
         ("k,n\nx,5\nx-Sum,5\ny,7\ny-Sum,7\nSum,12\n", "subtotals", [(KEEP, "x x-Sum y y-Sum Sum")]),
+        ("k,n\nx,5\ny,7\nTotal,12\nAverage,6\n", "--total-row", [(DROP, "x y")]),
+        ("k,n\nMax,9\ny,5-\nTotal 2025,$4\n", "--total-row", [(DROP, "Max y")]),
+        (
+            "name\nSmith,John\nDoe,Jane\n",
+            "--delimiter ';'",
+            [({"delimiter": ";"}, "Smith,John Doe,Jane"), ({"skipRows": 1}, "Doe")],
+        ),
         ("k,n\nx,-5\ny,7\n,2\n", "--total-row", [(DROP, "x y")]),
         ("k,n\nx,120\ny,7\nz,30\nShops,157\n", "--total-row", [(DROP, "x y z")]),
         (
@@ -80,6 +87,8 @@ def test_a_file_with_two_readings_is_refused_until_an_option_settles_it(
     ("content", "cells"),
     [
         ("firm,n\nx,5\ny,7\nTotal,9\n", "x y Total"),
+        ("k,n\nx,5\nMax,5\nMin,3\n", "x Max Min"),
+        ("k|n\n---|--:\nx|5\n", "x"),
         ("k,n\nx,5\ny,\nz,\n", "x y z"),
         ("k,n\nx,1\ny,2\nz,3\nw,6\n", "x y z w"),
         ("# by us, v1\n# May\nk,n\nx,1\n", "x"),
@@ -107,9 +116,27 @@ def test_a_header_that_lacks_the_name_of_a_column_is_told_so(tmp_path):
     assert first_cells(tmp_path, content, format="rows", header=[*"knm"], skipRows=1) == ["x", "y"]
 
 
-@pytest.mark.parametrize("footer", ["Total,\n", "Total,9\n,\nBy us,\n"])
+@pytest.mark.parametrize("footer", ["Total,\n", "Total,9\n,\nBy us,\n", "Grand total:,9\nMean,5\n"])
 def test_a_labelled_total_is_dropped_whatever_it_holds(tmp_path, footer):
     assert first_cells(tmp_path, f"k,n\nx,5\n{footer}", format="rows", **DROP) == ["x"]
+
+
+@pytest.mark.parametrize("last", ["Total Recall,1990", "Total Recall,", ",900"])
+def test_a_row_that_is_no_sum_and_no_mere_label_is_never_dropped(tmp_path, last):
+    assert len(first_cells(tmp_path, f"k,n\nx,5\ny,7\n{last}\n", format="rows", **DROP)) == 3
+
+
+@pytest.mark.parametrize(("rows", "is_sought"), [(2000, True), (2001, False)])
+def test_a_sum_with_no_label_is_sought_only_in_a_short_table(tmp_path, rows, is_sought):
+    content = "k,n\n" + "x,0\n" * (rows - 3) + "x,120\ny,7\nz,30\nShops,157\n"
+    assert ("Shops" not in first_cells(tmp_path, content, format="rows", **DROP)) == is_sought
+
+
+@BOTH
+def test_with_skip_rows_a_row_like_the_header_is_data(tmp_path, format):
+    content, options = "A,B\nB,C\nA,B\n", {"format": format, "skipRows": 0}
+    assert first_cells(tmp_path, content, **NAMES, **options) == ["A", "B", "A"]
+    assert first_cells(tmp_path, "k,n\nx,y\nK,N\n", **options) == ["x", "K"]
 
 
 def test_a_total_is_found_below_many_rows_in_many_splits(tmp_path):

@@ -7,14 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kreduce.arrow.misfit import MisfitError
-
-MARKS = ".", ","  # the two ways to read a column
-
-
-def _pattern(mark: str) -> str:
-    between = "[,' ]" if mark == "." else "[.' ]"
-    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if mark == "." else ""
-    return rf"^-?([1-9]\d{{0,2}}({between}\d{{3}})+{lakhs}|\d*)([{mark}]\d*)?([eE][-+]?\d+)?$"
+from kreduce.arrow.number_grammar import FIRST_DIGIT, LOOKALIKES, MARKS, SIGNS, pattern, separators
 
 
 def has_marks(cells: Any) -> bool:
@@ -26,7 +19,7 @@ def ways_to_read(cells: Any) -> list[tuple[str, set[str]]]:
     """Each cell that has a point or a comma, with the decimal marks under which it is a number."""
     cells = _with_plain_signs(cells)
     cells = cells.filter(pc.match_substring_regex(cells, r"\d[.,]|[.,]\d"))
-    fits = [pc.match_substring_regex(cells, _pattern(mark)).to_pylist() for mark in MARKS]
+    fits = [pc.match_substring_regex(cells, pattern(mark)).to_pylist() for mark in MARKS]
     return [
         (cell, {mark for mark, fit in zip(MARKS, both, strict=True) if fit})
         for cell, *both in zip(cells.to_pylist(), *fits, strict=True)
@@ -44,16 +37,27 @@ def plain_numbers(cells: Any, mark: str, is_whole: bool) -> Any:
     """The cells with a decimal point and no separators of thousands. Raises MisfitError."""
     cells = _with_plain_signs(cells)
     is_odd = pc.and_not(
-        pc.match_substring_regex(cells, "[.,' ]"), pc.match_substring_regex(cells, _pattern(mark))
+        pc.match_substring_regex(cells, "[.,' ]"), pc.match_substring_regex(cells, pattern(mark))
     )
     if is_odd.true_count:
         odd = cells.filter(is_odd)[:1]
         is_other_way = any(ways for _, ways in ways_to_read(odd))
         cause = f"with the decimal mark {mark!r}" if is_other_way else "by itself"
         raise MisfitError(f"{odd[0].as_py()!r:.40} is no number {cause}")
-    cells = pc.replace_substring_regex(cells, "[,' ]" if mark == "." else "[.' ]", "")
-    cells = pc.replace_substring(cells, ",", ".")
+    cells = _with_plain_marks(cells, mark)
     return _as_integers(cells) if is_whole else cells
+
+
+def numbers_among(cells: Any, mark: str) -> Any:
+    """Those cells that are numbers, as floats."""
+    cells = _with_plain_signs(cells)
+    for each in FIRST_DIGIT, pattern(mark):
+        cells = cells.filter(pc.match_substring_regex(cells, each))
+    return _with_plain_marks(cells, mark).cast(pa.float64())
+
+
+def _with_plain_marks(cells: Any, mark: str) -> Any:
+    return pc.replace_substring(pc.replace_substring_regex(cells, separators(mark), ""), ",", ".")
 
 
 def _as_integers(cells: Any) -> Any:
@@ -67,12 +71,9 @@ def _as_integers(cells: Any) -> Any:
 
 def _with_plain_signs(cells: Any) -> Any:
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-        for code, plain in _LOOKALIKES.items():
+        for code, plain in LOOKALIKES.items():
             cells = pc.replace_substring(cells, chr(code), plain)
-    cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), r"^\+([\d.,])", r"\1")
-    return pc.replace_substring_regex(cells, r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", r"-\1\2")
-
-
-# The minus sign, spaces that do not break, the Swiss apostrophe, and full-width digits and marks.
-_LOOKALIKES = {0x2212: "-", 0xA0: " ", 0x202F: " ", 0x2009: " ", 0x2019: "'"}
-_LOOKALIKES |= {0xFEE0 + ord(plain): plain for plain in "0123456789.,-"}
+    cells = pc.utf8_trim_whitespace(cells)
+    for sign, plain in SIGNS:
+        cells = pc.replace_substring_regex(cells, sign, plain)
+    return cells

@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
+from kreduce.formats.csv.native import parse_natively
 from kreduce.formats.csv.rows import CsvPiece
 from kreduce.formats.row_batches import as_batches
 from kreduce.formats.source import Batch, Source
-from kreduce.formats.text import BLOCK_SIZE, MARK
+from kreduce.formats.text import BLOCK_SIZE
 
 # Each column of a batch has a fixed cost, so a wide table needs larger blocks to spread it over.
 _BLOCK_FOR_A_COLUMN = 512
@@ -37,24 +37,8 @@ def _places(table: CsvPiece, before: int, block: str) -> Callable[[int], str]:
 
 def _plain_csv(block: str, file: CsvPiece) -> Any:
     """A block as one batch of strings, or None if some row needs a closer look."""
-    names, dialect = file.names, file.dialect
-    delimiter, quote = dialect.delimiter, dialect.quoting != "none" and '"'
-    if MARK in block or block.startswith("\ufeff") or dialect.spaced or not delimiter.isascii():
-        return None
-    block = dialect.with_doubled_quotes(block)
-    if quote and quote in block and not dialect.has_sound_quotes(block):
-        return None  # pyarrow would take a stray quote in silence
-    data = block.encode()
-    try:
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if not len(table) or _has_blank_row(table) or _may_repeat_header(table, file):
+    table = parse_natively(block, file.dialect, file.names)
+    if not table or _has_blank_row(table) or _may_repeat_header(table, file):
         return None
     return table.combine_chunks().to_batches()[0]
 

@@ -24,6 +24,8 @@ from kreduce.formats.text import MARK, Text
 
 _FEW_ROWS, _MANY_ROWS = 16, 200  # to look at: in a plain table, and where a title may be long
 _SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\t]*[\r\n]*', re.IGNORECASE)  # as Excel reads it
+_MARKDOWN_RULE = re.compile(r"\|?( *:?-{2,}:? *\|)+( *:?-{2,}:?)?\s*")  # below a header
+_WORDS_OF_A_NAME = 2  # a first line of more is a title
 NAME_THE_COLUMNS = "name the columns with input.header (--header a,b,c)"
 
 
@@ -94,6 +96,8 @@ class _Top:
             self._read(self._dialect._replace(spaced=True))
         first, *rest = self._rows[at:]
         self._check_names(first)
+        if rest and self._dialect.delimiter == "|" and _MARKDOWN_RULE.fullmatch(rest[0].text):
+            return Header(first.names, self._dialect, rest[0].last_line, rest[1:])
         if self._options.skip_rows is None:
             self._check_is_no_data(first, rest)
             self._check_is_no_title(first, rest)
@@ -103,7 +107,7 @@ class _Top:
         rows, lines = self._rows, self._skipped
         if rows and self._options.skip_rows and rows[0].text.count('"') % 2:
             self._check_for_cut_header(rows[0], len(names))
-        if rows and repeats(rows[0].cells, names):
+        if rows and self._options.skip_rows is None and repeats(rows[0].cells, names):
             rows, lines = rows[1:], rows[0].last_line
         return Header(names, self._dialect, lines, rows)
 
@@ -164,7 +168,9 @@ class _Top:
             return False
         if len(title[0].cells) > 1:  # with two cells, it may be a header that lacks a name
             return len(header.names) > 2
-        # The file may have one column, with values such as `a;b` or `Smith, Ann`.
+        # The file may have one column, with values such as `a;b` or `Smith,Ann`.
+        if len(title[0].text.split()) <= _WORDS_OF_A_NAME:
+            return False
         return self._dialect.delimiter == self._usual and not header.cells[1].startswith(" ")
 
     def _check_names(self, first: Row) -> None:

@@ -143,10 +143,10 @@ class CsvPiece:
         )
 
     def _is_header_again(self, cells: list[str], number: int) -> bool:
-        if not repeats(cells, self._header.names):
-            return False
         options = self._source.options
-        if len(self.names) == 1 and not options.header and options.skip_rows is None:
+        if options.skip_rows is not None or not repeats(cells, self._header.names):
+            return False
+        if len(self.names) == 1 and not options.header:
             raise bad_input(
                 self.text.place(number),
                 f"{cells[0]!r:.60} is also the column's name: if files were joined, give the "
