@@ -1,8 +1,9 @@
-"""The types that Arrow's own cannot carry through a shuffle, and all their rules.
+"""The types that Arrow's own cannot carry through a shuffle, and how they travel.
 
 An ordered category is a dictionary, which batches do not keep. Another library's extension type is
 a class in some processes, and only a note on its field in others. So within a job each is an opaque
 type over plain values. `pack` makes those, and `unpack` gives job code and files the usual form.
+Code that compares or sorts categories, as `where` and keys do, asks `categories_of` and `ranks`.
 """
 
 import json
@@ -28,7 +29,7 @@ class Extension(NamedTuple):
     metadata: str  # its bytes, in Latin-1
 
 
-def extension_of(field: Any) -> Extension | None:
+def extension_type_of(field: Any) -> Extension | None:
     """In any of its three forms. pyarrow's own extension types need no care, and have none."""
     if found := _carried_by(field.type):
         return found
@@ -77,7 +78,7 @@ def ranks(array: Any) -> Any:
 def pack(batch: Any) -> Any:
     """A record batch with those columns in their opaque types. Raises MisfitError."""
     for at, field in enumerate(batch.schema):
-        if getattr(field.type, "ordered", False) or extension_of(field):
+        if getattr(field.type, "ordered", False) or extension_type_of(field):
             with InField(field.name):
                 array = _packed(field, batch.column(at))
             batch = batch.set_column(at, pa.field(field.name, array.type, field.nullable), array)
@@ -106,7 +107,7 @@ def unpack(table: Any, for_job_code: bool = False) -> Any:
 
 def python_values(field: Any, array: Any) -> Any:
     """What stands for an extension's values in rows and in JSON. Raises ValueError."""
-    found = extension_of(field)
+    found = extension_type_of(field)
     if not found:
         return array
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
@@ -153,7 +154,7 @@ def _packed(field: Any, array: Any) -> Any:
             raise MisfitError("only text can have an order of categories that is not its own")
         array = values.take(array.indices)
         field = field.with_type(array.type)
-    if not (found := extension_of(field)):
+    if not (found := extension_type_of(field)):
         return array
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
     if array.type in (pa.large_binary(), pa.binary_view()):  # as each library has its own

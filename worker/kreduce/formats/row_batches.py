@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from kreduce.arrow.folder_types import parse
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.rows import RowCopier, arrays_of
 from kreduce.arrow.tables import by_halves
 from kreduce.formats.source import (
@@ -55,7 +55,7 @@ def as_batches(source: Source, rows: Batch, may_differ: bool = False) -> Iterato
 
 def with_folder_columns(batch: Any, columns: Sequence[FolderColumn]) -> Any:
     for name, text, type, _ in columns:
-        if name not in respelled(batch.schema.names, [name]):
+        if name not in recased(batch.schema.names, [name]):
             batch = batch.append_column(name, parse(text, type).take(pa.repeat(0, len(batch))))
     return batch
 

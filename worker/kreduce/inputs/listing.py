@@ -11,8 +11,14 @@ from kreduce.formats.source import Piece, bad_input
 from kreduce.inputs.globs import expand_braces, has_wildcard, is_glob, matcher
 from kreduce.inputs.hive import expanded_tops
 from kreduce.inputs.links import once_each
-from kreduce.inputs.logged_tables import LoggedTables
-from kreduce.inputs.unfinished_outputs import refuse_trials, refuse_unfinished, trial_error
+from kreduce.inputs.logged_tables import TABLE_LOGS
+from kreduce.inputs.marked_folders import MarkedFolders
+from kreduce.inputs.unfinished_outputs import (
+    BEING_WRITTEN,
+    refuse_trials,
+    refuse_unfinished,
+    trial_error,
+)
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote, resolve
 from kreduce.output.folder import LIMITED, SUCCESS
@@ -100,7 +106,7 @@ class _Search:
         self._limit = limit
         self._root = root
         self._advance = advance
-        self._tables = LoggedTables()
+        self._marked = MarkedFolders([*TABLE_LOGS, BEING_WRITTEN])
 
     def find(self, pattern: str) -> tuple[str, list[Piece]]:
         """The fixed part of a pattern, and its files."""
@@ -143,15 +149,15 @@ class _Search:
     def _files_of(self, entry: Entry, name: str) -> list[Piece]:
         if entry.is_folder:
             return self._files_below(entry.path, [], name)
-        self._tables.look_above(posixpath.dirname(entry.path), is_listed=False)
-        self._tables.refuse_any([entry.path], name, entry.path.removesuffix(name))
+        self._marked.look_above(posixpath.dirname(entry.path), is_listed=False)
+        self._marked.refuse_any([entry.path], name, entry.path.removesuffix(name))
         return [Piece(name, entry.size, entry.version, 0, entry.size)]
 
     def _files_below(self, folder: str, parts: list[str], pattern: str) -> list[Piece]:
-        self._tables.look_above(folder)
+        self._marked.look_above(folder)
         found = sorted(self._enough(self._glob(folder, parts)))
         start = resolve(self._root, pattern).removesuffix(pattern)
-        self._tables.refuse_any((file.path for file in found), pattern, start)
+        self._marked.refuse_any((file.path for file in found), pattern, start)
         refuse_unfinished((file.path for file in found), start, self._advance)
         return [Piece(f.path.removeprefix(start), f.size, f.version, 0, f.size) for f in found]
 
@@ -187,7 +193,7 @@ class _Search:
         everything = not any(parts[1:])
         for entry in storage_at(folder).walk(folder):
             self._advance()
-            self._tables.notice(entry.path)
+            self._marked.notice(entry.path)
             names = entry.path[start:].lstrip("/").split("/")
             hidden = _is_hidden(names[-1], False) or any(_is_hidden(n, True) for n in names[:-1])
             if not hidden and (everything or _leads_to(parts, names)):
@@ -201,7 +207,7 @@ class _Search:
         matches, spelled = matcher(part), part.lstrip("\\").startswith(("_", "."))
 
         def wanted(name: str) -> object:
-            self._tables.notice(posixpath.join(folder, name))
+            self._marked.notice(posixpath.join(folder, name))
             return (spelled or not _is_hidden(name, True)) and matches(name)
 
         entries: Iterable[Entry]

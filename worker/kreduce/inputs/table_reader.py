@@ -13,7 +13,7 @@ from kreduce.arrow.carried import pack, unpack
 from kreduce.arrow.conform import conform
 from kreduce.arrow.declared import as_declared
 from kreduce.arrow.misfit import InField, MisfitError
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.tables import by_halves, common_type, in_steps, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileFormat, Read, TableRequest
@@ -46,7 +46,7 @@ class TableReader:
 
     def narrow(self, names: list[str]) -> None:
         """Reads only these columns, if the plan has seen them all."""
-        if set(names := respelled(names, self._fields)) <= self._fields.keys():
+        if set(names := recased(names, self._fields)) <= self._fields.keys():
             self._options = replace(self._options, columns=names)
             self._wanted = list(dict.fromkeys([*names, *(field.name for field in self._compared)]))
             self._fields = {name: self._fields[name] for name in self._wanted}
@@ -111,7 +111,7 @@ class TableReader:
         return list(self._fields) if format.tells_its_columns else self._wanted
 
     def _named(self, rows: Any) -> Any:
-        rows, names = pack(rows), respelled(rows.schema.names, self._fields)
+        rows, names = pack(rows), recased(rows.schema.names, self._fields)
         return rows if names == rows.schema.names else rows.rename_columns(names)
 
     def _typed(

@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from kreduce.arrow.folder_types import parse, type_named
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.names import common_spellings, respelled
+from kreduce.arrow.names import common_names, recased
 from kreduce.arrow.tables import Columns, common_columns, plain_batches
+from kreduce.arrow.widening import widened
 from kreduce.formats.interface import FileColumns, LookInto, TableRequest
-from kreduce.formats.jsonl.wide_objects import widened
 from kreduce.formats.source import FolderColumn, Piece, Source, bad_input
 from kreduce.inputs.hive import as_text
 from kreduce.inputs.reader import Reader
@@ -101,12 +101,12 @@ class TableSurvey:
         )
         places: dict[Columns, str] = {}
         for (_, folders), (own, place) in shapes.items():
-            names = respelled(own.dtype.names, [name for name, _ in folders])
+            names = recased(own.dtype.names, [name for name, _ in folders])
             more = [(name, type_named(type)) for name, type in folders if name not in names]
             places.setdefault(own._replace(dtype=pa.struct([*own.dtype, *more])), place)
         asked = [*(self._options.columns or ()), *self._declared]
-        known = common_spellings([asked, *(each.dtype.names for each in places)])
-        return _first_of_each((_respelled(each, known), place) for each, place in places.items())
+        known = common_names([asked, *(each.dtype.names for each in places)])
+        return _first_of_each((_recased(each, known), place) for each, place in places.items())
 
     def _dtype(self, names: Collection[str] | None = None) -> Any:
         """The columns of the files seen so far. Those that are not among `names` need not agree."""
@@ -156,9 +156,9 @@ class TableSurvey:
         return comparable(self._options.where, dtype, texts)
 
     def _own_names(self) -> set[str]:
-        """Those of the files' own columns, also as folders spell them."""
+        """Those of the files' own columns, also in their folders' letter case."""
         folders = {column.name for columns in self._folders.values() for column in columns}
-        return {name for each in self._distinct for name in respelled(each.dtype.names, folders)}
+        return {name for each in self._distinct for name in recased(each.dtype.names, folders)}
 
     def _that_may_match(self, files: list[Piece]) -> list[Piece]:
         """Files are opened only until all columns that the job names have been seen."""
@@ -226,7 +226,7 @@ class TableSurvey:
 
     def _check_declared(self, seen: list[str], has: str) -> None:
         """A field of JSON may come on other days only. So there only a near miss is refused."""
-        seen = respelled(seen, self._declared)
+        seen = recased(seen, self._declared)
         others = [name for name in seen if name not in self._declared]
         for name in (name for name in self._declared if name not in seen):
             problem = f"no file has the column {name!r} of `schema`: {has}"
@@ -239,14 +239,14 @@ class TableSurvey:
         for file in self.files:
             problems = self._found[file].problems
             for name, problem in zip(
-                respelled(problems, wanted or ()), problems.values(), strict=True
+                recased(problems, wanted or ()), problems.values(), strict=True
             ):
                 if wanted is None or name in wanted:
                     raise bad_input(file.name, problem)
 
 
-def _respelled(columns: Columns, known: Collection[str]) -> Columns:
-    names = dict(zip(columns.dtype.names, respelled(columns.dtype.names, known), strict=True))
+def _recased(columns: Columns, known: Collection[str]) -> Columns:
+    names = dict(zip(columns.dtype.names, recased(columns.dtype.names, known), strict=True))
     fields = [field.with_name(names[field.name]) for field in columns.dtype]
     all_null = frozenset(names.get(name, name) for name in columns.all_null)
     return Columns(pa.struct(fields), all_null, columns.has_rows)

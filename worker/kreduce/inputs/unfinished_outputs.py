@@ -1,10 +1,11 @@
-"""Refuses an input that is only some of a job's output: a trial's, or half of a commit."""
+"""Refuses an input that is only some of an output: a trial's, Spark's so far, or half a commit."""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable
 
 from kreduce.formats.source import bad_input
+from kreduce.inputs.marked_folders import Mark
 from kreduce.model.reasons import TaskError
 from kreduce.output.folder import LIMITED, SUCCESS, is_result
 from kreduce.output.staging import staging_folders
@@ -12,6 +13,15 @@ from kreduce.storage import is_away, map_concurrently, storage_at
 
 _PARTITIONS = re.compile(r"(/[^/]*=[^/]*)+$")
 _Advance = Callable[[], None]
+
+BEING_WRITTEN = Mark(
+    "_temporary",
+    "_temporary",
+    "has a folder _temporary and no _SUCCESS, so the job that writes it has not finished: wait for"
+    " it or, to read the parts that are there, remove that folder",
+    # A job that failed later may have left its `_temporary` beside a whole output.
+    holds=lambda folder: not _has(folder.removesuffix("/"), SUCCESS),
+)
 
 
 def refuse_unfinished(files: Iterable[str], root: str, advance: _Advance) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from kreduce.arrow.carried import categories_of, ranks
 from kreduce.arrow.conform import conform
 from kreduce.arrow.misfit import InField, MisfitError
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.tables import Columns, common_type
 from kreduce.core import KeyColumns
 
@@ -26,7 +26,7 @@ def keys_of(batch: Any, by: Sequence[str], in_order: bool = True) -> KeyColumns:
 
 def with_keys_named(batch: Any, by: Sequence[str]) -> Any:
     """The batch, with key columns of another letter case spelled as in `by`."""
-    names = respelled(batch.schema.names, by)
+    names = recased(batch.schema.names, by)
     return batch if names == batch.schema.names else batch.rename_columns(names)
 
 

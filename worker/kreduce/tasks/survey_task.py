@@ -5,7 +5,7 @@ The plan has seen only the first lines. A task writes a file only if its split h
 
 import pyarrow as pa
 
-from kreduce.formats.jsonl.wide_objects import widened
+from kreduce.arrow.widening import widened
 from kreduce.model.work import Survey
 from kreduce.tasks.bad_records import Skipper
 from kreduce.tasks.context import TaskContext

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from msgspec.structs import replace
 
-from kreduce.formats.jsonl.wide_objects import widened
+from kreduce.arrow.widening import widened
 from kreduce.model.table_options import TablePlan
 from kreduce.shuffle.file import find_segment, read_blocks
 from kreduce.storage import map_concurrently

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from kreduce.arrow.names import common_spellings
+from kreduce.arrow.names import common_names
 from kreduce.formats.csv import header, rows
 from kreduce.formats.csv.parts import FirstRows
 from kreduce.formats.csv.top import stands_above_data
@@ -33,7 +33,7 @@ class Csv(FileFormat):
             if found and found.names and options.skip_rows is None:
                 first_rows.add(file.name, found.names, stands_above_data(found.names, found.rows))
         tables = [found.names for found in headers if found]
-        known = common_spellings(tables)
+        known = common_names(tables)
         all_agree = sample == files and len(known) == len(set().union(*tables))
         return [] if all_agree else known
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.formats.csv import totals
 from kreduce.formats.csv.dialect import Blocks, OpenQuoteError, lines_of, quote_problem
 from kreduce.formats.csv.header import read_header, repeats, skip_advice
@@ -27,7 +27,7 @@ class CsvPiece:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._header = header = read_header(source)
-        self.names, self.dialect = respelled(header.names, source.column_names), header.dialect
+        self.names, self.dialect = recased(header.names, source.column_names), header.dialect
         self.text = Text(source, newline="")
         # A row that begins with one of these may be the header again.
         first = "".join(header.names[:1])

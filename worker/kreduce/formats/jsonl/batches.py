@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import json
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.nesting import children_of, fields_of
 from kreduce.arrow.types import is_text, unify
 from kreduce.core import split_lines
@@ -48,7 +48,7 @@ class JsonReader:
         self._texts = {field.name for field in schema if is_text(field.type)}
         self._names = [*(self._columns or ()), *(field.name for field in schema)]
         self._dtype: Any = None
-        self._is_respelled = False  # then pyarrow would miss columns
+        self._is_recased = False  # then pyarrow would miss columns
 
     def read(self, source: Source) -> Iterator[Batch]:
         if self._decimals or self._texts:
@@ -84,10 +84,10 @@ class JsonReader:
 
     def _with_names_as_asked(self, rows: Batch) -> Batch:
         own = list(set().union(*rows.values)) if self._names else []
-        names = dict(zip(own, respelled(own, set(self._names)), strict=True))
+        names = dict(zip(own, recased(own, set(self._names)), strict=True))
         if list(names.values()) == own:
             return rows
-        self._is_respelled = True
+        self._is_recased = True
         return rows._replace(values=[{names[n]: v for n, v in row.items()} for row in rows.values])
 
     def _look_at_head(self, source: Source, block: Batch, is_first: bool) -> None:
@@ -101,11 +101,7 @@ class JsonReader:
     def _parse_natively(self, source: Source, text: str) -> Any:
         """The batch as pyarrow parses it, or None unless Python's parser surely agrees."""
         folders = [column.name for column in source.folder_columns]
-        if (
-            self._dtype is None
-            or self._is_respelled
-            or any(f'"{name}"' in text for name in folders)
-        ):
+        if self._dtype is None or self._is_recased or any(f'"{name}"' in text for name in folders):
             return None
         types = dict.fromkeys(self._columns or (), pa.null()) | {
             f.name: f.type for f in self._dtype

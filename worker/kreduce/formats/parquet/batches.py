@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.tables import table_layout
 from kreduce.formats.parquet.bands import Band, stitched
 
@@ -70,7 +70,7 @@ class BatchReader:
             self._leaves_of.setdefault(path[0], []).append(leaf)
         if columns is not None:
             wanted = set(columns)
-            names = zip(self.schema, respelled(self.schema.names, wanted), strict=True)
+            names = zip(self.schema, recased(self.schema.names, wanted), strict=True)
             fields = [field for field, name in names if name in wanted]
             self.schema = pa.schema(fields or list(self.schema)[:1])
             self._leaves_of = {name: self._leaves_of[name] for name in self.schema.names}

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from kreduce.arrow.carried import METADATA, NAME, extension_of
+from kreduce.arrow.carried import METADATA, NAME, extension_type_of
 
 _DEFAULT_CRS = "OGC:CRS84"  # of a file that names none. On a column, none is an unknown one
 _PREFIX = "geoarrow."
@@ -33,7 +33,7 @@ def note_of_type(logical_type: Any, schema: Any) -> dict[bytes, str]:
 def footer_for(schema: Any) -> dict[bytes, bytes]:
     columns = {}
     for field in schema:
-        if (found := extension_of(field)) and found.name.startswith(_PREFIX):
+        if (found := extension_type_of(field)) and found.name.startswith(_PREFIX):
             encoding = found.name.removeprefix(_PREFIX).replace("wkb", "WKB")
             noted = json.loads(found.metadata.encode("latin-1") or "{}")
             columns[field.name] = column = {"encoding": encoding, "geometry_types": []}

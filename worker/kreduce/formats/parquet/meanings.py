@@ -9,7 +9,7 @@ import pyarrow as pa
 from kreduce.arrow.conform import conform
 from kreduce.arrow.frames import noted_index, pandas_note
 from kreduce.arrow.misfit import InField
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.nesting import fields_of, map_fields
 from kreduce.formats.parquet import geo, legacy_calendar
 from kreduce.formats.parquet.batches import BatchReader
@@ -37,7 +37,7 @@ class Meanings:
         index = noted_index(whole)
         # As pandas does, it passes over a note that was made for other rows.
         is_valid = index and len(index.values) == reader.metadata.num_rows
-        is_wanted = index and (wanted is None or index.name in respelled(wanted, [index.name]))
+        is_wanted = index and (wanted is None or index.name in recased(wanted, [index.name]))
         self._index = index if is_valid and is_wanted else None
 
     @property

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from kreduce.arrow.carried import pack
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.names import respelled
+from kreduce.arrow.names import recased
 from kreduce.arrow.tables import Columns, in_steps, no_rows, table_layout
 from kreduce.arrow.to_python import rows_of
 from kreduce.formats.interface import FileColumns, TableRequest
@@ -89,11 +89,11 @@ class _File:
         if len(set(names := reader.schema.names)) < len(names):
             raise bad_input(source.name, "two columns have one name: rename one")
         declared = pa.schema(request.schema or [])
-        spelled = dict(zip(names, respelled(names, declared.names), strict=True))
+        cased = dict(zip(names, recased(names, declared.names), strict=True))
         self._declared = {
-            n: declared.field(s).type for n, s in spelled.items() if s in declared.names
+            n: declared.field(s).type for n, s in cased.items() if s in declared.names
         }
-        own = None if request.columns is None else set(respelled(request.columns, names))
+        own = None if request.columns is None else set(recased(request.columns, names))
         self.meanings = Meanings(reader, own, self._declared)
 
     @property
