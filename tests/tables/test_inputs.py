@@ -240,3 +240,15 @@ def test_a_declared_field_is_a_near_miss_only_if_every_line_was_seen(tmp_path):
         run(tmp_path, code, {"a/0.jsonl": '{"address1": "p"}\n'})
     found = run(tmp_path, code, {"a/0.jsonl": MANY_LINES + '{"address2": "z"}\n'})
     assert found["address2"].drop_null().to_pylist() == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("where", "found"),
+    [
+        ("(pc.field('x') == 0.1) & (pc.field('d') == 0.1)", [0.1]),
+        ("pc.scalar(0.1) < pc.field('x')", [0.3]),
+    ],
+)
+def test_where_compares_a_float32_as_it_prints(tmp_path, where, found):
+    files = {"a/0.parquet": {"x": pa.array([0.1, 0.3], pa.float32()), "d": [0.1, 0.3]}}
+    assert run(tmp_path, AS_TABLES.format(f"where={where}"), files)["d"].to_pylist() == found

@@ -17,6 +17,7 @@ from kreduce.arrow.folder_types import as_comparable, comparable_types
 from kreduce.arrow.tables import no_rows
 
 _MOST_CHOICES = 256
+_PROBE = 1.0625e300  # stands in for a constant, whose place then shows in the expression's text
 
 
 def matches(where: Any, rows: Any) -> Any:
@@ -91,28 +92,55 @@ def lacks_zone(where: Any, field: Any) -> bool:
 
 
 def fitted(where: Any, dtype: Any) -> Any:
-    """The same condition, with decimals for those integers that pyarrow cannot compare with one."""
+    """The same condition, with its numbers in the types of the columns that they are meant for."""
+    return _with_decimals(_with_short_floats(where, dtype), dtype)
+
+
+def _with_short_floats(where: Any, dtype: Any) -> Any:
+    """pyarrow would compare a float32 as a double, and so find that its 0.1 is more than 0.1."""
+    names = "|".join(re.escape(field.name) for field in dtype if field.type == pa.float32())
+    if not names:
+        return where
+    probe = re.escape(str(pc.scalar(_PROBE)))
+    comparison = rf"\(({names}) [<>=!]+ {probe}\)|\({probe} [<>=!]+ ({names})\)"
+    changes = {}
+    for at, constant in enumerate(_constants(where).columns):
+        if constant.type == pa.float64():
+            short = constant.cast(pa.float32())
+            prints_alike = short.cast(pa.string()).cast(pa.float64()).equals(constant)
+            probed = _with_constants(where, {at: pa.array([_PROBE])})
+            if prints_alike and re.search(comparison, str(probed)):
+                changes[at] = short
+    return _with_constants(where, changes)
+
+
+def _with_decimals(where: Any, dtype: Any) -> Any:
+    """With decimals for those integers that pyarrow cannot compare with one."""
     if not any("decimal" in str(field.type) for field in dtype) or not _failure(where, dtype):
         return where
-    # An expression is pickled as a batch with a column for each of its constants.
-    load, (stored,) = where.__reduce__()
-    constants = pa.ipc.open_file(stored).get_batch(0)
+    values = enumerate(each[0].as_py() for each in _constants(where).columns)
+    needed = {at: pa.array([Decimal(value)]) for at, value in values if type(value) is int}
+    for at in list(needed):
+        others = {other: constant for other, constant in needed.items() if other != at}
+        if not _failure(_with_constants(where, others), dtype):
+            needed = others
+    return _with_constants(where, needed)
 
-    def with_decimals(positions: set[int]) -> Any:
-        batch, file = constants, pa.BufferOutputStream()
-        for at in positions:
-            batch = batch.set_column(
-                at, batch.schema.names[at], pa.array([Decimal(batch[at][0].as_py())])
-            )
-        with pa.ipc.new_file(file, batch.schema) as writer:
-            writer.write_batch(batch)
-        return load(file.getvalue())
 
-    needed = {at for at, each in enumerate(constants.columns) if type(each[0].as_py()) is int}
-    for at in sorted(needed):
-        if not _failure(with_decimals(needed - {at}), dtype):
-            needed.remove(at)
-    return with_decimals(needed)
+def _constants(where: Any) -> Any:
+    """An expression is pickled as a batch with a column for each of its constants."""
+    _, (stored,) = where.__reduce__()
+    return pa.ipc.open_file(stored).get_batch(0)
+
+
+def _with_constants(where: Any, changes: Mapping[int, Any]) -> Any:
+    batch, file = _constants(where), pa.BufferOutputStream()
+    for at, constant in changes.items():
+        batch = batch.set_column(at, batch.schema.names[at], constant)
+    with pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+    load, _ = where.__reduce__()
+    return load(file.getvalue())
 
 
 def _error_of(where: Any, dtype: Any) -> str:
