@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from kreduce.arrow.folder_types import parse, type_named
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.names import common_spellings, respelled
+from kreduce.arrow.names import common_names, recased
 from kreduce.arrow.tables import Columns, common_columns, plain_batches
+from kreduce.arrow.widening import widened
 from kreduce.formats.interface import FileColumns, LookInto, TableRequest
-from kreduce.formats.jsonl.wide_objects import widened
 from kreduce.formats.source import FolderColumn, Piece, Source, bad_input
 from kreduce.inputs.hive import as_text
 from kreduce.inputs.reader import Reader
@@ -53,6 +53,7 @@ class TableSurvey:
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, FileColumns] = {}
         self._unread_names: dict[str, None] = {}
+        self._has_json = False  # or another format whose files do not tell their columns
         self._distinct: dict[Columns, Columns] = {}
         self._folders = {file: reader.folder_columns.of(file.name) for file in files}
         self.files = files if options.where is None else self._that_may_match(files)
@@ -82,7 +83,10 @@ class TableSurvey:
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
         request = TableRequest(wanted, self._options.schema, self._head)
-        found = self._reader.format_of(source.name).columns(source, request)
+        format = self._reader.format_of(source.name)
+        found = format.columns(source, request)
+        if not format.tells_its_columns:
+            self._has_json = True
         self._unread_names |= dict.fromkeys(found.names)
         # Most files have the same columns, and a copy for each would fill the memory.
         shared = {self._distinct.setdefault(c, c): place for c, place in found.columns.items()}
@@ -97,12 +101,12 @@ class TableSurvey:
         )
         places: dict[Columns, str] = {}
         for (_, folders), (own, place) in shapes.items():
-            names = respelled(own.dtype.names, [name for name, _ in folders])
+            names = recased(own.dtype.names, [name for name, _ in folders])
             more = [(name, type_named(type)) for name, type in folders if name not in names]
             places.setdefault(own._replace(dtype=pa.struct([*own.dtype, *more])), place)
         asked = [*(self._options.columns or ()), *self._declared]
-        known = common_spellings([asked, *(each.dtype.names for each in places)])
-        return _first_of_each((_respelled(each, known), place) for each, place in places.items())
+        known = common_names([asked, *(each.dtype.names for each in places)])
+        return _first_of_each((_recased(each, known), place) for each, place in places.items())
 
     def _dtype(self, names: Collection[str] | None = None) -> Any:
         """The columns of the files seen so far. Those that are not among `names` need not agree."""
@@ -126,7 +130,7 @@ class TableSurvey:
         self, each: Iterable[Columns], names: Collection[str] | None
     ) -> dict[str, Any]:
         """An object that is wide in one file is a map in all."""
-        dtypes = (columns.dtype for columns in each if self._unread_names)
+        dtypes = (columns.dtype for columns in each if self._has_json)
         fields = (f for f in reduce(widened, dtypes, pa.struct([])) if "map<" in str(f.type))
         return {field.name: field for field in fields if names is None or field.name in names}
 
@@ -152,9 +156,9 @@ class TableSurvey:
         return comparable(self._options.where, dtype, texts)
 
     def _own_names(self) -> set[str]:
-        """Those of the files' own columns, also as folders spell them."""
+        """Those of the files' own columns, also in their folders' letter case."""
         folders = {column.name for columns in self._folders.values() for column in columns}
-        return {name for each in self._distinct for name in respelled(each.dtype.names, folders)}
+        return {name for each in self._distinct for name in recased(each.dtype.names, folders)}
 
     def _that_may_match(self, files: list[Piece]) -> list[Piece]:
         """Files are opened only until all columns that the job names have been seen."""
@@ -205,25 +209,28 @@ class TableSurvey:
                 raise invalid_job(f"`where` cannot be applied ({problem}): {hint}")
         for name in (name for name in columns or () if name not in (*seen, *self._declared)):
             raise invalid_job(f"no file has the column {name!r}: {has}; {late}")
-        self._check_declared(shown, has)
+        is_partial = any(found.is_partial for found in self._found.values())
+        if not is_partial:  # or else a field of JSON may come late
+            self._check_declared(shown, has)
         names = None if columns is None else list(dict.fromkeys([*columns, *compared.names]))
         self._check_readable(names)
         known = {field.name: field for field in self._dtype(names)}  # not those of empty files
         fields = [known.get(name, (name, pa.null())) for name in names or known]
-        is_partial = any(found.is_partial for found in self._found.values())
         is_all_declared = names is not None and set(names) <= self._declared.keys()
-        schemas = (pa.schema(each).serialize().to_pybytes() for each in (fields, compared))
+        # The others are compared in their own types, which the stage `survey` may still widen.
+        changed = [f for f in compared if f.name in known and f.type != known[f.name].type]
+        schemas = (pa.schema(each).serialize().to_pybytes() for each in (fields, changed))
         return TablePlan(
             next(schemas), compared.names, next(schemas), is_partial and not is_all_declared
         )
 
     def _check_declared(self, seen: list[str], has: str) -> None:
-        """A field of JSON may come late, or on other days only. So only a near miss is refused."""
-        seen = respelled(seen, self._declared)
+        """A field of JSON may come on other days only. So there only a near miss is refused."""
+        seen = recased(seen, self._declared)
         others = [name for name in seen if name not in self._declared]
         for name in (name for name in self._declared if name not in seen):
             problem = f"no file has the column {name!r} of `schema`: {has}"
-            if not self._unread_names:
+            if not self._has_json:
                 raise invalid_job(f"{problem}; mend the name, or leave it out")
             for near in get_close_matches(name, others, n=1, cutoff=0.8):
                 raise invalid_job(f"{problem}; if it is not {near!r} misspelt, declare that too")
@@ -232,14 +239,14 @@ class TableSurvey:
         for file in self.files:
             problems = self._found[file].problems
             for name, problem in zip(
-                respelled(problems, wanted or ()), problems.values(), strict=True
+                recased(problems, wanted or ()), problems.values(), strict=True
             ):
                 if wanted is None or name in wanted:
                     raise bad_input(file.name, problem)
 
 
-def _respelled(columns: Columns, known: Collection[str]) -> Columns:
-    names = dict(zip(columns.dtype.names, respelled(columns.dtype.names, known), strict=True))
+def _recased(columns: Columns, known: Collection[str]) -> Columns:
+    names = dict(zip(columns.dtype.names, recased(columns.dtype.names, known), strict=True))
     fields = [field.with_name(names[field.name]) for field in columns.dtype]
     all_null = frozenset(names.get(name, name) for name in columns.all_null)
     return Columns(pa.struct(fields), all_null, columns.has_rows)
