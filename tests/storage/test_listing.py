@@ -77,15 +77,16 @@ def test_streaming_takes_braces_in_a_list_of_paths(tmp_path):
 
 
 @pytest.mark.parametrize("kind", LOGS)
-def test_a_table_with_a_log_is_refused_unless_its_files_are_named(folder, kind):
+def test_a_table_with_a_log_is_refused_even_if_the_shell_has_named_its_files(folder, kind):
     data = "lake/t/data" if kind == "Iceberg" else "lake/t"
     file = f"{data}/day=1/a.parquet"
     make(folder, f"lake/t/{LOGS[kind]}", file, "lake/table.csv")
     whole = ["lake", "lake/t/", "lake/*", "lake/t/*", "lake/**/*.parquet", f"{data}/*/*.parquet"]
+    whole.append(file)
     for pattern in [*whole, f"{data}/day=1", f"{data}/day={{1,2}}/*", f"{data}/day=1/*.parquet"]:
         with fails(Reason.BAD_INPUT, "lake/t/:", kind, "export"):
             listed(folder, pattern)
-    assert listed(folder, file, "lake/**/*.csv") == f"{file}, lake/table.csv"
+    assert listed(folder, "lake/**/*.csv") == "lake/table.csv"
     assert listed(folder, f"lake/t/{LOGS[kind].partition('/')[0]}") == f"lake/t/{LOGS[kind]}"
 
 

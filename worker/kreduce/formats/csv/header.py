@@ -134,7 +134,8 @@ class _Top:
         at = rows.index(header)
         title, rest = rows[:at], rows[at + 1 :]
         is_names = could_be_names(header)
-        if _width(first) > 1 and not (is_names and rest):
+        has_gaps = any(len(row.cells) == 1 for row in rows[at : rows.index(table[-1])])
+        if (_width(first) > 1 or (has_gaps and not is_names)) and not (is_names and rest):
             return 0  # the wider rows are bad records
         if is_names and self._options.skip_rows is None and self._is_title(title, header, rest):
             return at
