@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from _thread import allocate_lock
-from contextvars import ContextVar
 
 from kreduce.api import child_counts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+    from contextvars import ContextVar
     from typing import Any
 
 _MAX_COUNT = 2**63
@@ -67,7 +67,7 @@ side = SideData()
 """The running step's side data: a dict for pairs, and a pyarrow.Table for rows."""
 
 counts: dict[str, float] = {}  # of the running task
-counts_of_call: ContextVar[CallCounts | None] = ContextVar("counts", default=None)
+counts_of_call: ContextVar[CallCounts | None] | None = None  # once there are such calls
 earlier_steps: dict[object, Counters] = {}
 _counting = allocate_lock()  # job code may count from several threads
 _sender: child_counts.Sender | None = None  # in a process that job code has started
@@ -80,7 +80,8 @@ def count(name: str, n: float = 1) -> None:
         _check_new_counter(name)
     if type(n) is not int and type(n) is not float:
         n = _plain_number(name, n)
-    if (own := counts_of_call.get()) is not None and not (own.has_ended or _sender):
+    own = counts_of_call.get() if counts_of_call else None
+    if own is not None and not (own.has_ended or _sender):
         own.append((name, n))
         return
     with _counting:

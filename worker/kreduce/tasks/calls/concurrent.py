@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from kreduce.tasks.calls.permits import permits
 from kreduce.tasks.context import TaskContext
 
 ACTIVITY = Activity.JOB_CODE  # for which the loop waits
+_COUNTS = task_state.counts_of_call = ContextVar[task_state.CallCounts | None]("own", default=None)
 _LOOK_SECONDS = 0.5  # between looks for a stuck call
 _FINEST_TIMER = 0.002  # of the event loop
 
@@ -150,7 +152,7 @@ class _Calls:
             self._pace.note_backup()
         while not (call.answer or call.error):
             await self._wait_for_permit()
-            task_state.counts_of_call.set(counts := task_state.CallCounts())
+            _COUNTS.set(counts := task_state.CallCounts())
             self._tried.add(call)
             self._began[call] = began = time.monotonic()
             self._pulse.calls[0] += 1
