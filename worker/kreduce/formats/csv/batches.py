@@ -1,7 +1,9 @@
 """CSV as batches of strings. pyarrow parses each block in which no row needs a closer look."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -44,7 +46,11 @@ def _plain_csv(block: str, file: CsvPiece) -> Any:
 
 
 def _may_repeat_header(table: Any, file: CsvPiece) -> bool:
-    return bool(pc.any(pc.is_in(table[0], pa.array(file.first_names))).as_py())
+    names = [name.encode(errors="replace") for name in file.first_names]
+    ends = array("i", accumulate(map(len, names), initial=0))
+    buffers = None, pa.py_buffer(ends), pa.py_buffer(b"".join(names))
+    known = pa.Array.from_buffers(pa.string(), len(names), buffers)  # pa.array would import pandas
+    return bool(pc.any(pc.is_in(table[0], known)).as_py())
 
 
 def _has_blank_row(table: Any) -> bool:

@@ -84,7 +84,10 @@ class Dialect(NamedTuple):
                     raise OpenQuoteError(held_before, held)
                 end = max(0, grammar.rows.match(f'"{block}').end() - 1)
             elif self.quoting != "none" and '"' in block:
-                end = grammar.rows.match(block).end()
+                # To look at the quotes alone is several times as fast, and mostly enough.
+                is_usual = self.quoting == "double" and not self.spaced
+                is_whole = is_usual and grammar.sound_rows.fullmatch(block)
+                end = len(block) if is_whole else grammar.rows.match(block).end()
             else:
                 end = len(block)
             if end:
