@@ -1,6 +1,7 @@
 """The job `ask`, with as many calls under way as kreduce has, in one process."""
 
 import asyncio
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +28,23 @@ def asyncio_script(job: str, source: str, out: str) -> None:
     _write(out, answers)
 
 
+@cache
+def _room() -> asyncio.Semaphore:
+    return asyncio.Semaphore(mapper_concurrency)
+
+
+async def _ask_in_turn(line: str) -> str:
+    """Ray Data and Daft would begin the calls of whole batches at once."""
+    async with _room():
+        return await ask(line)
+
+
 def ray_data(job: str, source: str, out: str) -> None:
     import ray
 
     class Ask:
-        def __init__(self) -> None:
-            self.room = asyncio.Semaphore(mapper_concurrency)
-
-        async def one(self, line: str) -> str:
-            async with self.room:
-                return await ask(line)
-
         async def __call__(self, batch: Any) -> Any:
-            return {"text": await asyncio.gather(*map(self.one, batch["text"]))}
+            return {"text": await asyncio.gather(*map(_ask_in_turn, batch["text"]))}
 
     one_actor = ray.data.ActorPoolStrategy(size=1)
     rows = ray.data.read_text(source).map_batches(Ask, batch_size=1000, compute=one_actor)
@@ -49,6 +54,5 @@ def ray_data(job: str, source: str, out: str) -> None:
 def daft(job: str, source: str, out: str) -> None:
     import daft
 
-    asked = daft.func(ask, max_concurrency=mapper_concurrency)
-    rows = daft.read_text(f"{source}/*.txt").select(asked(daft.col("text")))
+    rows = daft.read_text(f"{source}/*.txt").select(daft.func(_ask_in_turn)(daft.col("text")))
     _write(out, rows.to_pydict()["text"])
