@@ -5,6 +5,7 @@ import re
 import msgspec
 from playwright.sync_api import expect
 
+from kreduce.model.spec import StepSpec
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce_cli.job_status import describe
 from kreduce_client.bars import notebook_bars
@@ -53,6 +54,18 @@ def test_a_slow_job_shows_its_share_and_time_left_before_any_task_ends(tab, live
     watch = notebook_bars(lambda data, **_: shown.append(data["text/plain"]))
     watch(live.coordinator.progress().progress)
     assert f"{'█' * 7:░<30}  0/1  1 running, 25%, 100 records, about 30 s left" in shown[0]
+
+
+def test_a_step_shows_its_workers_and_its_calls_beside_its_rate(tab, live):
+    live.do(live.start_job(1, Step()))
+    id = live.do(live.take("b"))
+    live.do(saved(live, steps={"1": StepSpec(rate="50/s")}))
+    advance(live, id, 1, calls=10)
+    advance(live, id, 2, calls=106)
+    tab.goto(live.url)
+    expect(figure(tab, "Calls a second")).to_have_text("48 of 50/s")
+    expect(tab.locator("#graph .workers")).to_have_text("1 worker")
+    assert "48 calls/s of 50/s" in status_text(live)
 
 
 def test_tasks_that_wait_count_by_the_pace_of_those_that_run(tab, live):
