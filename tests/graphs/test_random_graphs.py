@@ -7,6 +7,7 @@ from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from kreduce import testing
+from tests.calls.restless import handing_over
 from tests.command import output_lines
 from tests.graphs import drawn
 from tests.tasks.driver import Job
@@ -79,7 +80,7 @@ def test_a_graph_gives_what_the_model_gives(
     job = Job(folder, code, inputs=paths, memory=10_000 if spills else 1 << 40)
     lose_a_file(job, stage, file)
 
-    with merging(grid):
+    with merging(grid), handing_over(file % 2 and file):
         job.run(remake_lost_files=True)
 
     names = [f"out{at}" for at in range(len(outputs))]

@@ -36,8 +36,9 @@ class Pace:
         self.is_throttled = False  # whether the last call had to wait for the rate
         # Such a job's functions may carry state from one record to the next.
         is_hadoop = context.program.begin_task is not None
-        is_map = isinstance(context.work, Map) and not is_hadoop
-        self.may_hand_over = is_map and context.task.most_pieces > 1
+        # A loop gathers its tagged pairs by the numbers of the planned tasks.
+        is_whole = is_hadoop or context.step.rounds or not isinstance(context.work, Map)
+        self.may_hand_over = not is_whole and context.task.most_pieces > 1
         self._tell_of_backups()
 
     @property

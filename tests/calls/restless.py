@@ -1,0 +1,26 @@
+"""Makes the tasks of this process hand their rest over at random, as if their mappers were slow."""
+
+import random
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from kreduce.tasks.calls import serial
+from kreduce.tasks.calls.pace import Pace
+
+
+@contextmanager
+def handing_over(seed):
+    """With the seed 0, nothing changes."""
+    chance = random.Random(seed)
+
+    def wants_to_stop(pace):
+        return pace.may_hand_over and pace._calls == 1 and chance.random() < 0.3
+
+    if not seed:
+        yield
+        return
+    with (
+        patch.object(serial, "NOTICED", -1),
+        patch.multiple(Pace, wants_to_stop=wants_to_stop, count_pieces=lambda _, n: min(n, 2)),
+    ):
+        yield
