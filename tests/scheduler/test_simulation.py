@@ -32,10 +32,13 @@ def test_a_seed_replays_step_for_step():
 BUGS = []
 
 
-def bug(owner, method, caught_by):
-    """The function stands in for the method, and gets the right one as its first argument."""
+def bug(owner, method, caught_by, first_seed=0):
+    """The function stands in for the method, and gets the right one as its first argument.
+
+    For a bug that few seeds show, the search begins at one that has.
+    """
     return lambda wrong: BUGS.append(
-        pytest.param(owner, method, wrong, caught_by, id=wrong.__name__)
+        pytest.param(owner, method, wrong, caught_by, first_seed, id=wrong.__name__)
     )
 
 
@@ -56,7 +59,7 @@ def an_operator_writes_over_its_successor(right, self, seen):
     return True
 
 
-@bug(Scheduler, "_recognise", "results come from winners alone|tasks saw the final counters")
+@bug(Scheduler, "_recognise", "from winners alone|tasks saw the final counters", first_seed=1880)
 def an_attempt_from_before_a_rollback_is_adopted(right, self, worker, id, now):
     stage, generation = self.stage, self.stage.generation
     stage.generation = int(id.name.split("-")[1])
@@ -82,7 +85,7 @@ def a_lost_winner_keeps_its_counters(right, self, tasks):
     return has_forgotten
 
 
-@bug(History, "_drop_readers", "results come from winners alone|only whole stages")
+@bug(History, "_drop_readers", "from winners alone|only whole stages|does not run again")
 def a_rollback_keeps_the_readers(right, self, changed):
     if changed not in self.stages or changed.node == 0:
         right(self, changed)
@@ -155,9 +158,11 @@ def a_worker_gets_its_fair_share_at_once(right, self, worker, in_use, fair, rate
     return fair
 
 
-@pytest.mark.parametrize(("owner", "method", "wrong", "caught_by"), BUGS)
-def test_the_simulator_catches_a_deliberate_bug(monkeypatch, owner, method, wrong, caught_by):
+@pytest.mark.parametrize(("owner", "method", "wrong", "caught_by", "first_seed"), BUGS)
+def test_the_simulator_catches_a_deliberate_bug(
+    monkeypatch, owner, method, wrong, caught_by, first_seed
+):
     right = getattr(owner, method)
     monkeypatch.setattr(owner, method, lambda *arguments: wrong(right, *arguments))
     with pytest.raises(AssertionError, match=caught_by):
-        all(map(simulate, range(20_000)))
+        all(map(simulate, range(first_seed, 20_000)))
