@@ -10,7 +10,7 @@ from decimal import Decimal, localcontext
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kreduce.arrow.map_items import MapItems
@@ -26,6 +26,7 @@ from kreduce.core import (
     encode_key,
     split_lines,
 )
+from kreduce.core.errors import CellError
 from tests.core import model
 
 
@@ -169,12 +170,20 @@ def test_other_keys_are_refused(key):
 
 
 @given(st.lists(st.tuples(*[st.none() | model.texts | st.integers() | model.numbers] * 2)))
+@example([("", "\n")])
+@example([("\r", 1)])
+@example([(None, "a\nb")])
 def test_text_leaves_out_none_with_its_separator(pairs):
     def render(field):
         return str(field).encode(errors="replace")
 
     blocks = []
     sink = TextSink(blocks.append, b"::", render)
+    cells = "".join(str(half) for pair in pairs if None not in pair for half in pair)
+    if "\n" in cells or "\r" in cells:
+        with pytest.raises(CellError, match="line end"):
+            sink.extend(pairs)
+        return
     sink.extend(pairs)
     sink.flush()
     lines = (b"::".join(render(half) for half in pair if half is not None) for pair in pairs)
