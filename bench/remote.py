@@ -14,8 +14,7 @@ from unittest import mock
 from bench.inputs import MissingInputError
 from bench.launch import JOBS, KREDUCE, ROOT
 from bench.results import Reading
-from kreduce.storage import bucket as buckets
-from kreduce.storage import storage_at
+from kreduce.storage import bucket_client, storage_at
 from kreduce.storage.threads import REQUEST_SIZE
 from tests.proxy import proxy_to
 from tests.s3 import WEED, s3_server
@@ -86,5 +85,5 @@ def slow_bucket() -> Iterator[Bucket]:
         proxy_to(server.env["AWS_ENDPOINT_URL"], DELAY_SECONDS) as proxy,
         mock.patch.dict(os.environ, others | server.env, clear=True),
     ):
-        buckets.client_for.cache_clear()  # its client is for the last measure's server
+        bucket_client.client_for.cache_clear()  # its client is for the last measure's server
         yield Bucket(server.folder(), proxy.url)

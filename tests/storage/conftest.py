@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from kreduce.storage import bucket as buckets
+from kreduce.storage import bucket_client
 from kreduce.storage.s3_client import open_profile
 from tests.azure import CONTAINER, azure_server
 from tests.jobs.conftest import own_process_state  # noqa: F401
@@ -26,11 +26,11 @@ def aws(monkeypatch):
             monkeypatch.delenv(name)
         for name, value in env.items():
             monkeypatch.setenv(name, value)
-        buckets.client_for.cache_clear()
+        bucket_client.client_for.cache_clear()
         open_profile.cache_clear()
 
     yield configure
-    buckets.client_for.cache_clear()
+    bucket_client.client_for.cache_clear()
 
 
 @pytest.fixture

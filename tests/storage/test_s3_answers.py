@@ -4,8 +4,7 @@ import errno
 
 import pytest
 
-from kreduce.storage import Entry, is_away, storage_at
-from kreduce.storage import bucket as buckets
+from kreduce.storage import Entry, bucket_client, is_away, storage_at
 from kreduce.storage.bucket_files import UPLOAD_PART
 from tests.command import kreduce
 from tests.jobs.tasks import Job
@@ -18,7 +17,7 @@ def error(code):
 
 @pytest.fixture(autouse=True)
 def short_retries(monkeypatch):
-    monkeypatch.setattr(buckets, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(bucket_client, "RETRY_SECONDS", 0)
 
 
 def answer(proxy, method, word, fault, times=1000):

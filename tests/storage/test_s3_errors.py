@@ -11,8 +11,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from kreduce.storage import bucket as buckets
-from kreduce.storage import storage_at
+from kreduce.storage import bucket_client, storage_at
 
 KEYS = {
     "AWS_ACCESS_KEY_ID": "the-key-id",
@@ -153,7 +152,7 @@ def test_a_key_that_is_missing_or_forbidden_is_so_whatever_its_words(fake, key):
 
 
 def test_a_server_that_speaks_no_tls_is_not_waited_for(fake, monkeypatch):
-    monkeypatch.setattr(buckets, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(bucket_client, "RETRY_SECONDS", 0)
     fake(KEYS)
     fake(KEYS | {"AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"].replace("http", "https")})
     with pytest.raises(OSError, match="the TLS handshake failed"):

@@ -2,21 +2,19 @@
 
 import errno
 import io
-import os
 import posixpath
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from obstore.exceptions import BaseError, PreconditionError
 from obstore.store import AzureStore, S3Store
 
-from kreduce.observer import unobserved
 from kreduce.storage import s3_client
+from kreduce.storage.bucket_client import client_for
 from kreduce.storage.bucket_errors import (
     answer_of,
     as_os_error,
@@ -33,7 +31,6 @@ from kreduce.storage.threads import REQUEST_SIZE, map_concurrently
 MAX_COPY = 5 << 30  # the most that S3 copies in one request
 REQUEST_SECONDS = 120
 COPY_SECONDS = 3600  # the answer to a copy comes only when all bytes have arrived
-RETRY_SECONDS = 5  # for one request. The scheduler waits out what lasts longer
 _KEYS_A_REQUEST = 1000
 _QUICK_COPY = 256 << 20  # bytes that arrive within REQUEST_SECONDS
 _COPY_TRIES = 3
@@ -387,29 +384,6 @@ class Bucket:
                 raise
             problem = "no request can be made: look for a stray character in AWS_* or AZURE_*"
             raise OSError(errno.EINVAL, problem, path) from None
-
-
-@lru_cache(maxsize=64)
-@unobserved()
-def client_for(
-    scheme: str, bucket: str, if_match: str, seconds: int, retries: bool, bulk: bool
-) -> S3Store | AzureStore:
-    client: Any = {"timeout": timedelta(seconds=seconds)}
-    retry: Any = {
-        "backoff": {"max_backoff": timedelta(seconds=2)},
-        "max_retries": 15 if retries else 0,
-        "retry_timeout": timedelta(seconds=RETRY_SECONDS),
-    }
-    if scheme == "s3":
-        return s3_client.connect(bucket, client, retry, if_match, bulk)
-    if scheme == "gs":
-        variable = f"{s3_client.own_prefix(bucket)}AWS_ENDPOINT_URL=https://storage.googleapis.com"
-        raise ValueError(f"gs:// is not offered: write s3://, with an HMAC key and {variable}")
-    if scheme != "az":
-        raise ValueError(f"{scheme}:// is not offered: write s3://, az:// or a plain path")
-    if os.getenv("AZURE_STORAGE_ENDPOINT", "").startswith("http://"):
-        client["allow_http"] = True
-    return AzureStore(bucket, client_options=client, retry_config=retry)
 
 
 def _is_azure(path: str) -> bool:
