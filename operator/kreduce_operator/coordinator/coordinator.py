@@ -30,7 +30,8 @@ from kreduce_operator.coordinator.timeline import Timeline
 from kreduce_operator.scheduler.attempt import Ending, Failure, Success
 from kreduce_operator.scheduler.checkpoint import Verdict
 from kreduce_operator.scheduler.demand import Demand, Staffing
-from kreduce_operator.scheduler.scheduler import SUSPECT_AFTER_DISRUPTIONS, Scheduler, describe
+from kreduce_operator.scheduler.problems import describe
+from kreduce_operator.scheduler.scheduler import SUSPECT_AFTER_DISRUPTIONS, Scheduler
 from kreduce_operator.scheduler.time_limits import Situation
 
 TICK_SECONDS = 0.1

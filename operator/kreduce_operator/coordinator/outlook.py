@@ -20,8 +20,7 @@ def outlook(scheduler: Scheduler, pace: Pace, times: StepTimes, now: float) -> C
     if scheduler.suspended:
         return current
     current.calls_per_second = float(f"{pace.calls_per_second(now):.3g}")
-    if scheduler.rate:
-        current.rate = graph.settings_of(stage.node.step, scheduler.spec).rate or ""
+    current.rate = scheduler.placement.rate
     begun = [each for each in stage.attempts() if each.has_begun]
     oldest = min(begun, key=lambda each: each.began, default=None)
     if oldest:

@@ -18,6 +18,7 @@ class Placement(NamedTuple):
     own: str  # the shape of its step, whose workers may always do it
     workers: int  # the most for it
     is_capped: bool  # whether that is its step's number, which binds workers started by hand too
+    rate: str = ""  # of its step, if it calls the mapper
 
     def shares(self) -> dict[Shape, int]:
         """The workers for each size of memory that the stage's tasks need, the smallest first.
@@ -61,4 +62,6 @@ def placement_of(stage: Stage, graph: StageGraph, spec: Spec) -> Placement:
     is_light = node.kind in (StageKind.LOOKUP, StageKind.SURVEY)
     if own and is_light and not (settings.template or stage.round):
         return Placement(stage, "", own, spec.workers, is_capped=False)
-    return Placement(stage, own, own, settings.workers or spec.workers, bool(settings.workers))
+    rate = settings.rate if node.kind in (StageKind.SAMPLE, StageKind.MAP) else None
+    workers = settings.workers or spec.workers
+    return Placement(stage, own, own, workers, bool(settings.workers), rate or "")

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
-from kreduce.model.spec import MAX_COUNTERS, MAX_TASKS, Spec
+from kreduce.model.spec import MAX_TASKS, Spec
 from kreduce.model.stages import CLEAN, PLAN, Node, StageKind
 from kreduce.model.warnings import MOST_WARNINGS
+from kreduce_operator.scheduler.adoption import ADOPTION_SECONDS, Adoption
 from kreduce_operator.scheduler.attempt import (
     Account,
     Attempt,
@@ -24,12 +25,11 @@ from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage
 from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.outage import Outage
 from kreduce_operator.scheduler.placement import Placement, placement_of
+from kreduce_operator.scheduler.problems import counter_problem, describe
 from kreduce_operator.scheduler.roster import LEASE_SECONDS, Roster, back_off
 from kreduce_operator.scheduler.stage import Stage
 from kreduce_operator.scheduler.time_limits import Situation, TimeLimits
 
-ADOPTION_SECONDS = 4.0  # for workers to find a new coordinator and say what they run
-ADOPTION_LULL_SECONDS = 2.0  # thousands take longer, so it goes on while they keep coming
 SHUN_SECONDS = 30.0  # how long a failed task waits for a worker that has not failed it
 SUSPECT_AFTER_DISRUPTIONS = 3
 WIND_DOWN_SECONDS = 30.0  # for the calls under way, when a job with a cache is about to fail
@@ -72,10 +72,7 @@ class Scheduler:
         self._limits = TimeLimits(now)
         self._losses: Counter[tuple[str, int]] = Counter()  # of each task's file
         self._wrote_files = self.is_planned or any(saved.running for saved in checkpoint.stages)
-        # Only here can an earlier coordinator have given out the same input as this one would.
-        self._resumed = self.stage
-        self._adopted: set[AttemptId] = set()
-        self._adopted_by_last_tick = 0
+        self._adoption = Adoption(self.stage, self.epoch)
         self._stragglers: list[Attempt] = []
         self._placement = placement_of(self.stage, self.history.graph, spec)
 
@@ -101,10 +98,7 @@ class Scheduler:
     @property
     def rate(self) -> float:
         """The calls a second that the present stage may make, or 0 for any number."""
-        node = self.stage.node
-        is_mapping = node.kind in (StageKind.SAMPLE, StageKind.MAP)
-        rate = self.history.graph.settings_of(node.step, self.spec).rate if is_mapping else None
-        return parse_rate(rate) if rate else 0.0
+        return parse_rate(rate) if (rate := self.placement.rate) else 0.0
 
     @property
     def most_pieces(self) -> int:
@@ -268,9 +262,7 @@ class Scheduler:
 
     def tick(self, now: float) -> list[str]:
         """Lets leases and timeouts run out. Returns the workers that have just gone silent."""
-        if self._adopted_by_last_tick < len(self._adopted):
-            self._adopted_by_last_tick = len(self._adopted)
-            self._resumed.hold_unclaimed(now + ADOPTION_LULL_SECONDS)
+        self._adoption.tick(now)
         silence = Failure(Reason.WORKER_LOST, f"no heartbeat for {LEASE_SECONDS:.0f} s")
         silent = self.roster.silent(now)
         for worker in silent:
@@ -310,14 +302,8 @@ class Scheduler:
         stage = self.stage
         if attempt := stage.find(id):
             return attempt if attempt.worker == worker else None
-        epoch, generation, _ = map(int, id.name.split("-"))
-        same_input = stage is self._resumed and generation == stage.generation
-        wanted = id.stage == stage.name and id.task < stage.total and id.task not in stage.winners
-        inherited = 0 < epoch < self.epoch and id not in self._adopted
-        closed = self.suspended or self.cleaned or len(self._adopted) > 2 * MAX_TASKS
-        if closed or not (inherited and same_input and wanted):
+        if self.suspended or self.cleaned or not self._adoption.adopt(id, stage):
             return None
-        self._adopted.add(id)
         attempt = Attempt(id, worker, now, now, now, adopted=True)
         self._start(attempt)
         return attempt
@@ -345,7 +331,7 @@ class Scheduler:
                 self.warnings.setdefault(kind, line)
         for rival in list(stage.running[attempt.id.task].values()):
             self._end(rival, success if rival is attempt else None, now)
-        if success.counters and (problem := self._counter_problem()):
+        if success.counters and (problem := counter_problem(self.history.counters())):
             stage.forget([attempt.id.task])
             self.abort(Reason.LIMIT_EXCEEDED, problem, now)
         elif stage.complete:
@@ -366,15 +352,6 @@ class Scheduler:
         if self.spec.max_attempts == 1:
             self._give_up(failure.reason, describe(failed.id, failure, 1), now)
 
-    def _counter_problem(self) -> str | None:
-        counters = self.history.counters()
-        if sum(not name.startswith("kreduce.") for name in counters) > MAX_COUNTERS:
-            return f"a job may have {MAX_COUNTERS} counters: yield pairs for more totals than that"
-        for name, value in counters.items():
-            if not abs(value) < (2**63 if isinstance(value, int) else float("inf")):
-                return f"the counter {name!r} does not fit in 64 bits"
-        return None
-
     def _leave(self, stage: Stage, last: Success, now: float) -> None:
         history, lookup = self.history, stage.winners.get(0, "")
         if stage.name == PLAN and last.graph:
@@ -392,7 +369,7 @@ class Scheduler:
 
     def _reuse(self, reuse: Reuse, lookup: str, now: float) -> None:
         self.stage.take_from_cache(reuse, lookup)
-        if problem := self._counter_problem():
+        if problem := counter_problem(self.history.counters()):
             self.stage.take_from_cache(Reuse(), lookup)
             self.abort(Reason.LIMIT_EXCEEDED, problem, now)
         elif self.stage.complete:
@@ -480,12 +457,3 @@ class Scheduler:
         self.verdict, self.failing = verdict, None
         self.cleaned = not self._wrote_files
         self._save_first()
-
-
-def describe(id: AttemptId, failure: Failure, count: int) -> str:
-    """One line on a failure. The cause comes first, since a terminal cuts the end off."""
-    place = f" at {failure.place}" if failure.place and failure.place not in failure.message else ""
-    if failure.reason in FATAL:
-        return failure.message + place
-    attempts = f"{count} failed attempt" + "s" * (count != 1)
-    return f"{failure.message}{place} ({id.stage} task {id.task}, {attempts})"
