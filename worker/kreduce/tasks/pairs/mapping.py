@@ -9,6 +9,7 @@ from kreduce.formats.source import Batch, refuse
 from kreduce.model.activity import Activity
 from kreduce.program.job_errors import JobCode, key_place
 from kreduce.tasks.calls import make_calls
+from kreduce.tasks.calls.rest import read_piece
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.pairs.calls import BatchRecords, PairMapping, StoredRecords
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream
@@ -22,8 +23,6 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: S
     skipper = stream.skipper if isinstance(stream, InputRecords | Rest) else None
     mapping = PairMapping(mapper or _identity, sink, skipper)
     if isinstance(stream, Rest):
-        from kreduce.tasks.calls.rest import read_piece
-
         make_calls(context, mapping, read_piece(context, mapping, stream.path))
     elif isinstance(stream, StoredPairs):
         cursor = Merge([chain.from_iterable(blocks for _, blocks in stream.files)])

@@ -18,6 +18,7 @@ from kreduce.program.model import Function, is_async
 from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
 from kreduce.tasks.calls import make_calls
 from kreduce.tasks.calls.call import Call, PlainRecords
+from kreduce.tasks.calls.rest import read_piece
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
 from kreduce.tasks.tables.calls import Put, TableMapping
@@ -60,8 +61,6 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
     step, has_rows = context.step, False
     mapper = None if source is None else step.mappers[source]
     if isinstance(stream, Rest):
-        from kreduce.tasks.calls.rest import read_piece
-
         assert mapper
         mapping = TableMapping(context, mapper, sink)
         make_calls(context, mapping, read_piece(context, mapping, stream.path))
