@@ -97,13 +97,12 @@ spec:
                 type: object
                 properties:
                   paths:
-                    description: 'Files, folders or globs. Relative: on the volume. Absolute: in the pod.
-                      Or s3://, az://.'
+                    description: 'Files, folders, globs, archives or tables. Relative: on the volume.
+                      Absolute: in the pod. Or s3://, az://, https://. Default: those of the job''s Input.'
                     type: array
                     items:
                       type: string
                       minLength: 1
-                    minItems: 1
                   format:
                     enum:
                     - batches
@@ -171,8 +170,15 @@ spec:
                     - .
                     type: string
                     description: The decimal mark, for declared numbers that could be read in two ways.
-                required:
-                - paths
+                  sheet:
+                    type: string
+                    minLength: 1
+                    description: The sheet to read, of workbooks in which several hold data.
+                  version:
+                    type: integer
+                    minimum: 0
+                    description: 'A Delta table''s version, or an Iceberg table''s snapshot id. Default:
+                      the latest.'
                 description: 'What the job reads: a graph''s Input().'
               inputs:
                 description: What each Input(NAME) of a graph reads, by NAME. Each has the fields of input.
@@ -181,13 +187,13 @@ spec:
                   type: object
                   properties:
                     paths:
-                      description: 'Files, folders or globs. Relative: on the volume. Absolute: in the
-                        pod. Or s3://, az://.'
+                      description: 'Files, folders, globs, archives or tables. Relative: on the volume.
+                        Absolute: in the pod. Or s3://, az://, https://. Default: those of the job''s
+                        Input.'
                       type: array
                       items:
                         type: string
                         minLength: 1
-                      minItems: 1
                     format:
                       enum:
                       - batches
@@ -255,8 +261,15 @@ spec:
                       - .
                       type: string
                       description: The decimal mark, for declared numbers that could be read in two ways.
-                  required:
-                  - paths
+                    sheet:
+                      type: string
+                      minLength: 1
+                      description: The sheet to read, of workbooks in which several hold data.
+                    version:
+                      type: integer
+                      minimum: 0
+                      description: 'A Delta table''s version, or an Iceberg table''s snapshot id. Default:
+                        the latest.'
                 maxProperties: 100
               output:
                 type: object
@@ -454,6 +467,13 @@ spec:
                 description: 'Input records that may be skipped: a number, or a percentage such as 1%.'
                 default: 0
                 x-kubernetes-int-or-string: true
+              maxBadFiles:
+                pattern: ^[0-9]{1,3}(\.[0-9]+)?%$
+                minimum: 0
+                description: 'Damaged input files that may be skipped whole: a number, or a percentage
+                  such as 1%.'
+                default: 0
+                x-kubernetes-int-or-string: true
               backupTasks:
                 description: Run a second attempt of a straggling task.
                 type: boolean
@@ -613,6 +633,12 @@ spec:
               fieldPath: .maxBadRecords
               reason: FieldValueForbidden
               message: 'maxBadRecords is fixed once the job is made. To run it anew: kubectl replace --force
+                -f FILE'
+            - rule: 'has(self.maxBadFiles) ? has(oldSelf.maxBadFiles) && self.maxBadFiles == oldSelf.maxBadFiles
+                : !has(oldSelf.maxBadFiles)'
+              fieldPath: .maxBadFiles
+              reason: FieldValueForbidden
+              message: 'maxBadFiles is fixed once the job is made. To run it anew: kubectl replace --force
                 -f FILE'
             - rule: 'has(self.backupTasks) ? has(oldSelf.backupTasks) && self.backupTasks == oldSelf.backupTasks
                 : !has(oldSelf.backupTasks)'

@@ -88,6 +88,7 @@ class FileFormat:
     is_text = False  # whether input.encoding applies
     takes_csv_options = False
     tells_its_columns = True  # or else a table's last row may have a new one
+    takes_archives = False  # whether it gets an archive itself, and not each of its members
     gives_batches = False  # whether each of its records is a pyarrow.RecordBatch
 
     part_extension = ""

@@ -50,11 +50,11 @@ class Model(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
 class InputSpec(Model, kw_only=True):
     paths: Annotated[
         list[Text],
-        Meta(min_length=1),
         doc(
-            "Files, folders or globs. Relative: on the volume. Absolute: in the pod. Or s3://, az://."
+            "Files, folders, globs, archives or tables. Relative: on the volume. Absolute: in the"
+            " pod. Or s3://, az://, https://. Default: those of the job's Input."
         ),
-    ]
+    ] = []
     format: Annotated[
         InputFormat | None,
         doc("What a record is. Default: the job's input_format, or lines."),
@@ -104,6 +104,16 @@ class InputSpec(Model, kw_only=True):
         Literal[".", ","] | None,
         doc("The decimal mark, for declared numbers that could be read in two ways."),
         Option(),
+    ] = None
+    sheet: Annotated[
+        Text | None,
+        doc("The sheet to read, of workbooks in which several hold data."),
+        Option("NAME"),
+    ] = None
+    version: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        doc("A Delta table's version, or an Iceberg table's snapshot id. Default: the latest."),
+        Option("N", "input_version"),
     ] = None
 
     def __post_init__(self) -> None:
@@ -280,6 +290,11 @@ class Spec(Model, kw_only=True):
         doc("Input records that may be skipped: a number, or a percentage such as 1%."),
         Option("MOST"),
     ] = 0
+    max_bad_files: Annotated[
+        Allowance,
+        doc("Damaged input files that may be skipped whole: a number, or a percentage such as 1%."),
+        Option("MOST"),
+    ] = 0
     backup_tasks: Annotated[bool, doc("Run a second attempt of a straggling task.")] = True
     task_timeout_seconds: Annotated[
         Positive | None, doc("The longest an attempt may go without progress. Default: no limit.")
@@ -299,8 +314,6 @@ class Spec(Model, kw_only=True):
     def __post_init__(self) -> None:
         if [self.app, self.code, self.streaming].count(None) != 2:
             raise ValueError("give exactly one of app, code and streaming")
-        if not self.all_inputs:
-            raise ValueError("give input, or inputs")
         if bad := [name for name in self.inputs if not re.fullmatch(NAME_PATTERN, name)]:
             raise ValueError(f"an input's name has letters, digits, - and _, unlike {bad[0]!r}")
         if self.max_memory is not None:
