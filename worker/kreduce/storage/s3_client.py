@@ -105,6 +105,24 @@ def connect(bucket: str, client: Any, retries: Any, if_match: str, bulk: bool) -
     )
 
 
+def options_for_delta(bucket: str) -> dict[str, str]:
+    """The same server and identity, as deltalake takes them."""
+    variables = _Variables(bucket)
+    variables.check()
+    keys = {field: variables.identity.get(name) for field, name in _KEYS.items()}
+    if variables.profile:
+        keys = {field: variables.profile()[field] for field in _KEYS}
+    elif not (variables.is_public or variables.has_own_identity) and _lacks_credentials():
+        raise ValueError(f"no credentials: {SET_CREDENTIALS}, or AWS_PROFILE")
+    options = {name: keys[field] for field, name in _KEYS.items()} | {
+        "AWS_ENDPOINT_URL": variables.endpoint,
+        "AWS_REGION": variables.region or "us-east-1",
+        "AWS_ALLOW_HTTP": "true" * variables.endpoint.startswith("http://"),
+        "AWS_SKIP_SIGNATURE": str(variables.is_public).lower(),
+    }
+    return {name: value for name, value in options.items() if value}
+
+
 def _lacks_credentials() -> bool:
     """obstore does not know AWS_EC2_METADATA_DISABLED, and would ask that service all the same."""
     has_some = any(all(map(os.getenv, each)) for each in _CREDENTIALS)
