@@ -97,7 +97,6 @@ def spec_schema() -> Schema:
             "rule": f"[{given}].exists_one(given, given)",
             "message": f"give exactly one of {', '.join(programs[:-1])} and {programs[-1]}",
         },
-        {"rule": "has(self.input) || has(self.inputs)", "message": "give input, or inputs"},
     ]
     # On the spec, since a rule on a field is skipped when the field is added or removed.
     rules += [

@@ -6,6 +6,7 @@ import re
 
 from kreduce.hadoop import jobconf
 from kreduce.inputs.globs import split_at_commas
+from kreduce.model.paths import without_query
 from kreduce.model.reasons import TaskError
 from kreduce_cli.job_flags import assignment, options_of
 from kreduce_client.describing import with_options
@@ -71,7 +72,7 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
     streaming |= {"partitioner": args.partitioner, "jobconf": properties, "env": dict(args.cmdenv)}
     fields: Fields = {
         "streaming": {name: value for name, value in streaming.items() if value not in (None, {})},
-        "input": {"paths": [_path(p) for text in args.input for p in split_at_commas(text) if p]},
+        "input": {"paths": [path for text in args.input for path in _input_paths(text)]},
     }
     for path, value in implied.items():
         set_field(fields, path, value)
@@ -85,10 +86,18 @@ def read_hadoop_flags(args: argparse.Namespace) -> tuple[JobRequest, list[str]]:
     return request._replace(files=files), ignored
 
 
+def _input_paths(text: str) -> list[str]:
+    if text.startswith(("http://", "https://", "iceberg://")):  # a comma is a part of it
+        return [text]
+    return [_path(each) for each in split_at_commas(text) if each]
+
+
 def _path(text: str) -> str:
     path = re.sub(r"^s3[an]://", "s3://", re.sub(r"^file:(//)?", "", text))
     if re.match(r"(?!s3:|az:)\w+://|hdfs:", path):
-        raise UsageError(f"kreduce cannot reach {text}: copy it to a folder or to s3://")
+        raise UsageError(
+            f"kreduce cannot reach {without_query(text)}: copy it to a folder or to s3://"
+        )
     return path
 
 

@@ -76,6 +76,8 @@ def add_field_flags(parser: argparse.ArgumentParser) -> None:
         field(flags, each.doc.replace("%", "%%"), each.metavar or None, **_parsing(each))
     field("--memory", "A worker's limit.", "SIZE", type=size)
     field("--requirements", "A pip requirements file, for the workers.", "FILE")
+    field("--date", "The day for {{date}} in paths and params. Default: today.", "YYYY-MM-DD")
+    field("--time-zone", "That of today, and of a schedule. Default: UTC.", "ZONE")
 
     def repeated(flag: str, metavar: str, help: str, **how: Any) -> None:
         field(flag, help, metavar, action="append", default=[], **how)

@@ -6,8 +6,10 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from kreduce.model.spec import NAME_PATTERN
+from kreduce_client.dates import day_of
 from kreduce_client.errors import UsageError
 from kreduce_client.options import Inputs, Options, Path, as_list
 from kreduce_client.request import JobRequest, apply_options, set_field
@@ -22,7 +24,8 @@ def describe_job(job: Path, inputs: Inputs, options: Options) -> JobRequest:
         if paths := [os.path.expanduser(path) for path in as_list(given)]:
             set_field(fields, f"inputs.{name}.paths" if name else "input.paths", paths)
     request = with_options(request, options)
-    if not (fields.get("input") or fields.get("inputs")):
+    # Any other job may name its input itself, which only its plan can tell.
+    if not (fields.get("input") or fields.get("inputs")) and _is_bundled(job):
         raise UsageError("no input: name files, folders or globs after the job, or with --input")
     # A manifest names its files itself. Other jobs are loaded here only if they may be an MRJob.
     is_file = request.script or request.import_root
@@ -42,7 +45,11 @@ def with_options(request: JobRequest, options: Options) -> JobRequest:
     variables = {name: str(value) for name, value in (options.get("env") or {}).items()}
     for name in (name for name in variables if not name or "=" in name):
         raise UsageError(f"{name!r} cannot be the name of a variable")
-    return request._replace(files=files, variables=variables)
+    return request._replace(files=files, variables=variables, day=day_of(options))
+
+
+def _is_bundled(job: str) -> bool:
+    return job.isidentifier() and bool(find_spec(f"kreduce_apps.{job}"))
 
 
 def _read_job(job: str) -> JobRequest:

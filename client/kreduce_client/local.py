@@ -14,6 +14,7 @@ from kreduce.model.quantity import parse_size
 from kreduce.model.settings import JobSettings, resolve
 from kreduce.worker import limits
 from kreduce_client import bars
+from kreduce_client.dates import with_day
 from kreduce_client.errors import UsageError, say
 from kreduce_client.job import Job
 from kreduce_client.request import JobRequest, set_field, to_spec
@@ -30,7 +31,8 @@ class LocalRun(Job):
 
     def __init__(self, request: JobRequest, listen: str | None = None) -> None:
         """A job without an output path gets a temporary one, which goes with this object."""
-        self._request, self._listen, fields = request, listen, request.fields
+        self._request, self._listen = request, listen
+        fields = with_day(request.fields, request.day)
         if not (request.has_all_files or request.files):
             name = fields["filesFrom"]
             raise UsageError(

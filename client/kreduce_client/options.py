@@ -33,6 +33,7 @@ def _fields(model: type[Model], group: str = "") -> Iterator[tuple[str, Field]]:
 FIELDS = dict([*_fields(OutputSpec, "output."), *_fields(InputSpec, "input."), *_fields(Spec)])
 # docs/python.md explains those that are more than one field's value.
 JOB_OPTIONS = {*FIELDS, "memory", "requirements", "params", "env", "files", "args", "set"}
+JOB_OPTIONS |= {"date", "time_zone"}
 CLUSTER_OPTIONS = {"namespace", "context", "kubeconfig"}
 SUBMIT_OPTIONS = JOB_OPTIONS | CLUSTER_OPTIONS
 SUBMIT_OPTIONS |= {"name", "image", "secret", "cpu", "gpu", "replace", "skip_syntax_check"}

@@ -1,5 +1,6 @@
 """A job as its user asks for it, before it is run or sent, and how its fields are set by path."""
 
+import datetime
 import os
 from collections.abc import Mapping
 from types import NoneType
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from kreduce.model.paths import check_paths, without_query
 from kreduce.model.spec import Spec
 from kreduce_client.errors import UsageError
 from kreduce_client.options import FIELDS, Options
@@ -23,6 +25,7 @@ class JobRequest(NamedTuple):
     import_root: str | None = None  # the folder above the package of its `app`
     metadata: Fields = {}  # a manifest's  # noqa: RUF012
     has_all_files: bool = True  # if not, `filesFrom` names a ConfigMap that is not at hand
+    day: datetime.date = datetime.date.min  # for `{{date}}`, which `fields` still have
 
 
 def apply_options(options: Options, fields: Fields) -> None:
@@ -82,17 +85,14 @@ def _locate(path: str) -> tuple[list[str], bool]:
 
 
 def to_spec(fields: Fields) -> Spec:
-    named = fields.get("inputs")
-    for name, input in named.items() if isinstance(named, dict) else ():
-        if isinstance(input, dict) and "paths" not in input:
-            raise UsageError(
-                f"the input {name} has no path: check its name, or add --input {name}=PATH"
-            )
     try:
         spec = msgspec.convert(fields, Spec)
         msgspec.json.encode(spec)
+        check_paths(spec)
     except msgspec.ValidationError as error:
         raise UsageError(f"invalid job: {str(error).replace('`$', '`spec')}") from error
     except UnicodeEncodeError as error:
-        raise UsageError(f"the argument {error.object!r} is not UTF-8") from error
+        raise UsageError(f"the argument {without_query(error.object)!r} is not UTF-8") from error
+    except ValueError as error:
+        raise UsageError(str(error)) from error
     return spec

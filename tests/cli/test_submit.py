@@ -110,6 +110,8 @@ def test_a_job_whose_files_are_refused_replaces_nothing(call, fake):
     [
         (["submit", "job.py", "in"], "give -o DIR"),
         ([*SUBMIT, "--file", "big", "--dry-run"], "with big, the job's files exceed a ConfigMap's"),
+        ([*SUBMIT, "-o", "https://127.0.0.1/a?sig=1"], "path https://127.0.0.1/a can only be read"),
+        ([*SUBMIT, "--cache", "iceberg://a/b.c"], "cache iceberg://a/b.c can only be read"),
         ([*SUBMIT, "--replace"], "needs the --name"),
         ([*SUBMIT, "--cpu", "two"], "is not a number of CPUs"),
         ([*SUBMIT, "--requirements", "none.txt"], "cannot read the requirements none.txt"),
@@ -153,6 +155,25 @@ def test_an_input_that_lies_only_on_this_machine_gets_the_command_to_copy_it(cal
     when_submitted(fake, lambda job: job.update(status=status))
     said = call("submit", "wordcount", "there", "my books/*.txt", "-o", "out", "--wait", status=1)
     assert said.err.endswith("kreduce cp 'my books' 'kreduce-data:my books'\n")
+
+
+def test_a_path_inside_an_archive_gets_the_command_to_copy_the_archive(call, fake, here):
+    make_files(here, {"sales.zip": b""})
+    status = {"phase": "Failed", "message": "the input sales.zip/2024/*.csv matches no file"}
+    status["conditions"] = [{"reason": "InputNotFound"}]
+    when_submitted(fake, lambda job: job.update(status=status))
+    said = call("submit", "wordcount", "sales.zip/2024/*.csv", "-o", "out", "--wait", status=1)
+    assert said.err.endswith("kreduce cp sales.zip kreduce-data:sales.zip\n")
+
+
+def test_a_job_needs_no_input_and_urls_pass_as_they_are(call, fake):
+    urls = ["https://127.0.0.1//a.csv?sig=a,b%2F&x=*", "iceberg://lake/sales.orders"]
+    for arguments in ([], ["--set=inputs.a.delimiter=;"], urls):
+        call("submit", "job.py", *arguments, "-o", "out")
+    none, options, given = (job["spec"] for job in fake.all("mapreducejobs"))
+    assert not none.keys() & {"input", "inputs"}
+    assert options["inputs"] == {"a": {"delimiter": ";"}}
+    assert given["input"] == {"paths": urls}
 
 
 def test_waiting_ends_if_the_job_is_replaced_by_one_of_its_name(call, fake):

@@ -31,6 +31,30 @@ def test_a_job_has_a_claim_only_if_it_uses_one(source, output, storage, claim, s
     assert (places.claim, places.scratch) == (claim, scratch)
 
 
+@pytest.mark.parametrize(
+    ("fields", "claim"),
+    [
+        ({"code": "Input(paths=['in'])"}, "kreduce-data"),
+        ({"code": "Input(paths=['in'])", "input": {"encoding": "cp1252"}}, "kreduce-data"),
+        ({"code": "import helper", "filesFrom": "helpers"}, "kreduce-data"),
+        ({"app": "pkg.job"}, "kreduce-data"),
+        ({"code": "Input(items=[1])"}, None),
+        ({"code": "Input(paths=['in'])", "input": {"paths": ["https://127.0.0.1/a?b"]}}, None),
+    ],
+)
+def test_a_job_whose_code_may_name_its_paths_has_the_claim(fields, claim):
+    job = msgspec.convert(fields | {"output": {"path": "s3://b/out"}}, Spec)
+    assert Places(job, {}).claim == claim
+
+
+@pytest.mark.parametrize(
+    ("path", "said"), [("http://127.0.0.1/a?b", "/a can only be read"), ("{{date}}", "fill in")]
+)
+def test_a_url_or_an_unfilled_date_is_no_output(path, said):
+    with pytest.raises(ValueError, match=said):
+        Places(spec(output={"path": path}), {})
+
+
 def test_one_folder_has_one_name_however_a_job_reaches_it():
     mounted = Places(spec(output={"path": "/mnt/a/../out"}), OTHER_CLAIM)
     direct = Places(spec(output={"path": "team/out/"}, storage={"claimName": "results"}), {})

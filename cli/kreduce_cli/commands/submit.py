@@ -13,6 +13,7 @@ import re
 import shlex
 
 from kreduce.model.reasons import Reason
+from kreduce.model.settings import is_remote
 from kreduce.model.spec import Spec
 from kreduce_cli.cluster_flags import add_cluster_flags, connect, object_name, stop_on_signals
 from kreduce_cli.job_flags import add_job_flags, options_of, read_job_flags
@@ -113,7 +114,7 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
         return f"done; read the result with: kreduce output {name}"
     if any(each["reason"] == Reason.INPUT_NOT_FOUND for each in status.get("conditions", [])):
         missing = (path for path in spec.input_paths if f"input {path} " in status["message"])
-        if path := next(filter(glob.glob, missing), None):
+        if path := next(filter(None, map(_on_this_machine, missing)), None):
             top = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/")
             inside = os.path.basename(top) if top.startswith(("/", "..")) else top
             sides = [".", ""] if glob.has_magic(top) else [top, inside]
@@ -122,6 +123,16 @@ def _next_step(job: Manifest, spec: Spec) -> str | None:
     elif status.get("stages"):
         return f"what its tasks printed: kreduce logs {name}"
     return None
+
+
+def _on_this_machine(path: str) -> str | None:
+    """The path if it matches something here, or else its start that names archives here."""
+    if is_remote(path):
+        return None
+    if glob.glob(path):
+        return path
+    starts = (path[:at] for at, sign in enumerate(path) if sign == "/")
+    return next((each for each in starts if any(map(os.path.isfile, glob.iglob(each)))), None)
 
 
 def _same_cluster(args: argparse.Namespace) -> str:

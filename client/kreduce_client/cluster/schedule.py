@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kreduce_client.cluster.submission import Submission
 from kreduce_operator.controller import pods
 from kreduce_operator.controller.config import Config
 from kreduce_operator.k8s import names
@@ -11,6 +12,9 @@ from kreduce_operator.k8s.templates import merge
 JOB_FILE = "/var/run/kreduce/schedule/job.json"
 RUN_NAME, RUN_UID = "KREDUCE_RUN_NAME", "KREDUCE_RUN_UID"  # of the batch Job that the pod is of
 JOB_FAILED = 3  # the pod's exit status. After any other, a new pod goes on following the job
+# In the job's file, if it has placeholders. The server refuses the job of an older image's pod,
+# which would leave this field in, and them unfilled.
+ZONE_FIELD = "timeZone"
 KEPT_RUNS = 3  # of those that succeeded, and as many that failed
 _RBAC = "rbac.authorization.k8s.io"
 _BORROWED = ("imagePullSecrets", "nodeSelector", "tolerations", "securityContext")
@@ -26,9 +30,10 @@ _OUTSIDE_ANY_MESH = {
 
 
 def scheduled_objects(
-    job: Manifest, files: Manifest | None, schedule: str, config: Config
+    submission: Submission, schedule: str, zone: str, config: Config
 ) -> list[Manifest]:
     """The objects to make. The first is the CronJob, which has the job's name."""
+    job, files = submission.job, submission.files
     given = job["metadata"]
     place = {key: given[key] for key in ("namespace",) if key in given}
     own = {"name": f"{given['name']}-schedule"} | place
@@ -36,7 +41,11 @@ def scheduled_objects(
     def made(version: str, kind: str, **fields: object) -> Manifest:
         return {"apiVersion": version, "kind": kind, "metadata": own, **fields}
 
-    rule = {"apiGroups": [names.GROUP], "resources": [names.JOBS], "verbs": ["get", "create"]}
+    rules = [{"apiGroups": [names.GROUP], "resources": [names.JOBS], "verbs": ["get", "create"]}]
+    if submission.undated:
+        job = job | {"spec": job["spec"] | submission.undated, ZONE_FIELD: zone}
+        # Only the batch Job says for when it was scheduled.
+        rules.append({"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get"]})
     gives_up = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [JOB_FAILED]}}
     goes_on = {
         "action": "Ignore",
@@ -48,6 +57,7 @@ def scheduled_objects(
     }
     timing = {
         "schedule": schedule,
+        "timeZone": zone,
         "concurrencyPolicy": "Forbid",
         "successfulJobsHistoryLimit": KEPT_RUNS,
         "failedJobsHistoryLimit": KEPT_RUNS,
@@ -56,7 +66,7 @@ def scheduled_objects(
     return [
         made("batch/v1", "CronJob", metadata=given, spec=timing),
         made("v1", "ServiceAccount"),
-        made(f"{_RBAC}/v1", "Role", rules=[rule]),
+        made(f"{_RBAC}/v1", "Role", rules=rules),
         made(
             f"{_RBAC}/v1",
             "RoleBinding",

@@ -12,6 +12,7 @@ from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import check_name_is_free, create_owned
 from kreduce_client.cluster.session import Session
 from kreduce_client.cluster.shipping import Shipment, imported_files, some_of
+from kreduce_client.dates import with_day
 from kreduce_client.errors import UsageError
 from kreduce_client.options import Options, as_list
 from kreduce_client.request import Fields, JobRequest, set_field, to_spec
@@ -26,7 +27,10 @@ class Submission(ExitStack):
 
     def __init__(self, request: JobRequest, options: Options, is_dry: bool = False) -> None:
         super().__init__()
-        fields, given = _fields(request, options), request.metadata
+        undated, given = _fields(request, options), request.metadata
+        fields = with_day(undated, request.day)
+        # The fields that hold a placeholder, as they were given.
+        self.undated = {name: value for name, value in undated.items() if value != fields[name]}
         if "path" not in (fields.get("output") or {}):
             raise UsageError("give -o DIR: a folder on the claim, or an s3:// path, for the output")
         self.spec = to_spec(fields)

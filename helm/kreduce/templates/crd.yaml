@@ -507,8 +507,6 @@ spec:
             x-kubernetes-validations:
             - rule: '[has(self.app), has(self.code), has(self.streaming)].exists_one(given, given)'
               message: give exactly one of app, code and streaming
-            - rule: has(self.input) || has(self.inputs)
-              message: give input, or inputs
             - rule: 'has(self.app) ? has(oldSelf.app) && self.app == oldSelf.app : !has(oldSelf.app)'
               fieldPath: .app
               reason: FieldValueForbidden

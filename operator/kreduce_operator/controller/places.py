@@ -2,6 +2,7 @@
 
 import posixpath
 
+from kreduce.model.paths import check_paths
 from kreduce.model.settings import is_remote
 from kreduce.model.spec import Spec
 from kreduce_operator.k8s.names import VOLUME_PATH, Manifest
@@ -22,9 +23,18 @@ def overlap(one: str, other: str) -> bool:
     return _within(one, other) or _within(other, one)
 
 
+def _code_may_name_paths(spec: Spec) -> bool:
+    """Whether an input may get its paths, perhaps relative ones, from `Input(paths=)`."""
+    inputs = spec.all_inputs.values()
+    if spec.streaming or (inputs and all(each.paths for each in inputs)):
+        return False
+    return spec.code is None or "paths" in spec.code or bool(spec.files_from or spec.stored_files)
+
+
 class Places:
     def __init__(self, spec: Spec, template: Manifest) -> None:
         """Raises ValueError if the job would write where no other pod can read."""
+        check_paths(spec)
         volumes = {each["name"]: each for each in template.get("spec", {}).get("volumes", [])}
         self._mounts = {
             _absolute(mount["mountPath"]): (mount, volumes.get(mount["name"], {}))
@@ -48,7 +58,7 @@ class Places:
 
         paths = [*map(_absolute, spec.input_paths + spec.stored_files), output, cache or output]
         self.paths = paths  # all that the job reads or writes, but for scratch
-        self.need_claim = any(
+        self.need_claim = _code_may_name_paths(spec) or any(
             self._mount_of(path) == VOLUME_PATH for path in [*paths, self.scratch]
         )
         self.claim = None

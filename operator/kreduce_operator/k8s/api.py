@@ -14,7 +14,7 @@ from kreduce_operator.k8s.names import API_VERSION, JOBS, Manifest
 
 _RBAC = "rbac.authorization.k8s.io/v1"
 _GROUPS = {JOBS: API_VERSION, "cronjobs": "batch/v1", "leases": "coordination.k8s.io/v1"}
-_GROUPS |= {"roles": _RBAC, "rolebindings": _RBAC}
+_GROUPS |= {"jobs": "batch/v1", "roles": _RBAC, "rolebindings": _RBAC}
 _NO_ANSWER = (
     aiohttp.ClientError,
     TimeoutError,
