@@ -105,6 +105,8 @@ spec:
                       minLength: 1
                   format:
                     enum:
+                    - arrow
+                    - avro
                     - batches
                     - blocks
                     - bytes
@@ -112,8 +114,11 @@ spec:
                     - files
                     - jsonl
                     - lines
+                    - orc
                     - parquet
                     - rows
+                    - warc
+                    - webdataset
                     type: string
                     description: 'What a record is. Default: the job''s input_format, or lines.'
                   encoding:
@@ -196,6 +201,8 @@ spec:
                         minLength: 1
                     format:
                       enum:
+                      - arrow
+                      - avro
                       - batches
                       - blocks
                       - bytes
@@ -203,8 +210,11 @@ spec:
                       - files
                       - jsonl
                       - lines
+                      - orc
                       - parquet
                       - rows
+                      - warc
+                      - webdataset
                       type: string
                       description: 'What a record is. Default: the job''s input_format, or lines.'
                     encoding:

@@ -19,7 +19,14 @@ import pytest
 from kreduce.formats import decompression
 from kreduce.model.reasons import Reason
 from tests.command import kreduce, write_job
-from tests.formats.files import as_rows, job_on, read_with_warnings, with_skipping
+from tests.formats.files import (
+    arrow_file,
+    as_rows,
+    job_on,
+    read_with_warnings,
+    tar_of,
+    with_skipping,
+)
 from tests.jobs.tasks import fails
 
 if sys.version_info >= (3, 14):
@@ -144,8 +151,8 @@ def test_a_parquet_files_extension_may_name_the_compression_inside(tmp_path, for
 
 NOISE = random.Random(1).randbytes(3000)
 UNREADABLE = [
-    ("a.zip", zipped("a"), "zip archive"),
-    ("a.csv", zipped(NOISE), "zip archive"),
+    ("a.tsv", tar_of([("a.txt", b"a")]), "rename it to end in .tar"),
+    ("a.csv", zipped(NOISE), "rename it to end in .zip"),
     ("a.csv.gz", zipped("a"), "zip archive"),
     ("a.7z", b"7z\xbc\xaf\x27\x1c" + NOISE, "7z"),
     ("a.csv.lzo", b"\x89LZO\x00\r\n\x1a\n" + NOISE, "LZO"),
@@ -155,7 +162,9 @@ UNREADABLE = [
     ("a.lzma", lzma.compress(b"a", lzma.FORMAT_ALONE), "lzma"),
     ("a.csv.snappy", b"\xff\x06\x00\x00sNaPpY" + NOISE, "Snappy's framing"),
     ("a.csv", b"SEQ\x06\x19org.apache.hadoop.io.Text", "SequenceFile"),
-    ("a.csv", b"Obj\x01\x04\x14avro.codec", "Avro"),
+    ("a.csv", b"Obj\x01\x04\x14avro.codec", "(--input-format) to avro"),
+    ("a.csv", b"ORC\x0a\x06\x00" + NOISE, "(--input-format) to orc"),
+    ("a.csv", arrow_file(pa.table({"n": [1]}), pa.ipc.new_stream), "(--input-format) to arrow"),
     ("a.csv", bz2.compress(b"a"), "extension .bz2"),
     ("a.csv.gz", lzma.compress(b"a"), "extension .xz"),
 ]

@@ -6,15 +6,18 @@ import io
 from itertools import pairwise
 from typing import get_args
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import orc
 
 from kreduce.arrow.pair_rows import PairRows
 from kreduce.formats import format_named
 from kreduce.formats.interface import Cut, PartOptions
 from kreduce.model.formats import InputFormat, OutputFormat
 from kreduce.output.parts import part_name, write_part
+from tests.formats.files import arrow_file, tar_of, warc_record
 from tests.jobs.tasks import Job
 from tests.tasks import driver
 
@@ -35,12 +38,30 @@ def as_parquet():
     return file.getvalue()
 
 
+def as_avro():
+    fields = [{"name": name, "type": "string"} for name in ROWS[0]]
+    schema = {"type": "record", "name": "row", "fields": fields}
+    fastavro.writer(file := io.BytesIO(), schema, ROWS, "deflate", sync_interval=200)
+    return file.getvalue()
+
+
+def as_orc():
+    table = pa.Table.from_pylist(ROWS)
+    orc.write_table(table, file := io.BytesIO(), batch_size=20, stripe_size=1)
+    return file.getvalue()
+
+
 # By format: a file's name, and its content. A table's holds ROWS, and any other's holds TEXT.
 # A table that cannot hold such cells adds its own rows, each with an `id` and a `text`.
 SAMPLES = {
     **dict.fromkeys(["lines", "blocks", "files", "bytes"], ("a.txt", TEXT.encode())),
     **dict.fromkeys(["csv", "rows"], ("a.csv", as_csv())),
     **dict.fromkeys(["parquet", "batches"], ("a.parquet", as_parquet())),
+    "avro": ("a.avro", as_avro()),
+    "orc": ("a.orc", as_orc()),
+    "arrow": ("a.arrow", arrow_file(pa.Table.from_pylist(ROWS), pa.ipc.new_stream)),
+    "warc": ("a.warc", b"".join(warc_record(line.encode(), "resource") for line in LINES)),
+    "webdataset": ("a.tar", tar_of((f"{n}.body", line.encode()) for n, line in enumerate(LINES))),
 }
 READ, WRITTEN = get_args(InputFormat), get_args(OutputFormat)
 
@@ -68,6 +89,8 @@ def content_of(job, pieces):
     values = [value for batch in job.read(pieces) for value in batch.values]
     if (format := format_named(job.input.format)).gives_batches:
         return [row for batch in values for row in batch.to_pylist()]
+    if not format.is_table:
+        values = [value["body"] if isinstance(value, dict) else value for value in values]
     texts = (v.decode() if isinstance(v, bytes) else v for v in values)
     return values if format.is_table else "".join(t.removesuffix("\n") + "\n" for t in texts)
 

@@ -106,6 +106,8 @@ spec:
                       minLength: 1
                   format:
                     enum:
+                    - arrow
+                    - avro
                     - batches
                     - blocks
                     - bytes
@@ -113,8 +115,11 @@ spec:
                     - files
                     - jsonl
                     - lines
+                    - orc
                     - parquet
                     - rows
+                    - warc
+                    - webdataset
                     type: string
                     description: 'What a record is. Default: the job''s input_format, or lines.'
                   encoding:
@@ -197,6 +202,8 @@ spec:
                         minLength: 1
                     format:
                       enum:
+                      - arrow
+                      - avro
                       - batches
                       - blocks
                       - bytes
@@ -204,8 +211,11 @@ spec:
                       - files
                       - jsonl
                       - lines
+                      - orc
                       - parquet
                       - rows
+                      - warc
+                      - webdataset
                       type: string
                       description: 'What a record is. Default: the job''s input_format, or lines.'
                     encoding:

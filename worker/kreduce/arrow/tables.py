@@ -105,7 +105,7 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
         raise MisfitError(f"two columns have the name {twice!r}")
     batch = pack(batch.replace_schema_metadata())
     dtype = table_layout(batch.schema)
-    pieces = max(1, round(sum(map(_decoded_size, batch.columns)) / size))
+    pieces = max(1, round(sum(map(decoded_size, batch.columns)) / size))
     step = max(1, -(-len(batch) // pieces))
     for start in range(0, max(1, len(batch)), step):
         piece = batch.slice(start, step)
@@ -113,7 +113,7 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
         yield as_type(copy_of(piece) if piece.get_total_buffer_size() > _HUGE else piece, dtype)
 
 
-def _decoded_size(array: Any) -> int:
+def decoded_size(array: Any) -> int:
     if array.type.id in _VIEWS and len(array):
         # Views may share their bytes. Each is four integers, of which the first is its length.
         validity, views = array.buffers()[:2]

@@ -1,6 +1,7 @@
 """The formats `rows` and `batches`, which know each file's format by its extension."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, BinaryIO
 
@@ -33,6 +34,9 @@ class Rows(FileFormat):
             return format
         if what := UNREADABLE_EXTENSIONS.get(last_extension(name)):
             refuse_unreadable(name, what)
+        if extension_of(name) in (".warc", ".wet", ".wat"):
+            advice = "read it in a plain Step, with input.format (--input-format) set to warc"
+            raise bad_input(name, f"is a web archive, and no table: {advice}")
         if not last_extension(name):
             return self._by_content
         raise self.unknown(name)
@@ -45,7 +49,9 @@ class Rows(FileFormat):
         known = _by_extension()
         advice = "rename this file, or leave it out"
         if not self.gives_batches:  # a job that expects batches would misread those formats' dicts
-            *some, last = sorted({each.name for each in known.values()})
+            # Text comes first, since it is what most often has a name such as `a.txt`.
+            likely = sorted(set(known.values()), key=lambda each: (not each.is_text, each.name))
+            *some, last = (each.name for each in likely)
             advice += f", or set input.format (--input-format) to {', '.join(some)} or {last}"
         problem = f"knows a table by its extension ({', '.join(sorted(known))})"
         return bad_input(name, f"the format {self.name} {problem}: {advice}")
@@ -94,13 +100,22 @@ class _ByContent(FileFormat):
         return self._format_of(source).columns(source, request)
 
     def read_rows(self, source: Source) -> Iterator[Batch]:
-        return self._format_of(source).read_rows(source)
+        return self._read(source, lambda format: format.read_rows)
 
     def read_batches(self, source: Source) -> Iterator[Batch]:
-        return self._format_of(source).read_batches(source)
+        return self._read(source, lambda format: format.read_batches)
 
     def table_reader(self, request: TableRequest) -> Read:
-        return lambda source: self._format_of(source).table_reader(request)(source)
+        return lambda source: self._read(source, lambda format: format.table_reader(request))
+
+    def _read(self, source: Source, reader_of: Callable[[FileFormat], Read]) -> Iterator[Batch]:
+        """The plan may have cut the file anywhere. If its format cannot be, one task reads it."""
+        format, piece = self._format_of(source), source.piece
+        if format.cut(source.options.encoding) is not Cut.ANYWHERE:
+            if piece.start:
+                return iter(())
+            source = replace(source, piece=piece._replace(end=piece.size))
+        return reader_of(format)(source)
 
 
 def tables_of_part(name: str, content: BinaryIO, size: int) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, BinaryIO, cast
 
@@ -26,8 +27,8 @@ Chunks = Iterator[bytes]
 def content_of(piece: Piece, file: BinaryIO, memory: int) -> BinaryIO:
     """The file, decompressed if its extension names a codec."""
     codec = compression_of(piece.name) if piece.size else None
-    # The extension of a.parquet.gz often names the compression inside the Parquet file.
-    if not codec or head_of(file).startswith(b"PAR1"):
+    # The extension of a.parquet.gz often names the compression inside the file.
+    if not codec or head_of(file).startswith((b"PAR1", b"ORC", b"Obj\x01")):
         return file
     return decompressed(file, codec, piece.name, memory)
 
@@ -36,6 +37,19 @@ def decompressed(file: BinaryIO, kind: str, name: str, memory: int) -> BinaryIO:
     """`memory` is what the process may hold. A seek backwards may start over at the beginning."""
     stream = _Stream(partial(_checked_chunks, file, kind, name, memory))
     return cast(BinaryIO, io.BufferedReader(stream, _CHUNK))
+
+
+def for_random_access(content: BinaryIO, stack: ExitStack) -> BinaryIO:
+    """A stream's copy on the local disk, since each step back would decompress it anew."""
+    if not isinstance(getattr(content, "raw", None), _Stream):
+        return content
+    import shutil
+    import tempfile
+
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(content, copy)
+    copy.seek(0)
+    return copy
 
 
 def _checked_chunks(file: BinaryIO, kind: str, name: str, memory: int) -> Chunks:

@@ -20,30 +20,40 @@ _READABLE = {
     "lz4": (rb"\x04\x22\x4d\x18", ".lz4"),
     "deflate": (rb"\x78\x9c", ".deflate"),
 }
+# By format: its signature, its name in a sentence, and the extension by which `rows` knows it.
+_TABLES = {
+    "parquet": (rb"PAR1\x15", "Parquet", ".parquet"),
+    "avro": (rb"Obj\x01.{2,300}avro\.", "Avro", ".avro"),
+    "orc": (rb"ORC.{0,8}\x00", "ORC", ".orc"),
+    "arrow": (rb"ARROW1\x00\x00|\xff{4}...\x00.\x00{3}", "Arrow", ".arrow"),
+}
+# By kind: its signature, what the file is, and the extensions under which it is read.
+_ARCHIVES = {
+    "zip": (rb"PK\x03\x04|PK\x05\x06", "a zip archive or a workbook", ".zip or .xlsx"),
+    "tar": (rb".{257}ustar(?:\x0000|  \x00)", "a tar archive", ".tar, or .tar.gz and the like"),
+}
 # By what the file is: its signature, if it has one, and its extensions.
 _UNREADABLE = {
-    "a zip archive or a workbook": (rb"PK\x03\x04|PK\x05\x06", ".zip"),
     "a 7z archive": (rb"7z\xbc\xaf\x27\x1c", ".7z"),
     "a RAR archive": (rb"Rar!\x1a\x07", ".rar"),
-    "a tar archive": (rb".{257}ustar(?:\x0000|  \x00)", ".tar"),
     "compressed with LZO": (rb"\x89LZO\x00", ".lzo .lzo_deflate"),
     "compressed with Brotli": (None, ".br .brotli"),
     "compressed with compress (.Z)": (rb"\x1f\x9d", ".z"),
     "compressed with lzip or lzma": (rb"LZIP\x01[\x0c-\x1d]", ".lz .lzma"),
     "in Snappy's framing, not Hadoop's": (rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00", ".sz"),
     "in LZ4's legacy frame": (rb"\x02\x21\x4c\x18", ""),
-    "an Avro file": (rb"Obj\x01.{2,300}avro\.", ""),
-    "an ORC file": (rb"ORC.{0,8}\x00", ""),
     "a Hadoop SequenceFile": (rb"SEQ[\x04-\x06]", ""),
-    "an Arrow file": (rb"ARROW1\x00\x00", ""),
+    "a Feather file of version 1": (rb"FEA1\x00{4}", ""),
     "an old Office file, such as .xls": (rb"\xd0\xcf\x11\xe0", ""),
 }
 UNREADABLE_EXTENSIONS = {
     extension: what for what, (_, each) in _UNREADABLE.items() for extension in each.split()
 }
 _SIGNATURES = {
-    "parquet": rb"PAR1\x15",
-    **{kind: signature for kind, (signature, _) in (_READABLE | _UNREADABLE).items() if signature},
+    kind: signature
+    for kinds in (_TABLES, _READABLE, _ARCHIVES, _UNREADABLE)
+    for kind, (signature, *_) in kinds.items()
+    if signature
 }
 _ANY_SIGNATURE = re.compile(b"|".join(b"(%b)" % each for each in _SIGNATURES.values()), re.DOTALL)
 
@@ -65,9 +75,13 @@ def check_signature(name: str, head: bytes, expected: str) -> None:
     kind = list(_SIGNATURES)[(found.lastindex or 0) - 1]
     if kind == expected:
         return
-    if kind == "parquet":
-        advice = "set input.format (--input-format) to parquet, or name it .parquet for rows"
-        raise bad_input(name, f"is Parquet, not {expected}: {advice}")
+    if kind in _TABLES:
+        _, title, extension = _TABLES[kind]
+        advice = f"set input.format (--input-format) to {kind}, or name it {extension} for rows"
+        raise bad_input(name, f"is {title}, not {expected}: {advice}")
+    if kind in _ARCHIVES:
+        _, what, extensions = _ARCHIVES[kind]
+        raise bad_input(name, f"is {what}, not {expected}: rename it to end in {extensions}")
     if kind in _READABLE:
         advice = f"give it the extension {_READABLE[kind][1]}, or decompress it"
         raise bad_input(name, f"holds {kind} data, not {expected}: {advice}")

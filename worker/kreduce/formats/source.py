@@ -1,17 +1,19 @@
 """What every reader is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
 
 from kreduce.formats.position import Position
+from kreduce.model.place import Place
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.spec import InputSpec
 
 MAX_RECORD = 64 << 20  # characters in a line or a CSV row
 MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
 HEAD_SIZE = 512  # bytes that tell what kind of file this is
+_BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
 
 
 class Piece(NamedTuple):
@@ -22,6 +24,10 @@ class Piece(NamedTuple):
     version: str
     start: int
     end: int
+
+    def holds(self, offset: int) -> bool:
+        """The last piece has no end, since `size` is that of a file before it is decompressed."""
+        return self.start <= offset and (offset < self.end or self.end == self.size)
 
 
 class Batch(NamedTuple):
@@ -43,6 +49,7 @@ class FolderColumn(NamedTuple):
 
 # Is given a record that cannot be read, and its text. It may raise the error.
 Skip = Callable[[TaskError, str], None]
+Record = tuple[int, Any, int]  # its number in the file, its value, and its size in bytes
 
 
 @dataclass
@@ -75,6 +82,32 @@ def from_row(start: int, place: Callable[[int], str]) -> Callable[[int], str]:
 def of_rows(kept: Sequence[int], place: Callable[[int], str]) -> Callable[[int], str]:
     """The places of those rows of a batch whose indexes are `kept`."""
     return lambda row: place(kept[row])
+
+
+def places_after(piece: Piece, before: int) -> Callable[[int], str]:
+    """The places of a batch's rows, where only the `before` rows of its own piece are counted."""
+    after = f" after byte {piece.start}" if piece.start else ""
+    return lambda row: Place(piece.name, "row", before + row + 1, after)
+
+
+def in_batches(source: Source, records: Iterable[Record]) -> Iterator[Batch]:
+    """Gathers records whose sizes differ widely."""
+
+    def batch() -> Batch:
+        own = numbers
+        return Batch(source.name, values, lambda at: Place(source.name, "record", own[at]))
+
+    numbers: list[int] = []
+    values, held = [], 0
+    for number, value, size in records:
+        numbers.append(number)
+        values.append(value)
+        held += size
+        if held >= _BATCH_BYTES or len(values) == _BATCH_RECORDS:
+            yield batch()
+            numbers, values, held = [], [], 0
+    if values:
+        yield batch()
 
 
 def head_of(file: BinaryIO) -> bytes:
