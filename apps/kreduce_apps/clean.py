@@ -7,13 +7,14 @@ share about 80% or more of their three-word runs, and the longest of them is kep
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import Any
 
 import kreduce
 from kreduce import Input, Output, Step, to
-from kreduce_apps.dedupe import signature
+from kreduce_apps.dedupe import bands, signature
 
-BANDS, BAND = 14, 9  # texts that are 90% alike share a band 99.9% of the time; at 50%, 3%
+BAND = 9  # texts that are 90% alike share one of the 14 bands 99.9% of the time; at 50%, 3%
 FIELD = kreduce.params.get("field", "text")
 MIN_WORDS = int(kreduce.params.get("min_words", "50"))
 
@@ -32,7 +33,8 @@ def fault_of(text: object) -> str | None:
     words, lines = text.split(), [line for line in text.splitlines() if line.strip()]
     if len(words) < max(MIN_WORDS, 1):
         return "short"
-    if sum(any(map(str.isalpha, word)) for word in words) < 0.8 * len(words):
+    symbols = sum(not any(map(str.isalpha, word)) for word in filterfalse(str.isalpha, words))
+    if len(words) - symbols < 0.8 * len(words):
         return "symbols"
     return "repetitive" if len(set(lines)) < 0.7 * len(lines) else None
 
@@ -48,14 +50,15 @@ def check(path: str, document: Document) -> Iterator[Any]:
 
 def to_bands(id: Id, document: Document) -> Iterator[tuple[bytes, Id]]:
     """Similar texts share a band of their MinHash signatures, and so meet in a reducer."""
-    hashes = signature(document[FIELD])
-    for at in range(0, BANDS * BAND, BAND):
-        yield hashlib.sha256(repr((at, hashes[at : at + BAND])).encode()).digest()[:16], id
+    for band in bands(signature(document[FIELD]), BAND):
+        yield band, id
 
 
 def mark_shorter(band: bytes, ids: Iterator[Id]) -> Iterator[tuple[Id, None]]:
     longest = next(ids)
-    yield from ((id, None) for id in ids if id != longest)
+    for id in ids:
+        if id != longest:
+            yield id, None
 
 
 def sift(id: Id, documents: Iterable[Document], marks: Iterable[None]) -> Iterator[Any]:

@@ -12,8 +12,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 import kreduce
-from kreduce_apps.wordcount import runs
+from kreduce_apps.wordcount import combines, runs
 
 FIELD = kreduce.params.get("field", "text")
 THRESHOLD = float(kreduce.params.get("threshold", "0.8"))
@@ -24,20 +26,50 @@ input_format = output_format = "jsonl"
 Document = dict[str, Any]
 Name = tuple[int, bytes]  # of a text; the longest sorts first
 
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))  # a table for `translate`
+_BASE = 0x9E3779B97F4A7C15
+_INVERSE = pow(_BASE, -1, 2**64)
+# Multiplying by an odd number permutes the 64-bit numbers, and each does so in its own way.
+_FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * HASHES), "<u8")[:, None] | 1
+_RUNS_AT_ONCE = 1024
 
-def words_of(text: str) -> list[str]:
+
+def words_of(text: str) -> list[bytes]:
     if text.isascii():
-        return re.findall(r"\w+", text)
-    return runs(text, lambda character: character.isalnum() or character == "_")
+        return text.encode().translate(_ONLY_WORDS).split()
+    if any(map(combines, set(text))):
+        words = runs(text, lambda character: character.isalnum() or character == "_")
+    else:
+        words = re.findall(r"\w+", text)
+    return " ".join(words).encode().split()
 
 
-def signature(text: str) -> tuple[int, ...]:
-    words = words_of(text.lower()) or [text]
-    least = [2**32] * HASHES
-    for run in {" ".join(words[at : at + 3]) for at in range(max(1, len(words) - 2))}:
-        digest = hashlib.shake_128(run.encode(errors="replace")).digest(4 * HASHES)
-        least = list(map(min, least, memoryview(digest).cast("I")))
-    return tuple(least)
+def hash_runs(text: str) -> Any:
+    """A 64-bit hash of each run of three words: a polynomial in its bytes, from running sums."""
+    words = words_of(text.lower()) or [text.encode(errors="surrogatepass").hex().encode()]
+    data = np.frombuffer(b" %b " % b" ".join(words), np.uint8)
+    spaces = np.flatnonzero(data == ord(" "))
+    length = min(3, len(words))
+    starts, ends = spaces[:-length], spaces[length:]
+    sums = (np.full(len(data), _BASE, np.uint64).cumprod() * data).cumsum()
+    shifts = np.full(len(data), _INVERSE, np.uint64).cumprod()  # so that a run's place is no part
+    hashes = (sums[ends] - sums[starts]) * shifts[starts]
+    return hashes ^ (hashes >> 32)
+
+
+def signature(text: str) -> Any:
+    """The text's MinHash, as an array of 64-bit numbers."""
+    hashes = hash_runs(text)
+    starts = range(0, len(hashes), _RUNS_AT_ONCE)
+    least = [(_FACTORS * hashes[at : at + _RUNS_AT_ONCE]).min(axis=1) for at in starts]
+    return np.minimum.reduce(least)
+
+
+def bands(hashes: Any, width: int) -> list[bytes]:
+    """A key for each `width` hashes in a row. Two texts that share one are probably alike."""
+    data, size = hashes.astype("<u8").tobytes(), 8 * width
+    starts = range(0, len(data) - size + 1, size)
+    return [hashlib.blake2s(data[at : at + size], digest_size=16).digest() for at in starts]
 
 
 def to_bands(path: str, document: Document) -> Iterator[tuple[Any, tuple[Name, Any]]]:
@@ -45,8 +77,14 @@ def to_bands(path: str, document: Document) -> Iterator[tuple[Any, tuple[Name, A
     name = -len(text), hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:16]
     yield ("document", name), (name, document)
     hashes = signature(text)
-    for at in range(0, HASHES, BAND):
-        yield ("band", at, hashes[at : at + BAND]), (name, hashes)
+    # A byte of each hash is enough to count how many agree, and each band carries them all.
+    value = name, (hashes >> 24).astype(np.uint8).tobytes()
+    for band in bands(hashes, BAND):
+        yield ("band", band), value
+
+
+def agreeing(one: bytes, other: bytes) -> int:
+    return (int.from_bytes(one) ^ int.from_bytes(other)).to_bytes(HASHES).count(0)
 
 
 def compare(key: Any, values: Iterable[tuple[Name, Any]]) -> Iterator[tuple[Name, Document | None]]:
@@ -56,8 +94,9 @@ def compare(key: Any, values: Iterable[tuple[Name, Any]]) -> Iterator[tuple[Name
         return
     seen: deque[tuple[Name, Any]] = deque(maxlen=100)  # a crowded band must not take quadratic time
     for name, hashes in values:
-        likeness = (sum(map(operator.eq, hashes, other)) for by, other in seen if by != name)
-        if any(same >= THRESHOLD * HASHES for same in likeness):
+        if seen and any(
+            by != name and agreeing(hashes, other) >= THRESHOLD * HASHES for by, other in seen
+        ):
             yield name, None
         else:
             seen.append((name, hashes))

@@ -13,7 +13,7 @@ _JOINERS = "\u200c\u200d"  # invisible, and inside words in Persian or Sinhala
 
 
 @cache
-def _combines(character: str) -> bool:
+def combines(character: str) -> bool:
     """Whether it belongs to the letter before it, as an accent or a vowel of Hindi does."""
     return unicodedata.category(character).startswith("M") or character in _JOINERS
 
@@ -22,7 +22,7 @@ def runs(text: str, is_letter: Callable[[str], bool]) -> list[str]:
     """The runs of such letters, each with its marks."""
     found, word = [], ""
     for character in text + " ":
-        if is_letter(character) or (word and _combines(character)):
+        if is_letter(character) or (word and combines(character)):
             word += character
         elif word:
             found.append(word.rstrip(_JOINERS))

@@ -19,6 +19,7 @@ from networkx.algorithms.link_analysis.pagerank_alg import _pagerank_python
 
 from kreduce import testing
 from tests.command import kreduce, output_lines
+from tests.formats.files import warc_record
 
 MANIFESTS = Path(__file__).parents[2] / "apps"
 WORDS = ["Holmes", "the", "The", "naïve", "語", "Ωmega", "it's", "x²y", "a_b", "42", "Ⅷ", "e\u0301"]
@@ -230,3 +231,31 @@ def test_clean_keeps_one_of_each_good_text_and_says_why_it_rejects_the_others():
     shuffled = [path.read_bytes() for path in Path().glob("scratch/*/*-copies/*")]
     assert shuffled
     assert not any(b"word" in data for data in shuffled)
+
+
+def test_crawl_keeps_the_main_text_of_each_page_once():
+    chance = random.Random(1)
+    one, other, third, unused = (
+        " ".join(f"café{chance.randrange(500)}" for _ in range(300)) for _ in range(4)
+    )
+
+    def page(url, text, head="200 OK\r\ncontent-type: text/html", meta="", encoding="utf-8"):
+        html = f"<html><head>{meta}</head><body><nav>Home</nav><p>{text}</p></body></html>"
+        return warc_record(f"HTTP/1.1 {head}\r\n\r\n{html}".encode(encoding), url=url)
+
+    records = [
+        page("one", one, "200 OK\r\nContent-Type: text/html; charset=macintosh", "", "mac-roman"),
+        page("same", one),
+        page("near", one.partition(" ")[2]),
+        page("other", other, meta='<meta charset="latin1">', encoding="latin-1"),
+        page("short", "A few words."),
+        page("gone", unused, "404 Not Found\r\nContent-Type: text/html"),
+        page("image", unused, "200 OK\r\nContent-Type: image/png"),
+        warc_record(unused.encode(), "metadata"),
+        warc_record(third.encode(), "conversion", "third"),
+    ]
+    os.mkdir("crawl")
+    Path("crawl/a.warc.gz").write_bytes(b"".join(map(gzip.compress, records)))
+    kreduce("run", MANIFESTS / "crawl.yaml", "--workers", 1)
+    kept = duckdb.sql("select url, text from 'pages/*.parquet' order by url").fetchall()
+    assert kept == [("one", one), ("other", other), ("third", third)]
