@@ -33,7 +33,8 @@ def fault_of(text: object) -> str | None:
     words, lines = text.split(), [line for line in text.splitlines() if line.strip()]
     if len(words) < max(MIN_WORDS, 1):
         return "short"
-    symbols = sum(not any(map(str.isalpha, word)) for word in filterfalse(str.isalpha, words))
+    unsure = filterfalse(str.islower, words)  # a word in lower case has a letter
+    symbols = sum(not any(map(str.isalpha, word)) for word in unsure)
     if len(words) - symbols < 0.8 * len(words):
         return "symbols"
     return "repetitive" if len(set(lines)) < 0.7 * len(lines) else None

@@ -10,6 +10,7 @@ import operator
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,8 @@ Name = tuple[int, bytes]  # of a text; the longest sorts first
 
 _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))  # a table for `translate`
 _BASE = 0x9E3779B97F4A7C15
-_INVERSE = pow(_BASE, -1, 2**64)
-# Multiplying by an odd number permutes the 64-bit numbers, and each does so in its own way.
-_FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(8 * HASHES), "<u8")[:, None] | 1
+# Multiplying by an odd number permutes the 32-bit numbers, and each does so in its own way.
+_FACTORS = np.frombuffer(hashlib.shake_128(b"minhash").digest(2 * HASHES), "<u4")[:, None] | 1
 _RUNS_AT_ONCE = 1024
 
 
@@ -44,6 +44,16 @@ def words_of(text: str) -> list[bytes]:
     return " ".join(words).encode().split()
 
 
+def powers(count: int) -> tuple[Any, Any]:
+    """Those of the polynomial's base and of its inverse, modulo 2**64."""
+    up, down = (np.full(count, pow(_BASE, sign, 2**64), np.uint64).cumprod() for sign in (1, -1))
+    return up, down
+
+
+_USUAL_LENGTH = 1 << 16
+_USUAL_POWERS = powers(_USUAL_LENGTH)
+
+
 def hash_runs(text: str) -> Any:
     """A 64-bit hash of each run of three words: a polynomial in its bytes, from running sums."""
     words = words_of(text.lower()) or [text.encode(errors="surrogatepass").hex().encode()]
@@ -51,23 +61,23 @@ def hash_runs(text: str) -> Any:
     spaces = np.flatnonzero(data == ord(" "))
     length = min(3, len(words))
     starts, ends = spaces[:-length], spaces[length:]
-    sums = (np.full(len(data), _BASE, np.uint64).cumprod() * data).cumsum()
-    shifts = np.full(len(data), _INVERSE, np.uint64).cumprod()  # so that a run's place is no part
-    hashes = (sums[ends] - sums[starts]) * shifts[starts]
+    up, down = _USUAL_POWERS if len(data) <= _USUAL_LENGTH else powers(len(data))
+    sums = (up[: len(data)] * data).cumsum()
+    hashes = (sums[ends] - sums[starts]) * down[starts]  # as if each run began the text
     return hashes ^ (hashes >> 32)
 
 
 def signature(text: str) -> Any:
-    """The text's MinHash, as an array of 64-bit numbers."""
-    hashes = hash_runs(text)
-    starts = range(0, len(hashes), _RUNS_AT_ONCE)
-    least = [(_FACTORS * hashes[at : at + _RUNS_AT_ONCE]).min(axis=1) for at in starts]
-    return np.minimum.reduce(least)
+    """The text's MinHash. Its numbers take turns at the two halves of the runs' hashes."""
+    halves = hash_runs(text).view(np.uint32).reshape(-1, 1, 2).T.copy()
+    starts = range(0, halves.shape[2], _RUNS_AT_ONCE)
+    least = ((_FACTORS * halves[..., at : at + _RUNS_AT_ONCE]).min(axis=2) for at in starts)
+    return reduce(np.minimum, least).T.ravel()
 
 
 def bands(hashes: Any, width: int) -> list[bytes]:
     """A key for each `width` hashes in a row. Two texts that share one are probably alike."""
-    data, size = hashes.astype("<u8").tobytes(), 8 * width
+    data, size = hashes.tobytes(), hashes.itemsize * width
     starts = range(0, len(data) - size + 1, size)
     return [hashlib.blake2s(data[at : at + size], digest_size=16).digest() for at in starts]
 
@@ -78,7 +88,7 @@ def to_bands(path: str, document: Document) -> Iterator[tuple[Any, tuple[Name, A
     yield ("document", name), (name, document)
     hashes = signature(text)
     # A byte of each hash is enough to count how many agree, and each band carries them all.
-    value = name, (hashes >> 24).astype(np.uint8).tobytes()
+    value = name, (hashes >> 8).astype(np.uint8).tobytes()
     for band in bands(hashes, BAND):
         yield ("band", band), value
 

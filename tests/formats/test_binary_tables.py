@@ -200,6 +200,15 @@ def test_a_transactional_hive_table_is_refused(tmp_path):
         Job(tmp_path, "t", format="rows").values()
 
 
+@pytest.mark.parametrize(
+    "damage", [(b"word", b"w\xffrd"), (b"\x07\0\0\0\x0b", b"\x07\0\0\x70\x0b")]
+)
+def test_an_arrow_batch_with_a_wrong_byte_or_offset_is_refused(tmp_path, damage):
+    content = arrow_file(pa.table({"text": ["several", "word"]}), pa.ipc.new_stream)
+    with fails(Reason.BAD_INPUT, "not a whole Arrow file"):
+        job_on(tmp_path, content.replace(*damage), "a.arrow", format="batches").values()
+
+
 @pytest.mark.parametrize("new_writer", [pa.ipc.new_file, pa.ipc.new_stream])
 def test_arrow_keeps_ordered_categories(tmp_path, new_writer):
     sizes = pa.DictionaryArray.from_arrays([1, 0] * 50, ["small", "large"], ordered=True)

@@ -64,8 +64,7 @@ class _Ipc(TableFile):
         before = 0
         for batch in self._of_piece():
             batch = (batch if names else batch.select([])).replace_schema_metadata()
-            # Nothing has checked the offsets in it, and a wrong one would crash the process.
-            batch.validate(full=True)
+            _validate(batch)
             yield Batch(self.source.name, [batch], places_after(self.source.piece, before))
             before += len(batch)
 
@@ -123,3 +122,16 @@ class _IpcStream(_Ipc):
                 if file.read(1):
                     raise ValueError("bytes follow its end") from None
                 return
+
+
+def _validate(batch: Any) -> None:
+    """Nothing has checked the offsets in a batch, and a wrong one would crash the process."""
+    import pyarrow as pa
+
+    batch.validate()
+    for column in batch.columns:
+        is_text = column.type in (pa.string(), pa.large_string())
+        # To check the UTF-8 of each short string takes half as long as reading it.
+        if is_text and (data := column.buffers()[2]) is not None and data.to_pybytes().isascii():
+            column = column.view(pa.binary() if column.type == pa.string() else pa.large_binary())
+        column.validate(full=True)

@@ -18,16 +18,19 @@ _WAY_OUT = "skip such records with maxBadRecords (--max-bad-records)"
 def read_records(source: Source) -> Iterator[Record]:
     with refusing_damage(source, "warc", "WARC") as file:
         records = ArchiveIterator(
-            file, parse_http=False, stream_detect=False, max_header_len=_MAX_HEADERS
+            file,
+            parse_http=False,
+            stream_detect=False,
+            max_header_len=_MAX_HEADERS,
         )
         for number, record in enumerate(records, 1):
+            size = record.content_length
             # FastWARC takes a length that is missing, or no number, for 0.
-            if not (record.headers.get("Content-Length") or "").isdecimal():
+            if not (size or (record.headers.get("Content-Length") or "").isdecimal()):
                 raise ValueError(f"record {number} has no length")
             # wget puts it in angle brackets, as version 1.0 of the standard did by mistake.
             url = record.headers.get("WARC-Target-URI")
             url = url[1:-1] if url and url[0] + url[-1] == "<>" else url
-            size = record.content_length
             try:
                 value = _as_dict(record, url)
             except PayloadError as error:
