@@ -80,7 +80,7 @@ def measure(args: argparse.Namespace) -> Results:
 def tell(run: Run) -> None:
     reading = run.reading
     print(
-        f"{run.measure:14} {run.round} {run.entrant:13} {reading.work:7.2f} s"
+        f"{run.measure:14} {run.round} {run.entrant:16} {reading.work:7.2f} s"
         f" {reading.cpu:7.2f} s CPU {reading.peak >> 20:5} MiB  {run.outcome}"
         f" {run.problem or run.digest}",
         file=sys.stderr,

@@ -71,12 +71,16 @@ def clicks(scale: float) -> Iterator[bytes]:
         yield b"".join(b"/catalogue/item-%04d,X%c,%d,%d\n" % tuple(row) for row in rows)
 
 
-def books(scale: float) -> Iterator[bytes]:
-    """80 MB of real books, repeated."""
+def book_texts() -> list[bytes]:
     texts = [path.read_bytes() for path in sorted(BOOKS.glob("pg-*.txt"))]
     if not texts:
         raise MissingInputError(f"no books in {BOOKS}: set KREDUCE_BOOKS to a folder of pg-*.txt")
-    lines = cycle([line for text in texts for line in text.splitlines()])
+    return texts
+
+
+def books(scale: float) -> Iterator[bytes]:
+    """80 MB of real books, repeated."""
+    lines = cycle([line for text in book_texts() for line in text.splitlines()])
     for _ in range(FILES):
         file = bytearray()
         while len(file) < scale * 80e6 / FILES:

@@ -16,7 +16,7 @@ JOBS = ROOT / "bench" / "jobs"
 KREDUCE = Path(sys.executable).with_name("kreduce")
 PEERS = Path(os.environ.get("KREDUCE_BENCH_PEERS") or CACHE / "peers").absolute()
 PEER_PACKAGES = ["pyspark", "dask", "ray", "mrjob", "duckdb", "polars", "daft", "tpchgen-cli"]
-PEER_PACKAGES += ["aiohttp"]
+PEER_PACKAGES += ["aiohttp", "datatrove"]
 
 
 def run_isolated(command: list[str | Path], work: Path, limit: float) -> Reading:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from bench import cluster, expensive, inputs, remote
+from bench import cluster, corpus, expensive, inputs, readers, remote
 from bench.crowd import trials
 from bench.entrants import Entrant, Measure
 from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
@@ -210,6 +210,9 @@ LOCAL: dict[str, Callable[[float], Measure]] = {
     "slow": expensive.slow_mapper,
     "ask": expensive.many_calls,
     "rate": expensive.rate,
+    "clean": corpus.clean,
+    "readers": readers.against_libraries,
+    "readers-memory": readers.memory,
     "cache": _cached,
     "mrjob": _unchanged_mrjob,
     **{name: partial(_memory, name.removeprefix("memory-")) for name in MEMORY},

@@ -16,12 +16,13 @@ from bench.measures import (
     UNFIT,
     task_counts,
 )
+from bench.reader_inputs import KINDS
 from bench.results import Results
 from kreduce.model.quantity import parse_size
 
 # At most so many times as long as the faster of DuckDB and Polars.
 TABLE_TARGETS = {"join": 1.5, "by_date": 1.5, "by_part": 2, "q1": 2.5, "q3": 2.5}
-FLAT = 1.2  # a cost that grows less than this, for ten times the tasks, is called flat
+FLAT = 1.2  # a cost that grows less than this, for ten times the tasks or input, is called flat
 
 
 class Target(NamedTuple):
@@ -43,6 +44,7 @@ def targets(results: Results) -> Iterator[Target]:
         ("startup", "kreduce", "python", 1.5, "One small file, against importing grpc twice"),
         ("backups", "slowed", "clean", 1.5, "One worker of four ten times slower, against none"),
         ("ask", "kreduce", "asyncio_script", 1.2, "20,000 calls, against a bare asyncio script"),
+        ("clean", "kreduce", "datatrove", 0.4, "`clean`, against datatrove's MinHash"),
         ("cache", "first", "no cache", 1.1, "A first run with a cache, against one with none"),
         ("cache", "unchanged", "no cache", 0.1, "An unchanged run, against one with no cache"),
         *[(name, "whole", "tenth", 12, f"`{name}`, against a tenth of it") for name in MEMORY],
@@ -64,6 +66,7 @@ def targets(results: Results) -> Iterator[Target]:
             results, job, rivals, 3, "the fastest of Spark, Dask, Ray and mrjob"
         )
     yield from _expensive(results)
+    yield from _readers(results)
     yield from _new_file(results)
     yield from _tasks(results)
     yield from _memory(results)
@@ -138,6 +141,25 @@ def _expensive(results: Results) -> Iterator[Target]:
             f"{burst:.1f}, with {callers:.0f} processes",
             burst <= callers,
         )
+
+
+def _readers(results: Results) -> Iterator[Target]:
+    for kind in KINDS:
+        whole, start, alone = (
+            results.median("readers", kind + n) for n in ("", " start", " alone")
+        )
+        if whole and start and alone:
+            what = f"Reading `{kind}`, against its library alone, after start-up"
+            measured = f"{(whole - start) / alone:.2f}x ({whole - start:.2f} s, {alone:.2f} s)"
+            yield Target(what, "at most 1.3x the time", measured, 0 < whole - start <= 1.3 * alone)
+    for kind in KINDS:
+        names = f"{kind} whole", f"{kind} tenth"
+        if all(results.median("readers-memory", name) for name in names):
+            runs = (results.of("readers-memory", name)[0] for name in names)
+            high, low = (max(run.reading.worker_peaks) >> 20 for run in runs)
+            what = f"The worker's peak in reading `{kind}`, against a tenth of it"
+            measured = f"{high / low:.2f}x ({high} MiB, {low} MiB)"
+            yield Target(what, f"flat: at most {FLAT}x", measured, high <= FLAT * low)
 
 
 def _new_file(results: Results) -> Iterator[Target]:

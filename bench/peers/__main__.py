@@ -14,8 +14,10 @@ def find(peer: str, job: str) -> Callable[..., None]:
         module, name = f"tpch.on_{family}", "run"
     elif job == "ask":
         module, name = "asking", peer
+    elif family in (*WITH_CLUSTER, "dask", "datatrove"):
+        module, name = f"on_{family}", peer
     else:
-        module, name = f"on_{family}" if family in (*WITH_CLUSTER, "dask") else "one_machine", peer
+        module, name = "one_machine", peer
     function: Callable[..., None] = getattr(import_module(f"bench.peers.{module}"), name)
     return function
 

@@ -9,7 +9,7 @@ MARKS = Path("work-times")  # empty during the start-up; then when the work bega
 
 
 @contextmanager
-def after_start(start: Callable[[], None]) -> Iterator[None]:
+def after_start(start: Callable[[], object]) -> Iterator[None]:
     MARKS.write_text("")
     start()
     began = time.monotonic()
