@@ -23,8 +23,8 @@ __all__ = ["Job", "JobFailed", "KreduceError", "UsageError", "get", "run", "subm
 def run(job: Path, inputs: Inputs = (), **options: Any) -> Job:
     """Runs a job on this machine, and returns when it has ended. Raises JobFailed.
 
-    `job` is a .py file, an app, a module or a manifest. `inputs` are paths or globs, or a dict of
-    those by name. The options are the flags of `kreduce run`.
+    `job` is a .py file, an app, a module or a manifest. `inputs` are paths, globs or a table in
+    memory, or a dict of those by name. The options are the flags of `kreduce run`.
     """
     from kreduce_client.local import run_beside
 

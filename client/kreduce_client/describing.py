@@ -5,25 +5,30 @@ import re
 import sys
 import tokenize
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
+from typing import Any, cast
 
 from kreduce.model.spec import NAME_PATTERN
 from kreduce_client.dates import day_of
 from kreduce_client.errors import UsageError
-from kreduce_client.options import Inputs, Options, Path, as_list
-from kreduce_client.request import JobRequest, apply_options, set_field
+from kreduce_client.options import Input, Inputs, Options, Path, as_list
+from kreduce_client.request import JobRequest, apply_options, set_paths
 
 
 def describe_job(job: Path, inputs: Inputs, options: Options) -> JobRequest:
     request = _read_job(job := os.fspath(job))
-    fields = request.fields
-    for name, given in (inputs if isinstance(inputs, Mapping) else {"": inputs}).items():
+    fields, tables = request.fields, {}
+    is_named = isinstance(inputs, Mapping) and not _is_table(inputs)
+    for name, given in cast(Mapping[str, Input], inputs if is_named else {"": inputs}).items():
         if name and not re.fullmatch(NAME_PATTERN, name):
             raise UsageError(f"--input {name}: an input's name has letters, digits, - and _")
-        if paths := [os.path.expanduser(path) for path in as_list(given)]:
-            set_field(fields, f"inputs.{name}.paths" if name else "input.paths", paths)
-    request = with_options(request, options)
+        if (items := _items_of(given)) and _is_table(items[0]):
+            tables[name] = items
+            set_paths(fields, name, [])  # until they are written
+        elif items:
+            set_paths(fields, name, [os.path.expanduser(path) for path in items])
+    request = with_options(request._replace(tables=tables), options)
     # Any other job may name its input itself, which only its plan can tell.
     if not (fields.get("input") or fields.get("inputs")) and _is_bundled(job):
         raise UsageError("no input: name files, folders or globs after the job, or with --input")
@@ -46,6 +51,23 @@ def with_options(request: JobRequest, options: Options) -> JobRequest:
     for name in (name for name in variables if not name or "=" in name):
         raise UsageError(f"{name!r} cannot be the name of a variable")
     return request._replace(files=files, variables=variables, day=day_of(options))
+
+
+def _is_table(given: object) -> bool:
+    return hasattr(given, "__arrow_c_stream__")
+
+
+def _items_of(given: object) -> list[Any]:
+    """An input's paths, or its tables."""
+    is_one = _is_table(given) or isinstance(given, str) or not isinstance(given, Iterable)
+    items = [given] if is_one else list(cast(Iterable[Any], given))
+    if all(map(_is_table, items)) or all(isinstance(each, str | os.PathLike) for each in items):
+        return items
+    kinds = " and ".join(sorted({type(each).__name__ for each in items}))
+    raise UsageError(
+        f"an input is either paths or tables with __arrow_c_stream__, and not {kinds}: make a"
+        " table with a lazy frame's collect(), or with pyarrow.Table.from_pylist(rows)"
+    )
 
 
 def _is_bundled(job: str) -> bool:

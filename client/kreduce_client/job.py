@@ -1,7 +1,7 @@
 """What a job is to the program that started it."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from kreduce_client.errors import JobFailed, UsageError
@@ -9,6 +9,7 @@ from kreduce_client.errors import JobFailed, UsageError
 if TYPE_CHECKING:
     import pyarrow
 
+    from kreduce_client.output_table import Part
     from kreduce_operator.coordinator.progress import FailureStatus, Progress
 
 
@@ -21,8 +22,12 @@ class Job(ABC):
         """Waits for the job's end, and returns the reason for it."""
 
     @abstractmethod
-    def _folder(self, name: str) -> AbstractContextManager[str]:
-        """Where this process can read an output."""
+    def _parts(self, name: str) -> Iterator["Part"]:
+        """An output's parts. This process can read each until it asks for the next."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Returns once the job has ended. One whose commit has begun goes on to succeed."""
 
     @property
     def phase(self) -> str:
@@ -50,14 +55,22 @@ class Job(ABC):
 
     def read(self, name: str | None = None) -> "pyarrow.Table":
         """An output, whole and in memory. Text has the one column `line`."""
-        from kreduce_client.output_table import read_output
+        from kreduce_client.output_table import read_table
 
+        return read_table(self._parts(self._output_name(name)))
+
+    def batches(self, name: str | None = None) -> "pyarrow.RecordBatchReader":
+        """The rows of `read`, one record batch after another."""
+        from kreduce_client.output_table import read_batches
+
+        return read_batches(self._parts(self._output_name(name)))
+
+    def _output_name(self, name: str | None) -> str:
         progress = self._progress()
         if name is None and len(names := output_names(progress)) == 1:
             (name,) = names
         check_output_name(progress, name, needs_one=True)
-        with self._folder(name or "") as folder:
-            return read_output(folder)
+        return name or ""
 
 
 def cause_of_failure(progress: "Progress") -> "FailureStatus | None":

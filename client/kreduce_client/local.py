@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kreduce.model.given_tables import new_folder
 from kreduce.model.quantity import parse_size
 from kreduce.model.settings import JobSettings, resolve
 from kreduce.worker import limits
@@ -17,22 +18,21 @@ from kreduce_client import bars
 from kreduce_client.dates import with_day
 from kreduce_client.errors import UsageError, say
 from kreduce_client.job import Job
-from kreduce_client.request import JobRequest, set_field, to_spec
-from kreduce_operator.local.job import ListenError, LocalJob
+from kreduce_client.request import JobRequest, set_field, set_paths, to_spec
+from kreduce_operator.local.job import ListenError, LocalJob, Outcome
 from kreduce_operator.local.run import run_job
 
 if TYPE_CHECKING:
-    from kreduce_operator.coordinator.coordinator import Coordinator
+    from kreduce_client.output_table import Part
     from kreduce_operator.coordinator.progress import Progress
 
 
 class LocalRun(Job):
-    coordinator: "Coordinator"
+    outcome: Outcome
 
     def __init__(self, request: JobRequest, listen: str | None = None) -> None:
         """A job without an output path gets a temporary one, which goes with this object."""
-        self._request, self._listen = request, listen
-        fields = with_day(request.fields, request.day)
+        self._listen, fields = listen, with_day(request.fields, request.day)
         if not (request.has_all_files or request.files):
             name = fields["filesFrom"]
             raise UsageError(
@@ -60,6 +60,14 @@ class LocalRun(Job):
         if self.spec.suspend:
             raise UsageError("the job is suspended, and only a cluster can resume it")
         self.output = resolve(os.getcwd(), self.spec.output.path).rstrip("/")
+        if request.tables:  # last, since a stream can be read only once
+            from kreduce_client.table_files import write_tables
+
+            folder = new_folder(self._home)
+            for input, names in write_tables(request.tables, folder).items():
+                set_paths(fields, input, [f"{folder}/{name}" for name in names])
+            self.spec = to_spec(fields)
+        self._request = request._replace(tables={})  # the caller may want their memory back
 
     def _temporary(self, folder: str) -> str:
         weakref.finalize(self, shutil.rmtree, folder := os.path.abspath(folder), ignore_errors=True)
@@ -91,7 +99,11 @@ class LocalRun(Job):
         return settings
 
     def execute(
-        self, watch: bars.Watch, output: int | None, interrupts: Callable[[], int] = lambda: 0
+        self,
+        watch: bars.Watch,
+        output: int | None,
+        interrupts: Callable[[], int] = lambda: 0,
+        has_debugger: bool = False,
     ) -> None:
         """Runs the job to its end. `output` is a descriptor for what tasks print."""
         job = LocalJob(
@@ -105,9 +117,10 @@ class LocalRun(Job):
             watch=watch,
             output=output,
             interrupts=interrupts,
+            has_debugger=has_debugger,
         )
         try:
-            self.coordinator = run_job(job)
+            self.outcome = run_job(job)
         except ListenError as error:
             raise UsageError(str(error)) from error
         finally:  # a notebook may keep this object for long, and needs only the output
@@ -115,25 +128,22 @@ class LocalRun(Job):
                 shutil.rmtree(left, ignore_errors=True)
 
     def _progress(self) -> "Progress":
-        return self.coordinator.progress().progress
+        return self.outcome.progress
 
     def _await_end(self) -> str:
-        assert self.coordinator.verdict
-        return str(self.coordinator.verdict.reason)
+        return self.outcome.reason
 
-    @contextlib.contextmanager
-    def _folder(self, name: str) -> Iterator[str]:
-        self._check_own(folder := f"{self.output}/{name}".rstrip("/"), name)
-        yield folder
-        self._check_own(folder, name)
+    def cancel(self) -> None:
+        """It has ended before its caller gets it."""
 
-    def _check_own(self, folder: str, name: str) -> None:
+    def _parts(self, name: str) -> Iterator["Part"]:
         from kreduce.output.receipt import read_receipt
         from kreduce.transfer.job_files import own_output
-        from kreduce_client.transfers import explained
+        from kreduce_client.output_table import parts_among
 
-        with explained():
-            own_output(folder, read_receipt(self._receipt), name)
+        folder, receipt = f"{self.output}/{name}".rstrip("/"), read_receipt(self._receipt)
+        yield from parts_among(own_output(folder, receipt, name))
+        own_output(folder, receipt, name)  # it may have been replaced meanwhile
 
     def __repr__(self) -> str:
         return f"<kreduce job on this machine: {self.phase}, with its output in {self.output}>"
@@ -147,6 +157,15 @@ def run_here(request: JobRequest, listen: str | None) -> LocalRun:
         run.execute(
             watch, display.enter_context(bars.above_bars()) if sys.stderr.isatty() else None
         )
+    return run
+
+
+def run_with_debugger(request: JobRequest) -> LocalRun:
+    """Runs a job's tasks in this very process. No bars are drawn over the debugger's prompt."""
+    if (run := LocalRun(request)).spec.cache:
+        say("a run with --pdb neither reads nor writes the cache")
+        run.spec.cache = None
+    run.execute(lambda _: None, None, has_debugger=True)
     return run
 
 

@@ -2,15 +2,24 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Protocol, get_args
 
 from kreduce.model.spec import InputSpec, Model, Option, OutputSpec, Spec
 from kreduce_client.errors import UsageError
 
 Path = str | os.PathLike[str]
 Paths = Path | Sequence[Path]
-Inputs = Paths | Mapping[str, Paths]  # the name "" is the job's plain input
 Options = Mapping[str, Any]
+
+
+class Table(Protocol):
+    """A table in memory, of pyarrow, pandas, Polars, DuckDB or any other library."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Input = Paths | Table | Sequence[Table]
+Inputs = Input | Mapping[str, Input]  # the name "" is the job's plain input
 
 
 class Field(NamedTuple):

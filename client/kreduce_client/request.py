@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -11,7 +11,7 @@ import msgspec
 from kreduce.model.paths import check_paths, without_query
 from kreduce.model.spec import Spec
 from kreduce_client.errors import UsageError
-from kreduce_client.options import FIELDS, Options
+from kreduce_client.options import FIELDS, Options, Table
 from kreduce_client.requirements_file import read_requirements
 
 Fields = dict[str, Any]
@@ -26,6 +26,7 @@ class JobRequest(NamedTuple):
     metadata: Fields = {}  # a manifest's  # noqa: RUF012
     has_all_files: bool = True  # if not, `filesFrom` names a ConfigMap that is not at hand
     day: datetime.date = datetime.date.min  # for `{{date}}`, which `fields` still have
+    tables: Mapping[str, Sequence[Table]] = {}  # by the name of the input that they are
 
 
 def apply_options(options: Options, fields: Fields) -> None:
@@ -59,6 +60,10 @@ def set_field(fields: Fields, path: str, value: object) -> None:
         if not isinstance(fields, dict):
             raise UsageError(f"cannot set {path}: {parent} has no fields")
     fields[name] = value
+
+
+def set_paths(fields: Fields, input: str, paths: list[str]) -> None:
+    set_field(fields, f"inputs.{input}.paths" if input else "input.paths", paths)
 
 
 def holds_text(path: str) -> bool:

@@ -12,7 +12,7 @@ from kreduce_client.errors import KreduceError, say
 from kreduce_operator.controller import pods
 from kreduce_operator.coordinator.progress import Progress
 from kreduce_operator.k8s.api import ignoring
-from kreduce_operator.k8s.names import JOBS, KIND, Manifest
+from kreduce_operator.k8s.names import CANCEL_ANNOTATION, JOBS, KIND, Manifest
 from kreduce_operator.scheduler.checkpoint import Checkpoint
 
 UNNOTICED_SECONDS = 10
@@ -40,6 +40,16 @@ def look_again(api: Session, job: Manifest) -> Manifest:
     if not current or current["metadata"]["uid"] != meta["uid"]:
         raise JobDeletedError(f"the job {meta['name']} was deleted before its end was seen")
     return current
+
+
+def cancel(api: Session, job: Manifest) -> Manifest:
+    """Has the operator end the job, and returns it as it ended."""
+    meta = job["metadata"]
+    # With the UID, the server refuses to change a later job of that name.
+    change = {"metadata": {"uid": meta["uid"], "annotations": {CANCEL_ANNOTATION: "true"}}}
+    if not has_ended(job := look_again(api, job)):
+        job = follow(api, api.call("PATCH", api.path(JOBS, meta["name"]), change))
+    return job
 
 
 def paths_in_use(api: Session, claim: str) -> dict[str, str]:

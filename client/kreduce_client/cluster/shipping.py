@@ -133,12 +133,16 @@ class Shipment:
                 made.setdefault("data", {})[name] = text
         return made
 
-    def store(self, storage: JobStorage) -> list[str]:
-        """Sends the large archives that the job's storage lacks. Returns where all now lie."""
+    def store(self, storage: JobStorage, tables: Mapping[str, str]) -> list[str]:
+        """Sends the large archives that the job's storage lacks. Returns where all now lie.
+
+        The files of `tables`, which are by their places there, go along.
+        """
         for package, files in self.unnamed.items():
             say(f"the data of {package}/ goes to the job's storage: {some_of(files)}")
         own = {f"{storage.scratch}/files/{file}": each for file, each in self.large.items()}
-        sizes = {target: os.path.getsize(path) for target, (_, path) in own.items()}
+        paths = {target: path for target, (_, path) in own.items()} | dict(tables)
+        sizes = {target: os.path.getsize(path) for target, path in paths.items()}
         with storage.open(make=True) as channel:
             channel.send(Store(sizes))
             lacking = channel.expect(Lacking).paths
@@ -146,7 +150,7 @@ class Shipment:
                 say(f"sending {name}" if target in lacking else f"{name} is there already")
             with copy_bar(Listing([], len(lacking), sum(sizes[t] for t in lacking))) as advance:
                 for target in lacking:
-                    send_file(channel, own[target][1], File(0, b"", sizes[target]), advance)
+                    send_file(channel, paths[target], File(0, b"", sizes[target]), advance)
             channel.expect(Done)
         return sorted(own)
 

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from kreduce.model.given_tables import new_folder
 from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import check_name_is_free, create_owned
 from kreduce_client.cluster.session import Session
@@ -15,7 +16,7 @@ from kreduce_client.cluster.shipping import Shipment, imported_files, some_of
 from kreduce_client.dates import with_day
 from kreduce_client.errors import UsageError
 from kreduce_client.options import Options, as_list
-from kreduce_client.request import Fields, JobRequest, set_field, to_spec
+from kreduce_client.request import Fields, JobRequest, set_field, set_paths, to_spec
 from kreduce_operator.k8s.names import API_VERSION, CODE_ANNOTATION, CONTAINER, KIND, Manifest
 from kreduce_operator.k8s.templates import merge
 
@@ -53,7 +54,7 @@ class Submission(ExitStack):
         imported = imported_files(request, has_image, check_syntax)
         folder = self.enter_context(tempfile.TemporaryDirectory())
         self._shipment = Shipment(request.files, imported, folder)
-        self.files = None
+        self._tables, self.files = request.tables, None
         if is_dry and self._shipment.unnamed:
             package, data = next(iter(self._shipment.unnamed.items()))
             raise UsageError(
@@ -80,15 +81,27 @@ class Submission(ExitStack):
         self.job["spec"] = fields
 
     def store_large_files(self, api: Session) -> None:
-        if self._shipment.large:
-            stored = self._shipment.store(JobStorage(api, self.job))
-            self.job["spec"]["storedFiles"] = [*self.spec.stored_files, *stored]
+        """Sends those that no ConfigMap holds, and the tables that were given in memory."""
+        tables = self._write_tables(JobStorage(api, self.job).scratch) if self._tables else {}
+        if self._shipment.large or tables:
+            stored = self._shipment.store(JobStorage(api, self.job), tables)
+            if stored:
+                self.job["spec"]["storedFiles"] = [*self.spec.stored_files, *stored]
+
+    def _write_tables(self, scratch: str) -> dict[str, str]:
+        """Makes them the job's inputs. Returns their files here, by their places in storage."""
+        from kreduce_client.table_files import write_tables
+
+        here, there = self.enter_context(tempfile.TemporaryDirectory()), new_folder(scratch)
+        for input, names in write_tables(self._tables, here).items():
+            set_paths(self.job["spec"], input, [f"{there}/{name}" for name in names])
+        return {f"{there}/{name}": f"{here}/{name}" for name in sorted(os.listdir(here))}
 
     def send(self) -> Manifest:
         """Returns the job, as the cluster has made it."""
         with Session(self.options) as api:
             replace = bool(self.options.get("replace"))
-            if self._shipment.large and not replace:  # before an upload that may take minutes
+            if (self._shipment.large or self._tables) and not replace:  # an upload takes time
                 check_name_is_free(api, self.job)
             self.store_large_files(api)
             return create_owned(api, self.job, *filter(None, [self.files]), replace=replace)

@@ -1,22 +1,30 @@
 """A job on the cluster, as its user holds it, and the way to its output."""
 
 import posixpath
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from kreduce.transfer.channel import Channel
 from kreduce.transfer.messages import GetOutput, Listing
-from kreduce.transfer.receiving import receive_tree
 from kreduce_client.cluster.helper import JobStorage
-from kreduce_client.cluster.jobs import follow, has_ended, look_again, read_progress
+from kreduce_client.cluster.jobs import (
+    JobDeletedError,
+    cancel,
+    follow,
+    has_ended,
+    look_again,
+    read_progress,
+)
 from kreduce_client.cluster.session import Session
 from kreduce_client.errors import KreduceError
 from kreduce_client.job import Job, check_output_name
 from kreduce_client.options import Options
-from kreduce_client.transfers import copy_bar
 from kreduce_operator.coordinator.progress import Progress
 from kreduce_operator.k8s.names import Manifest
+
+if TYPE_CHECKING:
+    from kreduce_client.output_table import Part
 
 
 class SubmittedJob(Job):
@@ -40,16 +48,15 @@ class SubmittedJob(Job):
         conditions = self._job["status"].get("conditions", ())
         return next((each["reason"] for each in conditions if each["type"] == "Failed"), "")
 
-    @contextmanager
-    def _folder(self, name: str) -> Iterator[str]:
-        with tempfile.TemporaryDirectory(prefix="kreduce-") as folder:
-            with (
-                Session(self._cluster) as api,
-                open_output(api, self._job, name) as (channel, listing),
-                copy_bar(listing) as advance,
-            ):
-                receive_tree(channel, listing, folder, advance)
-            yield folder
+    def cancel(self) -> None:
+        with Session(self._cluster) as api, suppress(JobDeletedError):
+            self._job = cancel(api, self._job)
+
+    def _parts(self, name: str) -> Iterator["Part"]:
+        from kreduce_client.cluster.fetching import receive_parts
+
+        with Session(self._cluster) as api, open_output(api, self._job, name) as (channel, listing):
+            yield from receive_parts(channel, listing)
 
     def __repr__(self) -> str:
         phase = read_progress(self._job).phase

@@ -198,6 +198,8 @@ class Job:
     async def _drive(self, running: Running, facts: status.ClusterFacts) -> float | None:
         coordinator, crew = running.coordinator, running.crew
         coordinator.configure(msgspec.convert(self.body["spec"], Spec))
+        if self.body["metadata"].get("annotations", {}).get(names.CANCEL_ANNOTATION) == "true":
+            coordinator.abort(Reason.INTERRUPTED, "the job was cancelled")
         crew.observe()
         holder = None if coordinator.verdict else self.turn.wait_for(self.body)
         stall, is_held_up, lacks_memory = await running.stalls.look(holder)

@@ -16,6 +16,7 @@ CLAIM_LABEL = f"{GROUP}/claim"
 LEADER_LABEL = f"{GROUP}/leader"
 OUTPUT_ANNOTATION = f"{GROUP}/output"
 CODE_ANNOTATION = f"{GROUP}/code-file"  # on a job: the name that tracebacks give `spec.code`
+CANCEL_ANNOTATION = f"{GROUP}/cancel"  # on a job: "true" ends it
 CACHE_ANNOTATION = f"{GROUP}/cache"
 SHAPE_ANNOTATION = f"{GROUP}/shape"  # on a pod: STEP/DOUBLINGS
 

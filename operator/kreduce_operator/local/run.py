@@ -6,23 +6,18 @@ import os
 import shlex
 from collections.abc import Callable
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from kreduce.model.settings import JobSettings, is_remote
-from kreduce_operator.local.job import LocalJob
+from kreduce_operator.local.job import LocalJob, Outcome
 from kreduce_operator.local.killed_runs import noted
 from kreduce_operator.local.output_lock import hold_cache, hold_output
 from kreduce_operator.local.pool import Pool
 
-if TYPE_CHECKING:
-    from kreduce_operator.coordinator.coordinator import Coordinator
-
-
 _INPUT_A_WORKER = 16 << 20
 
 
-def run_job(job: LocalJob) -> "Coordinator":
-    """Runs the job, and returns its coordinator once it has a verdict."""
+def run_job(job: LocalJob) -> Outcome:
+    """Runs the job until it has a verdict."""
     settings = job.settings
     with contextlib.ExitStack() as stack:
         output = settings.resolve(settings.spec.output.path)
@@ -36,17 +31,28 @@ def run_job(job: LocalJob) -> "Coordinator":
         # After an interruption the workers are stopped before they can clean up.
         unfinished = stack.enter_context(contextlib.ExitStack())
         unfinished.callback(_clean, settings, job.say)
-        pool = Pool(job)
-        stack.callback(pool.close)
-        pool.grow(min(job.workers, _surely_needed(settings)))
-        from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
+        if job.has_debugger:
+            from kreduce_operator.local.debugged import run_debugged
 
-        coordinator = serve(job, pool)
-        if coordinator.finished:
+            outcome = run_debugged(job)
+        else:
+            outcome = _run_with_workers(job)
+        if outcome.is_cleaned_up:
             unfinished.pop_all()
     if settings.spec.storage.keep:
         job.say(f"intermediate files are kept in {settings.scratch}")
-    return coordinator
+    return outcome
+
+
+def _run_with_workers(job: LocalJob) -> Outcome:
+    with contextlib.closing(Pool(job)) as pool:
+        pool.grow(min(job.workers, _surely_needed(job.settings)))
+        from kreduce_operator.local.serve import serve  # loads gRPC while the worker does
+
+        coordinator = serve(job, pool)
+    assert coordinator.verdict
+    progress, reason = coordinator.progress().progress, str(coordinator.verdict.reason)
+    return Outcome(progress, reason, coordinator.finished, coordinator.now, coordinator)
 
 
 def _surely_needed(settings: JobSettings) -> int:

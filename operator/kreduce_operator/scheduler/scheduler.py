@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from kreduce.model.given_tables import given_paths
 from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
 from kreduce.model.spec import MAX_TASKS, Spec
@@ -455,5 +456,5 @@ class Scheduler:
     def _conclude(self, verdict: Verdict, now: float) -> None:
         self._cancel_all(now)
         self.verdict, self.failing = verdict, None
-        self.cleaned = not self._wrote_files
+        self.cleaned = not (self._wrote_files or given_paths(self.spec))
         self._save_first()

@@ -15,7 +15,7 @@ from kreduce.model.pulse import Pulse
 from kreduce.model.reasons import TaskError
 from kreduce.model.settings import Setup
 from kreduce.program.children import watch_forks
-from kreduce.program.loading import Loader, load_in_child
+from kreduce.program.loading import FrontEnd, Loader, load_in_child
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
@@ -39,16 +39,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     if (first := frames.receive(inbox)) is None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
-    sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
-    cache = _open_cache(setup, pulse) if setup.settings.cache else None
-    limits.limit_threads(setup.cpus)
-    if setup.devices:
-        os.environ[VISIBLE_DEVICES] = setup.devices
-    limits.keep_freed_memory(setup.memory)
-    DuckDBShare(setup.memory, setup.workspace).install()
-    loader = Loader(setup.settings, setup.workspace, pulse, read_program)
-    runner = TaskRunner(setup.settings, pulse, setup.memory, loader, cache)
-    watch_forks()
+    runner = prepare_runner(setup, pulse, read_program)
     printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:
         task = pb.Task.FromString(message)
@@ -60,6 +51,21 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
         pulse.place = ""
         _flush_or_reopen(printing)
         frames.send(outbox, report.SerializeToString())
+
+
+def prepare_runner(setup: Setup, pulse: Pulse, front_end: FrontEnd) -> TaskRunner:
+    """Makes this process one for tasks."""
+    sys.path.append(os.getcwd())  # last, so that a user's queue.py hides no module of ours
+    cache = _open_cache(setup, pulse) if setup.settings.cache else None
+    limits.limit_threads(setup.cpus)
+    if setup.devices:
+        os.environ[VISIBLE_DEVICES] = setup.devices
+    limits.keep_freed_memory(setup.memory)
+    DuckDBShare(setup.memory, setup.workspace).install()
+    loader = Loader(setup.settings, setup.workspace, pulse, front_end)
+    runner = TaskRunner(setup.settings, pulse, setup.memory, loader, cache)
+    watch_forks()
+    return runner
 
 
 def _open_cache(setup: Setup, pulse: Pulse) -> "JobCache":

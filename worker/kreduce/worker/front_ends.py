@@ -2,14 +2,23 @@
 
 import sys
 
+from kreduce.model.given_tables import given_paths
 from kreduce.model.settings import JobSettings
 from kreduce.program.from_module import program_of
 from kreduce.program.loading import load_module
 from kreduce.program.model import Program, invalid_job
+from kreduce.worker.given_tables import read_as_tables
 
 
 def read_program(settings: JobSettings, folder: str | None) -> Program:
     """`folder` holds the files that were shipped with the job."""
+    program = _as_written(settings, folder)
+    if given_paths(settings.spec):
+        read_as_tables(program, settings.spec)
+    return program
+
+
+def _as_written(settings: JobSettings, folder: str | None) -> Program:
     spec = settings.spec
     if spec.streaming is not None:
         from kreduce.hadoop.hadoop import streaming_program

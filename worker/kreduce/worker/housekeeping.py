@@ -19,6 +19,9 @@ def sweep(settings: JobSettings, find_deleted: Callable[[list[str]], list[str]])
         storage = storage_at(root)
         others = {name.removesuffix(LOGS_SUFFIX) for name in storage.names(root)} - {settings.uid}
         for uid in others.intersection(find_deleted(sorted(others))) if others else ():
+            from kreduce.worker.given_tables import remove_noted  # which loads the engine
+
+            remove_noted(f"{root}/{uid}")
             clean(f"{root}/{uid}")
             storage.remove_tree(f"{root}/{uid}{LOGS_SUFFIX}")
     except (OSError, grpc.RpcError) as error:

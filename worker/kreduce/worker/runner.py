@@ -49,6 +49,7 @@ from kreduce.tasks.merge_task import run_merge
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
 from kreduce.tasks.working_folder import WorkingFolder
+from kreduce.worker import given_tables
 from kreduce.worker.failures import pack_failure
 
 if TYPE_CHECKING:
@@ -85,8 +86,8 @@ class TaskRunner:
         self._intermediates = cache.intermediates if cache else Intermediates(settings)
 
     @unobserved()
-    def run(self, task: Task) -> Result:
-        """Runs a task. It raises TaskError, and nothing else."""
+    def run(self, task: Task, examine: Callable[[TaskError], None] | None = None) -> Result:
+        """Runs a task. It raises TaskError, which `examine` first gets with all its frames."""
         self._pulse.place, self._pulse.size[0] = "", 0
         take_warnings()  # those of a failed attempt
         try:
@@ -110,6 +111,8 @@ class TaskRunner:
                 place=self._pulse.place,
                 traceback=traceback.format_exc(),
             )
+        if examine:
+            examine(failure)
         for field in ("message", "place", "traceback"):
             setattr(failure, field, printable(getattr(failure, field)))
         # Its frames hold the attempt's buffers, which the next attempt needs room for.
@@ -121,6 +124,8 @@ class TaskRunner:
         """As `run`, but errors are raised as they are, with their causes and frames."""
         settings, spec = self._settings, self._settings.spec
         if task.id.stage == CLEAN:
+            if not spec.storage.keep:
+                given_tables.remove_own(settings)
             clean(settings.scratch, spec.storage.keep)
             return Result()
         check_totals(
@@ -131,6 +136,7 @@ class TaskRunner:
             with suppress(OSError):  # the clean-up will try again
                 storage_at(settings.scratch).remove_tree(f"{settings.scratch}/{stage}")
         if task.id.stage == PLAN:
+            settings = given_tables.prepare_for_plan(settings, self._pulse.advance)
             steady = self._cache.planner() if self._cache else None
             graph = make_plan(settings, task, self._pulse, self._loader, self._memory, steady)
             return Result(graph=msgspec.json.encode(graph))
@@ -138,6 +144,7 @@ class TaskRunner:
             commit(settings, open_plan(settings, task).commit_plan(), task, self._pulse)
             if self._cache and task.id.stage == COMMIT:
                 self._cache.tidy(task)
+                given_tables.prune_cache(settings)
             return Result()
         plan = open_plan(settings, task)
         if isinstance(work := plan.header.work.get(split_run_name(task.id.stage)[0]), Lookup):
