@@ -1,12 +1,14 @@
 """The formats `rows` and `batches`, which know each file's format by its extension."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, BinaryIO
 
 from kreduce.formats import format_named
 from kreduce.formats.compression import extension_of, last_extension
+from kreduce.formats.decompression import for_random_access
 from kreduce.formats.interface import Cut, FileColumns, FileFormat, LookInto, Read, TableRequest
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, refuse_unreadable
 from kreduce.formats.source import Batch, Piece, Source, bad_input, refuse
@@ -95,6 +97,11 @@ class _ByContent(FileFormat):
 
     def cut(self, encoding: str) -> Cut:
         return Cut.ANYWHERE
+
+    def content(
+        self, name: str, file: BinaryIO, decompress: Callable[[], BinaryIO], stack: ExitStack
+    ) -> BinaryIO:
+        return for_random_access(decompress(), stack)
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:
         return self._format_of(source).columns(source, request)
