@@ -18,10 +18,10 @@ def tell_notes(progress: "Progress") -> None:
         say(f"warning: {line}")
     for line in profile_lines(progress):
         print(printable(line), file=sys.stderr)
-    skipped = progress.counters.get("kreduce.bad_records")
-    if skipped and progress.phase == "Succeeded":
-        records = "1 bad record was" if skipped == 1 else f"{skipped:,} bad records were"
-        say(f"{records} skipped: see _skipped.jsonl in the output folder (-o)")
+    for unit in ("record", "file") if progress.phase == "Succeeded" else ():
+        if skipped := progress.counters.get(f"kreduce.bad_{unit}s"):
+            some = f"1 bad {unit} was" if skipped == 1 else f"{skipped:,} bad {unit}s were"
+            say(f"{some} skipped: see _skipped.jsonl in the output folder (-o)")
 
 
 def reuse_of(stage: "StageStatus") -> str:

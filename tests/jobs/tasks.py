@@ -12,10 +12,12 @@ from kreduce.arrow.pair_rows import PairRows
 from kreduce.formats import format_named
 from kreduce.formats.interface import PartOptions
 from kreduce.formats.source import refuse
+from kreduce.inputs.listing import list_input
+from kreduce.inputs.reader import Reader
 from kreduce.model.pulse import Pulse
 from kreduce.model.reasons import TaskError
 from kreduce.model.settings import JobSettings
-from kreduce.model.spec import Spec
+from kreduce.model.spec import InputSpec, Spec
 from kreduce.output.commit_task import commit
 from kreduce.output.parts import write_part
 from kreduce.plan.file import open_plan
@@ -44,6 +46,11 @@ def fails(reason, *texts):
     assert "\n" not in caught.value.message
     for text in texts:
         assert text in caught.value.message
+
+
+def list_files(*patterns):
+    reader = Reader(InputSpec(), "/", format_named("lines"))
+    return list_input(patterns, reader, lambda: None).files
 
 
 class Job:

@@ -15,13 +15,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.inputs.listing import list_input
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.output.commit import finish_by_hand
 from kreduce.output.staged_parts import SKIPPED_SUFFIX
 from kreduce.output.staging import clean
 from kreduce.storage import disk, storage_at, threads
-from tests.jobs.tasks import Job, fails
+from tests.jobs.tasks import Job, fails, list_files
 
 # The same names with the same sizes, and a file that the next job writes just as the old one did.
 OLD = {f"part-0000{n}": f"k{n}\t0\n" for n in range(3)}
@@ -336,9 +335,9 @@ def test_half_a_commit_is_refused_as_input(scene):
     scene.stop(job, lambda _: "part-00000" in scene.content())
     for pattern in (str(scene.out), f"{scene.out}/part-*"):
         with fails(Reason.BAD_INPUT, "half of a job's commit", "kreduce commit"):
-            list_input([pattern], "/", lambda: None)
+            list_files(pattern)
     job.commit()
-    assert list_input([str(scene.out)], "/", lambda: None).files
+    assert list_files(str(scene.out))
 
 
 def test_half_a_commit_is_named_to_the_next_job(scene):

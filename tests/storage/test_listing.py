@@ -2,12 +2,11 @@
 
 import pytest
 
-from kreduce.inputs.listing import list_input
 from kreduce.model.reasons import Reason
 from kreduce.storage import bucket as buckets
 from kreduce.storage import storage_at
 from tests.command import kreduce
-from tests.jobs.tasks import fails
+from tests.jobs.tasks import fails, list_files
 
 TREE = [
     *("d1.txt", "d2.txt", "d3.txt", "d^.txt", "d10.log", "d09.log", "a*b"),
@@ -55,7 +54,7 @@ def make(folder, *names):
 
 
 def listed(folder, *patterns):
-    files = list_input([f"{folder}/{pattern}" for pattern in patterns], "/", lambda: None).files
+    files = list_files(*(f"{folder}/{pattern}" for pattern in patterns))
     return ", ".join(file.name.removeprefix(f"{folder}/") for file in files)
 
 
@@ -81,10 +80,11 @@ def test_a_table_with_a_log_is_refused_even_if_the_shell_has_named_its_files(fol
     data = "lake/t/data" if kind == "Iceberg" else "lake/t"
     file = f"{data}/day=1/a.parquet"
     make(folder, f"lake/t/{LOGS[kind]}", file, "lake/table.csv")
-    whole = ["lake", "lake/t/", "lake/*", "lake/t/*", "lake/**/*.parquet", f"{data}/*/*.parquet"]
-    whole.append(file)
+    whole = ["lake", "lake/*", "lake/t/*", "lake/**/*.parquet", f"{data}/*/*.parquet"]
+    whole += [file] if kind == "Delta" else [file, "lake/t/"]  # a Delta table's folder is read
+    way_out = {"Delta": "this very folder", "Iceberg": "metadata.json", "Hudi": "export"}[kind]
     for pattern in [*whole, f"{data}/day=1", f"{data}/day={{1,2}}/*", f"{data}/day=1/*.parquet"]:
-        with fails(Reason.BAD_INPUT, "lake/t/:", kind, "export"):
+        with fails(Reason.BAD_INPUT, "lake/t/:", kind, way_out):
             listed(folder, pattern)
     assert listed(folder, "lake/**/*.csv") == "lake/table.csv"
     assert listed(folder, f"lake/t/{LOGS[kind].partition('/')[0]}") == f"lake/t/{LOGS[kind]}"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         Mapping,
         Sequence,
     )
-    from typing import Any, TypeAlias
+    from typing import Any, BinaryIO, TypeAlias
 
     Source: TypeAlias = "Input | Producer | Tag"
     Pairs: TypeAlias = "Iterable[tuple[Any, Any] | Tagged] | None"
@@ -43,6 +43,9 @@ class Written:
 class Input(Written):
     """The files of `spec.inputs.NAME` or, without a name, of `spec.input`.
 
+    `paths` stand in if the job is started with none. With `items`, each is a record, whose key is
+    its position. Both are a list, or a function that gives one and that only the plan calls.
+
     For tables: only `columns` are read, and only the rows for which `where` holds, which is a
     pyarrow.compute.Expression. `schema` gives the types of some or all columns.
     """
@@ -51,12 +54,16 @@ class Input(Written):
         self,
         name: str | None = None,
         *,
+        paths: Iterable[Any] | Callable[[], Iterable[Any]] | None = None,
+        items: Iterable[Any] | Callable[[], Iterable[Any]] | None = None,
+        splitter: Callable[[str, BinaryIO], Iterable[tuple[Any, Any]]] | None = None,
         format: str | None = None,
         columns: Sequence[str] | None = None,
         where: Any = None,
         schema: Any = None,
     ) -> None:
         self.name = name
+        self.paths, self.items, self.splitter = paths, items, splitter
         self.format = format
         self.columns = columns
         self.where = where

@@ -58,7 +58,7 @@ class Recipes:
         facts["what it writes"] = digest(*map(self._outlet, outlets))
         facts["how its input is read"] = digest(*map(self._reading, readings_of(work)))
         inputs = [self._header.inputs[r.input] for r in readings_of(work) if r.input is not None]
-        columns = [(each.tables, each.folder_columns.types, each.column_names) for each in inputs]
+        columns = [(i.tables, i.folder_columns.types, i.column_names, i.logs) for i in inputs]
         facts["the columns or types of its input"] = digest(msgspec.json.encode(columns))
         facts["the step"] = digest(_shape(step), self._program.is_chain)
         if template := self._spec.steps.get(step.name, step.asks).template:
@@ -94,12 +94,11 @@ class Recipes:
         if reading.input is None:
             return (reading.source,)
         input, plan = self._program.inputs[reading.input], self._header.inputs[reading.input]
-        given = msgspec.structs.replace(
-            self._spec.all_inputs[input.name], paths=[], split_size=None
-        )
+        options = self._spec.input_named(input.name)
+        given = msgspec.structs.replace(options, paths=[], split_size=None, version=None)
         # The limit itself is held against the totals in every run, so it may be raised.
-        allowance = self._spec.max_bad_records
-        skips = allows_any(allowance), isinstance(allowance, str)
+        allowances = self._spec.max_bad_records, self._spec.max_bad_files
+        skips = [(allows_any(each), isinstance(each, str)) for each in allowances]
         return (
             *(reading.source, input.name, input.as_tables, input.is_side, skips),
             *(reading.counts_records, reading.lists_unreadable, reading.lists_misfits),

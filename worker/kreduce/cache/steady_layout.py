@@ -1,5 +1,7 @@
 """What must hold still from one run with a cache to the next: splits, and numbers of partitions."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from kreduce.cache.facts import PresentState, identity, open_status
@@ -62,7 +64,14 @@ class SteadyLayout:
         options = survey.reader.options
         how = options.encoding, options.split_size, options.delimiter, options.quoting
         format = survey.reader.format.name or None
-        name = input.name, format, *how, options.skip_rows, options.header
+        name = (
+            input.name,
+            format,
+            *how,
+            options.skip_rows,
+            options.header,
+            survey.reader.skips_files,
+        )
         # A job may read one input in several ways, which differ in their files.
         key = next(
             key for n in range(MAX_TASKS) if (key := digest(name, n)) not in self._new.inputs
@@ -70,7 +79,10 @@ class SteadyLayout:
         known = [each.inputs[key] for each in (self._good, self._old) if key in each.inputs]
         old = [[list(map(load_piece, split)) for split in each.splits] for each in known]
         kept = known[-1] if known else None
-        splits = steady_splits(survey, old, capacity, is_combined, self._advance)
+        if input.items:
+            splits = [[piece] for piece in survey.files] or [[]]
+        else:
+            splits = steady_splits(survey, old, capacity, is_combined, self._advance)
         if old and len(splits) > (MAX_TASKS if options.split_size else _OUTGROWN * MOST_SPLITS):
             problem = f"{input.described} has grown to {len(splits):,} map tasks"
             warn("outgrown splits", f"{problem}, so it is cut anew, and all of it is mapped again")
@@ -80,7 +92,9 @@ class SteadyLayout:
         last = old[-1] if old else []
         before = {piece.name: (piece.size, piece.version) for split in last for piece in split}
         self._new.inputs[key] = now = _with_sample_key(kept, before, survey.files)
-        now.splits = [list(map(store_piece, split)) for split in splits]
+        # Items and a URL's signature may be secrets. Without those a piece is merely cut anew.
+        blank: dict[str, Any] = {"url": "", "note": b""} if input.items else {"url": ""}
+        now.splits = [[store_piece(piece._replace(**blank)) for piece in each] for each in splits]
         digests = [digest(*(self._describe(survey, piece) for piece in each)) for each in splits]
         return splits, InputState(
             digests, now.sample_key, _changes(before, survey.files) if kept else ""
@@ -103,10 +117,15 @@ class SteadyLayout:
 
     def _describe(self, survey: Survey, piece: Piece) -> tuple[object, ...]:
         """On a disk, `cp -p`, `tar` and `mv` can change a file and keep its size and mtime."""
-        path, columns = self._settings.resolve(piece.name), survey.reader.folder_columns
+        path = survey.reader.path_of(piece)
         self._advance()
         status = None if is_remote(path) else open_status(path)
-        return path, status and identity(status), *piece, *map(tuple, columns.of(piece.name))
+        return (
+            path,
+            status and identity(status),
+            *piece,
+            *map(tuple, survey.reader.folders_of(piece)),
+        )
 
 
 def _with_sample_key(

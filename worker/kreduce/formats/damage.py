@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import Source, bad_input, head_of
-from kreduce.model.reasons import TaskError
+from kreduce.formats.source import Source, bad_input, head_of, is_from_content
 
 _TAIL = 512
 _TRUSTED_READ = 16 << 20
@@ -66,7 +65,7 @@ def refusing_damage(source: Source, format: str, title: str) -> Iterator[Watched
     except Exception as error:
         if file.error:
             raise file.error from None
-        if isinstance(error, MemoryError | TaskError) or getattr(error, "errno", None):
+        if not is_from_content(error):
             raise
         check_signature(source.name, head_of(source.file), expected=format)
         cause = "it ends early" if isinstance(error, EOFError) else str(error).partition("\n")[0]

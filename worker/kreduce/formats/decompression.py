@@ -11,9 +11,8 @@ from typing import Any, BinaryIO, cast
 from kreduce.formats.compression import compression_of, open_stream
 from kreduce.formats.position import ChunksAhead
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import Piece, bad_input, head_of, too_large
+from kreduce.formats.source import Piece, bad_input, head_of, is_from_content, too_large
 from kreduce.model.quantity import show_size
-from kreduce.model.reasons import TaskError
 
 _CHUNK = 1 << 16
 _LARGEST_HADOOP_CHUNK = 64 << 20  # Hadoop's default is 256 KiB
@@ -41,7 +40,7 @@ def decompressed(file: BinaryIO, kind: str, name: str, memory: int) -> BinaryIO:
 
 def for_random_access(content: BinaryIO, stack: ExitStack) -> BinaryIO:
     """A stream's copy on the local disk, since each step back would decompress it anew."""
-    if not isinstance(getattr(content, "raw", None), _Stream):
+    if not getattr(getattr(content, "raw", None), "is_stream", False):
         return content
     import shutil
     import tempfile
@@ -68,8 +67,7 @@ def _checked_chunks(file: BinaryIO, kind: str, name: str, memory: int) -> Chunks
                 )
             yield chunk
     except Exception as error:
-        # Each library has errors of its own, but only the storage's have an errno.
-        if isinstance(error, MemoryError | TaskError) or getattr(error, "errno", None):
+        if not is_from_content(error):
             raise
         check_signature(name, head, expected=kind)
         problem = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
@@ -152,6 +150,8 @@ def _zstd_window(head: bytes) -> int:
 
 
 class _Stream(io.RawIOBase):
+    is_stream = True
+
     def __init__(self, start: Callable[[], Chunks]) -> None:
         self._start = start
         self._rewind()

@@ -41,6 +41,8 @@ class Blocks(Lines):
 
 
 class Bytes(FileFormat):
+    takes_archives = True
+
     def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
         for file in files:
             _check_whole_file(file.name, file.size)
@@ -51,7 +53,7 @@ class Bytes(FileFormat):
 
 
 class Files(Bytes):
-    is_text = True
+    is_text, takes_archives = True, False
 
     def read(self, source: Source) -> Iterator[Batch]:
         source.file = io.BytesIO(_content(source))
@@ -83,6 +85,9 @@ def _check_whole_file(name: str, size: int) -> None:
 
 def _content(source: Source) -> bytes:
     if not compression_of(source.name):
+        _check_whole_file(
+            source.name, source.piece.size
+        )  # the plan has not seen an archive's members
         return source.file.read(source.piece.size)
     content = io.BytesIO()
     while data := source.file.read(text.BLOCK_SIZE):

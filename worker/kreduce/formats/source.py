@@ -24,10 +24,21 @@ class Piece(NamedTuple):
     version: str
     start: int
     end: int
+    url: str = ""  # with its query, which the name leaves out
+    members: tuple[str, ...] = ()  # of an archive: the patterns of the members that are read
+    note: bytes = b""  # what a table's log says of the file, or an Input's items
+    member: "Member | None" = None
 
     def holds(self, offset: int) -> bool:
         """The last piece has no end, since `size` is that of a file before it is decompressed."""
         return self.start <= offset and (offset < self.end or self.end == self.size)
+
+
+class Member(NamedTuple):
+    """Where a file lies in an archive. No plan holds this."""
+
+    archive: Piece
+    number: int
 
 
 class Batch(NamedTuple):
@@ -130,6 +141,11 @@ class MisfitValueError(TaskError):
 
     def __init__(self, place: str, problem: str) -> None:
         super().__init__(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
+
+
+def is_from_content(error: Exception) -> bool:
+    """Each library has errors of its own for a bad file, but only the storage's have an errno."""
+    return not (isinstance(error, MemoryError | TaskError) or getattr(error, "errno", None))
 
 
 def too_large(place: str, problem: str) -> TaskError:

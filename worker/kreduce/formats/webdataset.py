@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from kreduce.formats.damage import WatchedFile, refusing_damage
+from kreduce.formats.damage import refusing_damage
 from kreduce.formats.interface import FileFormat
 from kreduce.formats.source import (
     MAX_WHOLE_FILE,
@@ -20,10 +20,9 @@ from kreduce.model.place import Place
 from kreduce.model.quantity import show_size
 
 if TYPE_CHECKING:
-    from tarfile import TarFile, TarInfo
+    from tarfile import TarInfo
 
 _REMEMBERED = 10_000  # samples, by which a file shows that it is not in order
-_BLOCK = 512
 
 
 class WebDataset(FileFormat):
@@ -34,14 +33,16 @@ class WebDataset(FileFormat):
 
 
 def _samples(source: Source) -> Iterator[Record]:
-    import tarfile
+    from kreduce.formats.tar import headers, open_tar
 
     seen: dict[str, tuple[str, ...]] = {}
     with (
         refusing_damage(source, "tar", "tar") as file,
-        tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive,
+        open_tar(file) as archive,
     ):
-        for number, (key, members) in enumerate(groupby(_members(archive), itemgetter(0)), 1):
+        for number, (key, members) in enumerate(
+            groupby(_members(headers(archive)), itemgetter(0)), 1
+        ):
             sample: dict[str, Any] = {}
             size, problem = 0, ""
             for _, extension, member in members:
@@ -60,13 +61,11 @@ def _samples(source: Source) -> Iterator[Record]:
             if len(seen) < _REMEMBERED:
                 seen[key] = tuple(sample)
             yield number, {"__key__": key, **sample}, size
-        _check_end(file, archive.offset)
 
 
-def _members(archive: "TarFile") -> Iterator[tuple[str, str, "TarInfo"]]:
+def _members(headers: Iterator["TarInfo"]) -> Iterator[tuple[str, str, "TarInfo"]]:
     """Each with its key and extension. Hidden files, notes and folders belong to no sample."""
-    while member := archive.next():
-        archive.members.clear()  # type: ignore[attr-defined]  # or it would keep them all
+    for member in headers:
         folder, slash, name = member.name.rpartition("/")
         stem, _, extension = name.partition(".")
         top = member.name.partition("/")[0]
@@ -83,12 +82,3 @@ def _problem_with(member: "TarInfo", is_repeated: bool, size: int) -> str:
     if size > MAX_WHOLE_FILE:
         return f"a sample may have {show_size(MAX_WHOLE_FILE)} bytes: leave {member.name!r} out"
     return ""
-
-
-def _check_end(file: WatchedFile, offset: int) -> None:
-    """tarfile takes any header that it cannot read for the archive's end, which is all zeros."""
-    if file.tail != bytes(_BLOCK) or file.tell() != offset + _BLOCK:
-        raise ValueError("a header is damaged or missing")
-    while rest := file.read(1 << 16):
-        if rest.strip(b"\0"):
-            raise ValueError("bytes follow its end")

@@ -196,14 +196,15 @@ class _Run:
             yield from mapper(self._read(input, piece, encoding, call), call)
 
     def _read(self, input: InputReader, piece: Piece, encoding: str, call: Call) -> Blocks:
-        mark = codecs.BOM_UTF8 if piece.start == 0 else b""
+        begun = piece.name if piece.start else None  # an archive's members each have their mark
         for batch in input.read(piece, None):
             call.place = batch.place
             if self._job.whole_files:
                 yield os.fsencode(self.context.settings.resolve(piece.name))
             else:
+                mark = b"" if batch.key == begun else codecs.BOM_UTF8
                 yield batch.values[0].encode(encoding).removeprefix(mark)
-                mark = b""
+                begun = batch.key
 
     def _shuffled(self, blocks: Blocks, rule: KeyRule) -> Pairs:
         pairs = chain.from_iterable(map(rule.pairs, blocks))

@@ -10,7 +10,7 @@ from kreduce.model.warnings import reword_warnings
 
 _OPTION = re.compile(
     r"\binput\.(format|encoding|splitSize|delimiter|header|skipRows|quoting|totalRow|dateFormat"
-    r"|decimal)\b( \(--[-a-z]+\))?"
+    r"|decimal|sheet|version)\b( \(--[-a-z]+\))?"
 )
 
 
@@ -20,7 +20,7 @@ def advice_for(spec: Spec, input: str) -> Iterator[None]:
     group = f"inputs.{input}" if input else "input"
 
     def reword(message: str) -> str:
-        if len(spec.all_inputs) == 1:
+        if len(spec.all_inputs) <= 1:
             return message
         return _OPTION.sub(
             lambda found: f"{group}.{found[1]}{(found[2] and ' (--set)') or ''}", message

@@ -100,3 +100,20 @@ def _choices(text: str) -> Iterator[str]:
 
 def _from_to(first: int, last: int) -> range:
     return range(first, last + 1) if first <= last else range(first, last - 1, -1)
+
+
+def is_hidden(name: str, is_folder: bool) -> bool:
+    if name.endswith("_$folder$"):  # an empty file, by which EMR marks a folder
+        return True
+    return name.startswith(".") or (name.startswith("_") and not (is_folder and "=" in name))
+
+
+def leads_to(parts: list[str], names: list[str]) -> bool:
+    """Whether a pattern matches a file's path, or that of a folder above it."""
+    if not parts or not names:
+        return not parts
+    if parts[0] == "**":
+        return leads_to(parts[1:], names) or leads_to(parts, names[1:])
+    if parts[0] == "":
+        return leads_to(parts[1:], names)
+    return bool(matcher(parts[0])(names[0])) and leads_to(parts[1:], names[1:])

@@ -8,21 +8,27 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kreduce.formats.source import Piece, bad_input
-from kreduce.inputs.globs import expand_braces, has_wildcard, is_glob, matcher
+from kreduce.inputs.archives import EVERYTHING, is_archive, ways_inside
+from kreduce.inputs.damage import is_damage
+from kreduce.inputs.globs import expand_braces, has_wildcard, is_glob, is_hidden, leads_to, matcher
 from kreduce.inputs.hive import expanded_tops
 from kreduce.inputs.links import once_each
-from kreduce.inputs.logged_tables import TABLE_LOGS
+from kreduce.inputs.logged_tables import CATALOG
+from kreduce.inputs.logged_tables.finding import LoggedTables
+from kreduce.inputs.logged_tables.marks import TABLE_LOGS
 from kreduce.inputs.marked_folders import MarkedFolders
+from kreduce.inputs.reader import Reader
 from kreduce.inputs.unfinished_outputs import (
     BEING_WRITTEN,
     refuse_trials,
     refuse_unfinished,
     trial_error,
 )
+from kreduce.model.paths import is_url, without_query
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote, resolve
 from kreduce.output.folder import LIMITED, SUCCESS
-from kreduce.storage import Entry, is_away, storage_at
+from kreduce.storage import Entry, is_away, readable_at, storage_at
 
 _MOST_NAMES = 12
 _LEAST_FILES, _LARGE_RECORD = 100, 64 << 10  # for a guess at how many files hold `limit` records
@@ -35,47 +41,63 @@ class Listing(NamedTuple):
 
 
 def list_input(
-    patterns: Iterable[str], root: str, advance: Callable[[], None], limit: int | None = None
+    patterns: Iterable[str],
+    reader: Reader,
+    advance: Callable[[], None],
+    limit: int | None = None,
+    tables: LoggedTables | None = None,
 ) -> Listing:
     """With a `limit` of records, a folder is listed only until it seems to have that many."""
     files: dict[str, Piece] = {}
-    hive_tops, fixed_parts = set(), []
-    search = _Search(root, advance, limit)
+    hive_tops, fixed_parts, root = set(), [], reader.root
+    tables = tables or LoggedTables(root, advance)
+    search = _Search(reader, advance, limit, tables)
     for pattern in patterns:
+        known_tables = len(tables.schemas)
         try:
             fixed, found = search.find(pattern)
         except OSError as error:
             if not error.filename or is_remote(error.filename) or is_away(error):
                 raise
             raise bad_input(error.filename, f"{error.strerror}: mend it or leave it out") from None
-        if not (found or _is_empty_output(root, pattern, limit)):
+        is_table = len(tables.schemas) > known_tables
+        if not (found or is_table or _is_empty_output(root, pattern, limit)):
             raise _not_found(root, pattern)
         is_file = any(file.name == fixed for file in found[:1])
         fixed_parts.append(posixpath.dirname(fixed) if is_file else fixed)
         for file in found:
-            path = resolve(root, file.name)
-            files.setdefault(path if is_remote(path) else os.path.normpath(path), file)
-        if any("=" in file.name[len(fixed) :].rpartition("/")[0] for file in found):
+            path = reader.path_of(file)
+            first = files.setdefault(
+                path := path if is_remote(path) else os.path.normpath(path), file
+            )
+            if first.members != file.members:
+                files[path] = first._replace(members=(*first.members, *file.members))
+        if not is_table and any(
+            file.members or "=" in file.name[len(fixed) :].rpartition("/")[0] for file in found
+        ):
             hive_tops.add(fixed and fixed.rstrip("/") + "/")
     if not limit:
-        refuse_trials(files, f"{root}/", advance)
+        refuse_trials((path for path in files if not is_url(path)), f"{root}/", advance)
     return Listing(
         [files[path] for path in once_each(files)],
         hive_tops | expanded_tops(fixed_parts),
-        search.is_cut,
+        search.is_cut or tables.is_cut,
     )
 
 
 def _is_empty_output(root: str, pattern: str, limit: int | None) -> bool:
     """A partitioned output with no rows has no parts."""
     folder = resolve(root, pattern)
-    names = set() if is_glob(folder) else {*storage_at(folder).names(folder)}
+    names = set() if is_glob(folder) or is_url(folder) else {*storage_at(folder).names(folder)}
     if LIMITED in names and not limit:
         raise trial_error(pattern)
     return names - {LIMITED} == {SUCCESS}
 
 
 def _not_found(root: str, pattern: str) -> TaskError:
+    if is_url(pattern):
+        problem = f"the server has no {without_query(pattern)}: check the URL, which names one file"
+        return TaskError(Reason.INPUT_NOT_FOUND, problem)
     start = resolve(root, pattern).removesuffix(pattern)
     where = f" in {root}" if start else ""
     # A folder in S3 may take minutes to list.
@@ -101,17 +123,54 @@ def what_is_near(root: str, pattern: str) -> str:
 
 
 class _Search:
-    def __init__(self, root: str, advance: Callable[[], None], limit: int | None) -> None:
+    def __init__(
+        self, reader: Reader, advance: Callable[[], None], limit: int | None, tables: LoggedTables
+    ) -> None:
         self.is_cut = False
+        self._reader = reader
         self._limit = limit
-        self._root = root
+        self._root = reader.root
         self._advance = advance
+        self._tables = tables
         self._marked = MarkedFolders([*TABLE_LOGS, BEING_WRITTEN])
 
     def find(self, pattern: str) -> tuple[str, list[Piece]]:
-        """The fixed part of a pattern, and its files."""
+        """The fixed part of a pattern, and its files. Each archive has its members' pattern."""
+        fixed, found = self._find_files(pattern)
+        if self._reader.opens_archives:
+            found = [f._replace(members=(EVERYTHING,)) if is_archive(f.name) else f for f in found]
+        found += self._archives_entered_by(pattern)
+        return fixed, found if any(map(self._has_a_file, found)) else []
+
+    def _archives_entered_by(self, pattern: str) -> Iterator[Piece]:
+        for choice in [without_query(pattern)] if is_url(pattern) else expand_braces(pattern):
+            for outer, inner in ways_inside(choice):
+                # A folder may be called a.zip too, and the files in it are not meant.
+                matches = matcher(posixpath.basename(outer))
+                for file in self._find_files(outer)[1]:
+                    if is_archive(file.name) and matches(posixpath.basename(file.name)):
+                        yield file._replace(members=(inner,))
+
+    def _has_a_file(self, piece: Piece) -> bool:
+        self._advance()
+        try:
+            return any(self._reader.files_of(piece))
+        except TaskError as error:  # which the job meets again, and may be allowed to skip
+            if not is_damage(error):
+                raise
+            return True
+
+    def _find_files(self, pattern: str) -> tuple[str, list[Piece]]:
+        if is_url(pattern):
+            name, entry = without_query(pattern), readable_at(pattern).stat(pattern)
+            return name, [
+                Piece(name, entry.size, entry.version, 0, entry.size, pattern)
+            ] if entry else []
+        entry = None if pattern.startswith(CATALOG) else self._stat(pattern)
+        if (logged := self._tables.files(pattern, entry)) is not None:
+            return pattern, logged
         # A name such as a[1].txt is first taken as it stands, and so is a folder `export [2024]`.
-        if entry := self._stat(pattern):
+        if entry:
             return pattern, self._files_of(entry, pattern)
         fixed, glob = self._skip_fixed("", pattern)
         if not glob:
@@ -195,8 +254,8 @@ class _Search:
             self._advance()
             self._marked.notice(entry.path)
             names = entry.path[start:].lstrip("/").split("/")
-            hidden = _is_hidden(names[-1], False) or any(_is_hidden(n, True) for n in names[:-1])
-            if not hidden and (everything or _leads_to(parts, names)):
+            hidden = is_hidden(names[-1], False) or any(is_hidden(n, True) for n in names[:-1])
+            if not hidden and (everything or leads_to(parts, names)):
                 yield entry
 
     def _entries(self, folder: str, part: str) -> Iterable[Entry]:
@@ -208,7 +267,7 @@ class _Search:
 
         def wanted(name: str) -> object:
             self._marked.notice(posixpath.join(folder, name))
-            return (spelled or not _is_hidden(name, True)) and matches(name)
+            return (spelled or not is_hidden(name, True)) and matches(name)
 
         entries: Iterable[Entry]
         if self._limit and not is_remote(folder):  # there each file's size takes a call
@@ -219,21 +278,4 @@ class _Search:
         if not has_wildcard(part):
             entries = list(entries)
             entries = [entry for entry in entries if entry.name == part] or entries
-        return (each for each in entries if spelled or not _is_hidden(each.name, each.is_folder))
-
-
-def _is_hidden(name: str, is_folder: bool) -> bool:
-    if name.endswith("_$folder$"):  # an empty file, by which EMR marks a folder
-        return True
-    return name.startswith(".") or (name.startswith("_") and not (is_folder and "=" in name))
-
-
-def _leads_to(parts: list[str], names: list[str]) -> bool:
-    """Whether a pattern matches a file's path, or that of a folder above it."""
-    if not parts or not names:
-        return not parts
-    if parts[0] == "**":
-        return _leads_to(parts[1:], names) or _leads_to(parts, names[1:])
-    if parts[0] == "":
-        return _leads_to(parts[1:], names)
-    return bool(matcher(parts[0])(names[0])) and _leads_to(parts[1:], names[1:])
+        return (each for each in entries if spelled or not is_hidden(each.name, each.is_folder))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kreduce.formats.compression import compression_of
 from kreduce.formats.interface import Cut
 from kreduce.formats.source import Piece
+from kreduce.inputs.archives import is_zip
 from kreduce.inputs.reader import Reader
 from kreduce.model.quantity import parse_size, show_size
 from kreduce.model.reasons import Reason, TaskError
@@ -26,7 +27,8 @@ _COST_OF_A_FILE = {False: 1 << 10, True: 256 << 10}  # in bytes of input: on dis
 
 def decompressed_size(file: Piece) -> int:
     """A guess at a file's size once it is decompressed."""
-    return file.size * _expansion(file)
+    is_packed = file.members and is_zip(file.name)
+    return file.size * (_COMPRESSION_RATIO if is_packed else _expansion(file))
 
 
 def default_reducers(size: int, capacity: int, largest: int = MAX_PARTITION) -> int:
@@ -70,7 +72,7 @@ def cut_splits(
         room = size
 
     for file in files:
-        cut = reader.cut_of(file.name)
+        cut = reader.cut_of(file)
         pieces: Iterator[Piece] = iter([file])
         if cut is Cut.AT_BORDERS:
             # Finding rows means reading the file, which pays only if it would hold up the job.
@@ -112,7 +114,7 @@ def _at_borders(
     reader: Reader, file: Piece, size: int, advance: Callable[[], None]
 ) -> Iterator[Piece]:
     with reader.open(file) as source:
-        borders = reader.format_of(file.name).borders(source, size, advance)
+        borders = reader.format_of(file).borders(source, size, advance)
     for start, end in pairwise(borders):
         yield file._replace(start=start, end=end)
 

@@ -1,40 +1,54 @@
 """What the plan finds out about an input before any task reads it."""
 
 import io
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from kreduce.formats.interface import FileFormat
 from kreduce.formats.source import Piece
+from kreduce.inputs.damage import check_files, check_start
 from kreduce.inputs.hive import FolderColumns
-from kreduce.inputs.listing import list_input
+from kreduce.inputs.items import ITEMS, MAX_ITEMS, ItemReader, item_pieces, take
+from kreduce.inputs.listing import Listing, list_input
+from kreduce.inputs.logged_tables.finding import LoggedTables
 from kreduce.inputs.reader import Reader, input_format
 from kreduce.inputs.splitting import decompressed_size
-from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT, InputFormat
+from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT
+from kreduce.model.paths import without_query
 from kreduce.model.reasons import TaskError
-from kreduce.model.settings import JobSettings, resolve
-from kreduce.model.spec import InputSpec, Spec
+from kreduce.model.settings import JobSettings
+from kreduce.model.spec import InputSpec, Spec, allows_any
 from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
 from kreduce.output.partition_types import noted_types
 from kreduce.program import model
+from kreduce.storage import map_concurrently
 
 _LIKELY_RECORD = 256  # bytes
 
 
 def check_inputs_match(spec: Spec, program: model.Program) -> None:
     """The job reads all inputs that it was given, and no other."""
-    given, read = spec.all_inputs, {input.name: input for input in program.inputs}
-    for name in (name for name in read if name not in given):
-        how = f"--input {name}=PATH (inputs.{name})" if name else "a path with no name (input)"
-        unread = [other or "one with no name" for other in given if other not in read]
-        instead = f", in place of {', '.join(unread)}" if unread else ""
-        raise model.invalid_job(f"{read[name].described} was not given: add {how}{instead}")
+    given, of_files = spec.all_inputs, [input for input in program.inputs if not input.items]
+    read = {input.name for input in of_files}
+    for input in of_files:
+        if not (spec.input_named(name := input.name).paths or input.paths):
+            how = f"--input {name}=PATH (inputs.{name})" if name else "a path with no name (input)"
+            unread = [other or "one with no name" for other in given if other not in read]
+            instead = f", in place of {', '.join(unread)}" if unread else ""
+            raise model.invalid_job(f"{input.described} was not given: add {how}{instead}")
     for name in (name for name in given if name not in read):
-        what = f"the input {name}" if name else f"the input with no name ({given[name].paths[0]})"
+        first = "".join(f" ({without_query(path)})" for path in given[name].paths[:1])
+        what = f"the input {name}" if name else f"the input with no name{first}"
+        if any(input.name == name for input in program.inputs):
+            raise model.invalid_job(
+                f"{what} was given, and the job has `items` for it: leave it out"
+            )
         raise model.invalid_job(
             f"{what} was given, and nothing that leads to an output reads it: leave it out,"
             f" or make Input({repr(name) if name else ''}) the source of a step"
@@ -52,45 +66,89 @@ class Survey(NamedTuple):
 
 def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[], None]) -> Survey:
     """Checks the options, chooses the format, and lists the files."""
-    options, root = settings.spec.all_inputs[input.name], settings.root
-    limit = settings.spec.limit
+    options, limit = settings.spec.input_named(input.name), settings.spec.limit
     with _naming(input):
-        if input.splitter and options.format:
-            problem = "the job reads its input with its own splitter: leave input.format out"
-            raise model.invalid_job(problem)
-        files, tops, is_cut = list_input(options.paths, root, advance, limit)
-        format = input_format(options.format or input.format or _default_format(input, files))
-        if misuse := _problem(options, format):
-            raise model.invalid_job(misuse)
-        if input.options and not format.is_table:
-            raise model.invalid_job(
-                f"`columns`, `where` and `schema` are for tables, and the input is read as"
-                f" {format.name or 'the splitter says'}: give the Input format='rows'"
-            )
-    columns = FolderColumns()
-    if tops and format.is_table:
+        reader, (listed, tops, is_cut) = _list(settings, input, advance)
+        as_tables = reader.format.is_table and bool(input.as_tables or input.options or reader.logs)
+        files = _files_to_survey(reader, listed, as_tables, advance)
+    if tops and reader.format.is_table:
         columns = FolderColumns.find(
             tops,
-            (file.name for file in files),
-            lambda folder: noted_types(resolve(root, folder or ".")),
+            (file.name for file in files if not file.note),
+            lambda folder: noted_types(settings.resolve(folder or ".")),
         )
-    reader = Reader(options, root, format, columns)
+        reader = replace(reader, folder_columns=columns)
     by_format: dict[FileFormat, list[Piece]] = {}
     for file in files:
-        by_format.setdefault(reader.format_of(file.name), []).append(file)
-    _warn_of_unused_options(options, by_format)
+        by_format.setdefault(reader.format_of(file), []).append(file)
+    _warn_of_unused_options(options, by_format or [reader.format])
     look_into = partial(reader.look_into, advance)
     names = [n for each, own in by_format.items() for n in each.survey(own, options, look_into)]
     reader = replace(reader, column_names=names)
-    if not (format.is_table and (input.as_tables or input.options)):
-        size = sum(map(decompressed_size, files))
-        return Survey(reader, files, files, _within(limit, size), is_cut)
+    if not as_tables:
+        size = sum(map(decompressed_size, listed))
+        return Survey(reader, listed, listed, _within(limit, size), is_cut)
     from kreduce.inputs.table_survey import TableSurvey
 
     with _naming(input):
         survey = TableSurvey(reader, input.options or TableOptions(), files, look_into)
         size = sum(survey.decoded_size(file) or decompressed_size(file) for file in survey.files)
-    return Survey(reader, files, survey.files, _within(limit, size), is_cut, survey.plan)
+    ruled_out = set(files) - set(survey.files)
+    wanted = [file for file in listed if file not in ruled_out]
+    return Survey(reader, listed, wanted, _within(limit, size), is_cut, survey.plan)
+
+
+def survey_items(settings: JobSettings, input: model.Input, capacity: int) -> Survey:
+    spec = settings.spec
+    pieces = item_pieces(input, capacity, spec.limit, bool(spec.cache))
+    reader = ItemReader(InputSpec(), settings.root, ITEMS)
+    return Survey(reader, [], pieces, sum(piece.size for piece in pieces), False)
+
+
+def _list(
+    settings: JobSettings, input: model.Input, advance: Callable[[], None]
+) -> tuple[Reader, Listing]:
+    spec, root = settings.spec, settings.root
+    options = spec.input_named(input.name)
+    if input.splitter and options.format:
+        problem = "the job reads its input with its own splitter: leave input.format out"
+        raise model.invalid_job(problem)
+    asked = options.format or input.format
+    format = input_format(None if input.splitter else asked or DEFAULT_INPUT)
+    reader = Reader(options, root, format, skips_files=allows_any(spec.max_bad_files))
+    tables = LoggedTables(root, advance, options.version, input.options, spec.limit)
+    listing = list_input(options.paths or _own_paths(input), reader, advance, spec.limit, tables)
+    reader = replace(reader, logs=tables.schemas)
+    if not (asked or input.splitter) and _is_read_as_rows(input, reader, listing.files):
+        reader = replace(reader, format=input_format(TABLE_INPUT))
+    if misuse := _problem(input, reader):
+        raise model.invalid_job(misuse)
+    return reader, listing
+
+
+def _own_paths(input: model.Input) -> list[str]:
+    assert input.paths
+    paths = take(input.paths, "paths", input, os.fspath, MAX_ITEMS + 1)
+    if not all(paths):
+        raise model.invalid_job("`paths` has one that is empty: leave it out")
+    return list(map(os.path.expanduser, paths))
+
+
+def _files_to_survey(
+    reader: Reader, listed: list[Piece], as_tables: bool, advance: Callable[[], None]
+) -> list[Piece]:
+    """Of tables, the plan must see an archive's members too, and no file that will be skipped."""
+    if not reader.format.is_table:
+        return [file for file in listed if not file.members]
+    if not reader.skips_files:
+        files = []
+        for file in chain.from_iterable(map(reader.files_of, listed)):
+            advance()
+            files.append(file)
+        return files
+    check = partial(check_files, reader, check=partial(check_start, reader, as_tables, advance))
+    place = "" if any(file.members for file in listed) or not listed else reader.path_of(listed[0])
+    return [file for each in map_concurrently(place, check, listed) for file in each.sound]
 
 
 def _within(limit: int | None, size: int) -> int:
@@ -107,15 +165,13 @@ def _naming(input: model.Input) -> Iterator[None]:
         raise
 
 
-def _default_format(input: model.Input, files: list[Piece]) -> InputFormat | None:
-    """The format of an input that names none. None stands for the job's splitter."""
-    if input.splitter:
-        return None
-    if input.is_side and not input.options:
+def _is_read_as_rows(input: model.Input, reader: Reader, files: list[Piece]) -> bool:
+    """For an input that names no format. Any other is read as lines."""
+    if input.is_side and not (input.options or reader.logs):
         from kreduce.formats.by_extension import is_table_file
 
-        return TABLE_INPUT if any(is_table_file(file.name) for file in files) else DEFAULT_INPUT
-    return TABLE_INPUT if input.as_tables or input.options else DEFAULT_INPUT
+        return any(is_table_file(file.name) for each in files for file in reader.files_of(each))
+    return bool(input.as_tables or input.options or reader.logs)
 
 
 def _row_options(options: InputSpec) -> list[str]:
@@ -129,7 +185,21 @@ def _row_options(options: InputSpec) -> list[str]:
     return list(filter(given.get, given))
 
 
-def _problem(options: InputSpec, format: FileFormat) -> str | None:
+def _problem(input: model.Input, reader: Reader) -> str | None:
+    options, format = reader.options, reader.format
+    read_as = format.name or "the splitter says"
+    if input.options and not format.is_table:
+        return (
+            f"`columns`, `where` and `schema` are for tables, and the input is read as {read_as}:"
+            " give the Input format='rows'"
+        )
+    if reader.logs and format.for_file("a.parquet") is not input_format("parquet"):
+        return (
+            f"a Delta or Iceberg table has rows, and the input is read as {read_as}: leave the"
+            " format out, or make it rows or batches"
+        )
+    if options.version is not None and not reader.logs:
+        return "input.version (--input-version) is for a Delta or Iceberg table: leave it out"
     try:
         io.TextIOWrapper(io.BytesIO(), options.encoding)
     except LookupError:

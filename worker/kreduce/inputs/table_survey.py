@@ -20,6 +20,7 @@ from kreduce.arrow.tables import Columns, common_columns, plain_batches
 from kreduce.arrow.widening import widened
 from kreduce.formats.interface import FileColumns, LookInto, TableRequest
 from kreduce.formats.source import FolderColumn, Piece, Source, bad_input
+from kreduce.inputs.damage import MOST_SURVEYED
 from kreduce.inputs.hive import as_text
 from kreduce.inputs.reader import Reader
 from kreduce.inputs.where import (
@@ -36,7 +37,7 @@ from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.program.model import invalid_job
 
 _JSON_HEADS = 4 << 20  # characters that are read of all files together
-_LEAST_HEAD, _MOST_HEAD = 16 << 10, 1 << 20
+_LEAST_HEAD = 16 << 10
 _SHOWN = 30  # names of columns
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -49,13 +50,13 @@ class TableSurvey:
         self._reader = reader
         self._options = options
         self._look_into = look_into
-        self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), _MOST_HEAD))
+        self._head = max(_LEAST_HEAD, min(_JSON_HEADS // max(1, len(files)), MOST_SURVEYED))
         self._declared = {field.name: field for field in options.schema or ()}
         self._found: dict[Piece, FileColumns] = {}
         self._unread_names: dict[str, None] = {}
         self._has_json = False  # or another format whose files do not tell their columns
         self._distinct: dict[Columns, Columns] = {}
-        self._folders = {file: reader.folder_columns.of(file.name) for file in files}
+        self._folders = {file: reader.folders_of(file) for file in files}
         self.files = files if options.where is None else self._that_may_match(files)
         self._look_at(self.files)
         self.plan = self._make_plan()
@@ -68,10 +69,13 @@ class TableSurvey:
     def _row_size(self) -> float:
         largest = max(self.files, key=lambda file: self._found[file].rows)
         request = TableRequest(self._options.columns, None, 1 << 20)
-        read = self._reader.format_of(largest.name).table_reader(request)
-        with self._reader.open(largest) as source:
-            batch = next(read(source)).values[0]
-        return float(sum(each.nbytes for each in plain_batches(batch, 1 << 20)) / len(batch))
+        read = self._reader.format_of(largest).table_reader(request)
+        with suppress(TaskError), self._reader.open(largest) as source:  # its task will tell
+            for batch in (batch.values[0] for batch in read(source) if len(batch.values[0])):
+                return float(
+                    sum(part.nbytes for part in plain_batches(batch, 1 << 20)) / len(batch)
+                )
+        return 0.0
 
     def _look_at(self, files: Iterable[Piece]) -> None:
         unseen = [file for file in files if file not in self._found]
@@ -83,7 +87,7 @@ class TableSurvey:
         # Which columns `where` needs is not known yet.
         wanted = self._options.columns if self._options.where is None else None
         request = TableRequest(wanted, self._options.schema, self._head)
-        format = self._reader.format_of(source.name)
+        format = self._reader.format_of(source.piece)
         found = format.columns(source, request)
         if not format.tells_its_columns:
             self._has_json = True
@@ -104,6 +108,8 @@ class TableSurvey:
             names = recased(own.dtype.names, [name for name, _ in folders])
             more = [(name, type_named(type)) for name, type in folders if name not in names]
             places.setdefault(own._replace(dtype=pa.struct([*own.dtype, *more])), place)
+        for logged in self._reader.logged_format.all_columns() if self._reader.logs else ():
+            places.setdefault(logged, "a table with no files")
         asked = [*(self._options.columns or ()), *self._declared]
         known = common_names([asked, *(each.dtype.names for each in places)])
         return _first_of_each((_recased(each, known), place) for each, place in places.items())

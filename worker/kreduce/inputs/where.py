@@ -156,11 +156,19 @@ def _failure(where: Any, dtype: Any) -> str:
 
 
 def may_match(where: Any, dtype: Any, known: Sequence[Mapping[str, Any]]) -> set[int]:
-    """The indexes of the folders that may hold a match. `known` has their column values."""
+    """The indexes of the files that may hold a match. `known` tells of their columns.
+
+    It has a column's one value, or its least and greatest, either of which may be None.
+    """
     from pyarrow import dataset, fs
 
-    def holds(name: str, scalar: Any) -> Any:
-        return pc.field(name) == scalar if scalar.is_valid else pc.field(name).is_null()
+    def holds(name: str, fact: Any) -> Any:
+        column = pc.field(name)
+        if not isinstance(fact, tuple):
+            return column == fact if fact.is_valid else column.is_null()
+        ends = zip((operator.ge, operator.le), fact, strict=True)
+        bounds = (within(column, end) | column.is_null() for within, end in ends if end is not None)
+        return reduce(operator.and_, bounds, pc.scalar(True))
 
     facts = [
         reduce(operator.and_, map(holds, each, each.values()), pc.scalar(True)) for each in known

@@ -8,6 +8,10 @@ DATE_PLACEHOLDER = re.compile(r"\{\{ *date(?: *- *([0-9]+))? *\}\}")
 _READ_ONLY = re.compile(r"(https?|iceberg)://", re.IGNORECASE)
 
 
+def is_url(path: str) -> bool:
+    return path.lower().startswith(("http://", "https://"))
+
+
 def without_query(path: str) -> str:
     """A path that is fit to be printed: a URL's query may hold a signature."""
     return path.partition("?")[0] if _READ_ONLY.match(path) else path

@@ -326,6 +326,10 @@ class Spec(Model, kw_only=True):
         """`input` has the name ""."""
         return ({"": self.input} if self.input else {}) | self.inputs
 
+    def input_named(self, name: str) -> InputSpec:
+        """An Input with paths or items of its own needs none."""
+        return self.all_inputs.get(name) or InputSpec()
+
     @property
     def input_paths(self) -> list[str]:
         return [path for each in self.all_inputs.values() for path in each.paths]

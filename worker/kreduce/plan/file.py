@@ -14,9 +14,10 @@ import msgspec
 
 from kreduce.formats.source import Piece
 from kreduce.inputs.hive import FolderColumns
+from kreduce.inputs.items import ITEMS, ItemReader
 from kreduce.inputs.reader import Reader, input_format
 from kreduce.model.settings import JobSettings, is_remote
-from kreduce.model.spec import Compression
+from kreduce.model.spec import Compression, InputSpec, allows_any
 from kreduce.model.stages import COMMIT, PLAN, StageGraph
 from kreduce.model.table_options import TablePlan
 from kreduce.model.work import AnyWork, CommitWork, OutputPlan, lost
@@ -32,8 +33,19 @@ from kreduce.storage import storage_at
 _MAGIC = b"krplan\x00\x02"  # the last byte is the version
 OWN_CODE = "the job's code"  # among a Recipe's facts, whatever its file is called
 _Entry = TypeVar("_Entry")
-# As bytes, since a file's name need not be UTF-8.
-StoredPiece = tuple[bytes, int, str, int, int]
+
+
+class StoredPiece(msgspec.Struct, array_like=True, omit_defaults=True):
+    """Names are bytes, since they need not be UTF-8."""
+
+    name: bytes
+    size: int
+    version: str
+    start: int
+    end: int
+    url: str = ""
+    members: tuple[bytes, ...] = ()
+    note: bytes = b""
 
 
 class InputState(msgspec.Struct):
@@ -54,6 +66,7 @@ class InputPlan(msgspec.Struct):
     state: InputState | None = None  # with a cache
     is_cut: bool = False  # with `limit`: whether it has more files than were listed
     column_names: list[str] = []
+    logs: dict[str, bytes] = {}  # the schemas of its Delta and Iceberg tables
 
 
 class Recipe(msgspec.Struct):
@@ -79,11 +92,18 @@ class Header(msgspec.Struct):
 
 
 def store_piece(piece: Piece) -> StoredPiece:
-    return piece.name.encode(errors="surrogateescape"), *piece[1:]
+    name, *members = (
+        each.encode(errors="surrogateescape") for each in (piece.name, *piece.members)
+    )
+    return StoredPiece(name, *piece[1:6], tuple(members), piece.note)
 
 
 def load_piece(stored: StoredPiece) -> Piece:
-    return Piece(stored[0].decode(errors="surrogateescape"), *stored[1:])
+    name, *members = (
+        each.decode(errors="surrogateescape") for each in (stored.name, *stored.members)
+    )
+    range = stored.start, stored.end
+    return Piece(name, stored.size, stored.version, *range, stored.url, tuple(members), stored.note)
 
 
 def plan_path(settings: JobSettings, attempt: str) -> str:
@@ -137,9 +157,19 @@ class PlanFile:
         return list(map(load_piece, stored))
 
     def reader(self, input: InputPlan, memory: int) -> Reader:
-        options, root = self.settings.spec.all_inputs[input.name], self.settings.root
-        columns = input.folder_columns, input.column_names
-        return Reader(options, root, input_format(input.format), *columns, memory)
+        spec, root = self.settings.spec, self.settings.root
+        if input.format == ITEMS.name:
+            return ItemReader(InputSpec(), root, ITEMS)
+        return Reader(
+            spec.input_named(input.name),
+            root,
+            input_format(input.format),
+            input.folder_columns,
+            input.column_names,
+            memory,
+            input.logs,
+            allows_any(spec.max_bad_files),
+        )
 
     def staged_name(self, stage: str, file: str) -> str:
         return self.header.staged_name.format(stage=stage, file=file)

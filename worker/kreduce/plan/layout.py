@@ -237,7 +237,7 @@ class _Layout:
         return stage
 
     def _assign_bad_records(self, reading: Reading, input: Input) -> None:
-        earlier = [each for each in self._inputs_read if each.name == input.name]
+        earlier = [each for each in self._inputs_read if each.has_records_of(input)]
         reading.counts_records = not earlier
         reading.lists_unreadable = not any(each.parses_all_of(input) for each in earlier)
         reading.lists_misfits = not any(each.converts_like(input) for each in earlier)

@@ -12,7 +12,7 @@ from kreduce.formats import format_named
 from kreduce.formats.source import Piece
 from kreduce.inputs.advice import advice_for
 from kreduce.inputs.splitting import MAX_PARTITION, cut_splits, default_reducers, size_splits
-from kreduce.inputs.survey import Survey, check_inputs_match, survey_input
+from kreduce.inputs.survey import Survey, check_inputs_match, survey_input, survey_items
 from kreduce.model.formats import TABLE_OUTPUT
 from kreduce.model.merge_grid import Grid, choose_grid
 from kreduce.model.pulse import Pulse
@@ -139,19 +139,23 @@ def _plan_inputs(
     for input in program.inputs:
         capacity = capacities[input]
         with advice_for(settings.spec, input.name):
-            survey = surveys[input] = survey_input(settings, input, pulse.advance)
+            if input.items:
+                survey = surveys[input] = survey_items(settings, input, capacity)
+            else:
+                survey = surveys[input] = survey_input(settings, input, pulse.advance)
             reader, is_combined, state = survey.reader, _is_combined(input, program), None
             if settings.spec.limit:
                 own = [survey.files]  # one task, which stops when it has enough
             elif steady:
                 own, state = steady.splits(input, survey, capacity, is_combined)
+            elif input.items:
+                own = [[piece] for piece in survey.files] or [[]]
             else:
                 sizing = size_splits(reader, survey.files, survey.size, capacity, is_combined)
                 own = cut_splits(reader, survey.files, sizing, pulse.advance)
         found = reader.folder_columns, survey.tables, state, survey.is_cut, [*reader.column_names]
-        plans.append(
-            InputPlan(input.name, reader.format.name or None, len(own), len(splits), *found)
-        )
+        format, logs = reader.format.name or None, dict(reader.logs)
+        plans.append(InputPlan(input.name, format, len(own), len(splits), *found, logs))
         splits += own
     return plans, surveys, splits
 

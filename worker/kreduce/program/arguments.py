@@ -1,6 +1,7 @@
 """Checks what a job gave to Input, Step, Repeat and Output, and names what is wrong."""
 
 import inspect
+import os
 import re
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -11,6 +12,7 @@ from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
 from kreduce.model.table_options import TableOptions
 from kreduce.program.model import (
     Function,
+    Given,
     Input,
     Output,
     Records,
@@ -40,9 +42,27 @@ def read_input(written: graph.Input, defaults: Mapping[str, Any], described: str
         "an input's name has letters, digits, - and _. Give its paths with --input NAME=PATH",
     )
     _check_choice(written.format, InputFormat, "format", described)
-    format: Any = written.format or defaults.get("input_format")
-    splitter = None if written.format else defaults.get("splitter")
-    return Input(name, format, splitter, _table_options(written, described), described=described)
+    _check_function(written.splitter, "splitter", described)
+    if written.items is not None:
+        for other in ("paths", "splitter", "format", "columns", "where", "schema"):
+            problem = f"`{other}` is for files, and this input has `items`: keep one of them"
+            _require(getattr(written, other) is None, described, problem)
+        return Input(name, described=described, items=Given(written.items))
+    problem = "`splitter` stands in place of `format`: keep one of them"
+    _require(not (written.splitter and written.format), described, problem)
+    own: Any = {"input_format": written.format, "splitter": written.splitter}
+    chosen = own if written.format or written.splitter else defaults
+    is_one = isinstance(written.paths, str | os.PathLike)
+    return Input(
+        name,
+        chosen.get("input_format"),
+        chosen.get("splitter"),
+        _table_options(written, described),
+        described=described,
+        paths=None
+        if written.paths is None
+        else Given([written.paths] if is_one else written.paths),
+    )
 
 
 def _table_options(written: graph.Input, described: str) -> TableOptions | None:

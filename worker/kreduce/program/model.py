@@ -37,6 +37,13 @@ class Records(Enum):
         self.extra_partitions = extra_partitions  # at the end of its files, as for their columns
 
 
+@dataclass(frozen=True, eq=False)
+class Given:
+    """An Input's own items or paths: an iterable, or a function that gives one."""
+
+    value: Any
+
+
 @dataclass(frozen=True)
 class Input:
     """An input as one step reads it. Equal ones are listed and split once."""
@@ -48,6 +55,12 @@ class Input:
     as_tables: bool = False  # for a TableStep or as side data, and so not row by row
     is_side: bool = False
     described: str = field(default="the input", compare=False)  # for messages
+    paths: Given | None = None
+    items: Given | None = None
+
+    def has_records_of(self, other: "Input") -> bool:
+        """Whether both are ways to read the same files or items."""
+        return (self.name, self.paths, self.items) == (other.name, other.paths, other.items)
 
     def parses_all_of(self, other: "Input") -> bool:
         """Whether it meets every broken row that another Input of the same files meets."""
@@ -180,6 +193,8 @@ class Program:
 
     def code_by_role(self) -> dict[str, list[Code]]:
         roles: dict[str, list[Code]] = {"splitter": [i.splitter for i in self.inputs if i.splitter]}
+        own = (given.value for i in self.inputs for given in (i.items, i.paths) if given)
+        roles["items and paths"] = list(filter(callable, own))  # no stage calls these
         for step in self.steps:
             for role, given in step.code_by_role().items():
                 roles.setdefault(role, []).extend(given)

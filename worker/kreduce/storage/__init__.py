@@ -7,9 +7,10 @@ Every failure is an OSError, and a missing file is a FileNotFoundError.
 # ruff: noqa: F401
 from collections.abc import Callable
 
+from kreduce.model.paths import is_url
 from kreduce.model.settings import is_remote
 from kreduce.storage.disk import Disk
-from kreduce.storage.interface import ChangedError, Entry, Storage, is_away
+from kreduce.storage.interface import ChangedError, Entry, Readable, Storage, is_away
 from kreduce.storage.threads import map_concurrently
 
 _DISK = Disk()
@@ -22,6 +23,15 @@ def storage_at(path: str, before_request: Callable[[], None] = lambda: None) -> 
     from kreduce.storage.bucket import Bucket
 
     return Bucket(before_request)
+
+
+def readable_at(path: str) -> Readable:
+    """The same for an input's file, which may also be behind a URL."""
+    if not is_url(path):
+        return storage_at(path)
+    from kreduce.storage.web import Web
+
+    return Web()
 
 
 def entry_of(path: str) -> Entry:

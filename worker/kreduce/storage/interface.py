@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
+WITHOUT_RANGES = "whole "  # begins the version of a file that can be read only from its start
 SMALL_FILE = 1 << 20  # one of up to this size comes whole with the first request
 # What a network or FUSE file system answers while its server cannot be reached.
 _AWAY = {errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.ECONNABORTED}
@@ -45,10 +46,24 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") or name.startswith(".hoodie")
 
 
-class Storage(Protocol):
+class Readable(Protocol):
+    """What it takes to read one file."""
+
     def stat(self, path: str) -> Entry | None:
         """The file or folder at this path, if there is one."""
 
+    def open(self, path: str, known: Entry | None = None, end: int | None = None) -> BinaryIO:
+        """A seekable, buffered file to read.
+
+        If it is not the `known` version, this or a read raises ChangedError. S3 is not asked
+        before the first read then. Little is fetched ahead beyond `end`, where reading will stop.
+        """
+
+    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
+        """A range of a file. It is short only if the file is."""
+
+
+class Storage(Readable, Protocol):
     def is_file(self, path: str) -> bool:
         """Cheaper than `stat`, which must also look for a folder."""
 
@@ -60,16 +75,6 @@ class Storage(Protocol):
 
     def walk(self, folder: str, wanted: Callable[[str], object] = is_visible) -> Iterator[Entry]:
         """Every file under a folder whose name is wanted, as those of the folders above it are."""
-
-    def open(self, path: str, known: Entry | None = None, end: int | None = None) -> BinaryIO:
-        """A seekable, buffered file to read.
-
-        If it is not the `known` version, this or a read raises ChangedError. S3 is not asked
-        before the first read then. Little is fetched ahead beyond `end`, where reading will stop.
-        """
-
-    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
-        """A range of a file. It is short only if the file is."""
 
     def read_end(self, path: str, size: int) -> tuple[bytes, int]:
         """The last bytes of a file, and its size."""

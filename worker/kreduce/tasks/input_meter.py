@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from kreduce.formats.position import Position
-from kreduce.formats.source import Batch, Piece, Source
+from kreduce.formats.source import Batch, Piece
 from kreduce.model.pulse import Pulse
 from kreduce.tasks.limit import Limit
 
@@ -21,9 +21,9 @@ class InputMeter:
         self._before = self._size = 0  # the bytes of the earlier pieces, and of the open one
         self._position = Position()
 
-    def begin(self, source: Source) -> None:
+    def begin(self, piece: Piece, position: Position) -> None:
         self._before += self._size
-        self._size, self._position = source.piece.end - source.piece.start, source.position
+        self._size, self._position = piece.end - piece.start, position
 
     def of_batches(
         self, batches: Iterator[Batch], has_tables: bool, counts_rows: bool

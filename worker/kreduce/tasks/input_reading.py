@@ -1,6 +1,6 @@
 """Reads the records of one of the job's inputs, and keeps the task's place and figures current."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,8 @@ from kreduce.formats import format_named
 from kreduce.formats.by_extension import Batches
 from kreduce.formats.source import Batch, Piece, Skip, refuse
 from kreduce.inputs.advice import advice_for
+from kreduce.inputs.damage import check_files, check_whole
+from kreduce.inputs.items import ItemReader
 from kreduce.model.activity import Activity
 from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
@@ -26,9 +28,14 @@ ACTIVITY = Activity.READING
 
 class InputReader:
     def __init__(
-        self, context: TaskContext, index: int, size: int = 0, as_tables: bool = False
+        self,
+        context: TaskContext,
+        index: int,
+        size: int = 0,
+        as_tables: bool = False,
+        bad_files: Skipper | None = None,
     ) -> None:
-        """`size` is that of a batch, if the input is read as tables."""
+        """`size` is that of a batch of tables. `bad_files` hears of those that may be skipped."""
         self.plan = context.plan.header.inputs[index]
         self.reader = context.plan.reader(self.plan, context.process_memory)
         self._context = context
@@ -41,6 +48,9 @@ class InputReader:
         most, format = context.settings.spec.limit, self.reader.format
         self.limit = Limit(most, Batches("") if self.gives_tables else format) if most else None
         self._meter: InputMeter | None = None
+        self._bad_files = bad_files if self.reader.skips_files else None
+        if isinstance(self.reader, ItemReader):
+            self.reader = replace(self.reader, as_rows=input.as_tables and not input.is_side)
         if self.plan.tables:
             from kreduce.inputs.table_reader import TableReader
 
@@ -70,17 +80,28 @@ class InputReader:
         self._context.pulse.place = _described([piece])
         self._context.report.bytes_read += piece.end - piece.start
         skip = skipper.skip_unreadable if skipper else refuse
-        read = partial(self._batches, piece)
         with storage_errors(piece.name), advice_for(self._context.settings.spec, self.plan.name):
+            read = partial(self._batches, piece, self._damaged(piece, skipper))
             for batch in self.limit.first_of(read, skip) if self.limit else read(skip):
                 if skipper:
                     records = batch.values[0] if self.gives_tables else batch.values
                     skipper.count(len(records) + batch.left_out)
                 yield batch
 
-    def _batches(self, piece: Piece, skip: Skip) -> Iterator[Batch]:
+    def _damaged(self, piece: Piece, skipper: Skipper | None) -> Collection[str]:
+        """The files to leave out. A bad record makes its file one, unless it may be skipped."""
+        if not self._bad_files:
+            return ()
+        skip = Skipper().skip if skipper else refuse
+        check = partial(check_whole, self.reader, skip, self._context.pulse.advance)
+        sound, damaged = check_files(self.reader, piece, check)
+        self._bad_files.skip_files(len(sound), damaged, self.reader.format.is_text)
+        return damaged
+
+    def _batches(self, piece: Piece, without: Collection[str], skip: Skip) -> Iterator[Batch]:
         meter = self._meter
-        batches = self.reader.read([piece], skip, self._splitter, meter.begin if meter else id)
+        opened = meter.begin if meter else lambda *_: None
+        batches = self.reader.read([piece], skip, self._splitter, opened, without)
         has_tables = bool(self.plan.tables) or self.reader.format.gives_batches
         gives_rows = has_tables and not self.gives_tables and not self.reader.format.gives_batches
         if meter and self._splitter:
@@ -131,6 +152,6 @@ def _tables(context: TaskContext, index: int) -> TablePlan:
 def _described(pieces: list[Piece]) -> str:
     if not pieces:
         return ""
-    name, size, _, start, end = pieces[0]
+    name, size, _, start, end, *_ = pieces[0]
     first = name if (start, end) == (0, size) else f"{name}, bytes {start} to {end}"
     return f"{first}, and {len(pieces) - 1:,} more" if len(pieces) > 1 else first

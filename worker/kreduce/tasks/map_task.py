@@ -1,7 +1,7 @@
 """The tasks that read a source: survey, sample, map, and keep, for a loop's tagged records."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 
 from kreduce.model.spec import allows_any
 from kreduce.model.work import Keep, Map, Sample, Survey
@@ -54,23 +54,25 @@ def run_survey(context: TaskContext, work: Survey) -> None:
 def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
     """The task's split of an input, its share of the files of earlier stages, or its piece."""
     source = context.source_of(work.reading)
+    skips_records = allows_any(context.settings.spec.max_bad_records)
     if context.task.piece:
         from kreduce.tasks.calls.rest import edges_of_piece
 
         edges = edges_of_piece(context)
-        with edges.blaming_makers(), _bad_records(context, work, source) as skipper:
-            yield Rest(edges.paths()[0], skipper)
+        with edges.blaming_makers(), _bad_records(context, work, source) as listed:
+            yield Rest(edges.paths()[0], listed if skips_records else None)
         return
     if isinstance(source, Edges):
         files = source.run_of(context.task.id.index, work.tasks[context.round > 1])
         with source.blaming_makers():
             yield kind_of(source.records).read_files(context, source, files)
         return
-    input = InputReader(context, source)
-    with (
-        _bad_records(context, work, source) as skipper,
-        closing(b for piece in input.own_pieces() for b in input.read(piece, skipper)) as batches,
-    ):
+    with ExitStack() as stack:
+        listed = stack.enter_context(_bad_records(context, work, source))
+        input = InputReader(context, source, bad_files=listed)
+        skipper = listed if skips_records else None
+        read = (batch for piece in input.own_pieces() for batch in input.read(piece, skipper))
+        batches = stack.enter_context(closing(read))
         # A table on its way to be side data passes through a Step, with its batches as values.
         if input.gives_tables and input.reader.tables and not input.is_side:
             yield Tables(batches, input.reader.tables.dtype)
@@ -81,6 +83,9 @@ def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
 def _bad_records(
     context: TaskContext, work: Map, source: int | Edges
 ) -> AbstractContextManager[BadRecords | None]:
-    if isinstance(source, Edges) or not allows_any(context.settings.spec.max_bad_records):
+    spec = context.settings.spec
+    if isinstance(source, Edges) or not any(
+        map(allows_any, (spec.max_bad_records, spec.max_bad_files))
+    ):
         return nullcontext()
     return BadRecords(context, context.plan.header.inputs[source].name, work.reading)

@@ -92,7 +92,7 @@ def places_in_files(context: TaskContext, edges: Edges, partitions: int) -> Iter
 
 def sample_input(context: TaskContext, index: int, source: int, partitions: int) -> Stream:
     """A little of an input, from places all over it."""
-    step, input = context.step, InputReader(context, index, _BATCH)
+    step, input = context.step, InputReader(context, index, _BATCH, bad_files=Skipper())
     skipper = Skipper() if allows_any(context.settings.spec.max_bad_records) else None
     if input.reader.tables and step.by and not step.mappers[source]:
         input.reader.tables.narrow(step.by[source])
@@ -112,7 +112,7 @@ def _heads(input: InputReader, partitions: int, skipper: Skipper | None) -> Iter
         size = sum(piece.end - piece.start for piece in pieces)
         for piece in pieces:
             share = places * (piece.end - piece.start) / (len(splits) * max(1, size))
-            can_cut = reader.cut_of(piece.name) is Cut.ANYWHERE
+            can_cut = not piece.members and reader.cut_of(piece) is Cut.ANYWHERE
             if input.gives_tables:
                 count = max(1, math.ceil(share)) if can_cut else 1
                 for window in _windows(piece, count, piece.size):

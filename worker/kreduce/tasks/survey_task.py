@@ -14,11 +14,11 @@ from kreduce.tasks.input_reading import InputReader
 
 def survey_split(context: TaskContext, work: Survey) -> None:
     assert work.reading.input is not None
-    input = InputReader(context, work.reading.input, as_tables=True)
+    input = InputReader(context, work.reading.input, as_tables=True, bad_files=Skipper())
     assert input.reader.tables
     found = planned = input.reader.tables.planned
     for piece in input.own_pieces():
-        if not input.reader.format_of(piece.name).tells_its_columns:
+        if piece.members or not input.reader.format_of(piece).tells_its_columns:
             for batch in input.read(piece, Skipper()):
                 if (own := pa.struct(batch.values[0].schema)) != found:
                     found = widened(found, own)

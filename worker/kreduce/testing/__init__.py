@@ -45,7 +45,7 @@ class Outputs(dict[str, Output]):
 
 def run(
     job: ModuleType | str | os.PathLike[str],
-    records: Iterable[Any] | Mapping[str, Iterable[Any]],
+    records: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
     params: Mapping[str, str] | None = None,
 ) -> Any:
     """Runs a module, a .py file or an app. What job code raises is raised here, unchanged.
@@ -53,12 +53,15 @@ def run(
     A record is a `(key, value)` tuple. Anything else is a value, and gets the key "input".
     In place of a list of rows, each a dict, an input may be a table such as pyarrow's or pandas'.
     A job with named inputs takes a dict of records by name, in which "" is the input with none.
+    An Input with `items` has those, unless it is given records.
     Returns an Output or, for a job with named outputs, Outputs.
     """
     task_state.params.clear()
     task_state.params.update(params or {})
     program = program_of(job if isinstance(job, ModuleType) else _load(os.fspath(job)))
-    named: Any = records if isinstance(records, Mapping) else {"": records}
+    named: Any = (
+        {} if records is None else records if isinstance(records, Mapping) else {"": records}
+    )
     stored, counters = execute(program, {name: _as_input(each) for name, each in named.items()})
     outputs = Outputs()
     outputs.counters = counters

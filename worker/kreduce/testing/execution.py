@@ -56,7 +56,8 @@ def execute(
     program: Program, inputs: Mapping[str, Any]
 ) -> tuple[dict[str, list[Pair]], dict[str, float]]:
     """An input is a list of pairs or a pyarrow.Table. Returns each output, and the counters."""
-    if set(inputs) != (needed := {input.name for input in program.inputs}):
+    needed = {input.name for input in program.inputs if not input.items}
+    if not needed <= set(inputs) <= {input.name for input in program.inputs}:
         example = ", ".join(f"{name!r}: [...]" for name in sorted(needed))
         raise invalid_job(f"give the records of each input that the job reads: {{{example}}}")
     _choose_partitions(program)
@@ -162,16 +163,19 @@ def _use_memory_formats(
         output.format, output.compression, output.schema = folder, None, None
         output.partition_by = []
     reads = [(step, source.origin) for step in program.steps for source in step.sources]
-    in_memory = {}
+    in_memory: dict[object, Input] = {}
+    needed = {input.name for input in program.inputs if not input.items}
     for number, input in enumerate(program.inputs):
+        if input.items and (input.name not in inputs or input.name in needed):
+            continue
         readers = [s for s, each in reads if isinstance(each, Input) and each.name == input.name]
         is_read_again = len(readers) > 1 or readers[0].total_order
         name = f"{folder}/{number}"
         own[name] = _format_for(name, input, inputs[input.name], is_read_again)
-        in_memory[input] = replace(input, format=name, splitter=None)
+        in_memory[input] = replace(input, format=name, splitter=None, items=None)
     for step in program.steps:
         step.sources = [
-            Source(in_memory[each.origin]) if isinstance(each.origin, Input) else each
+            Source(in_memory[each.origin]) if each.origin in in_memory else each
             for each in step.sources
         ]
     return own

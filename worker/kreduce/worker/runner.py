@@ -128,9 +128,7 @@ class TaskRunner:
                 given_tables.remove_own(settings)
             clean(settings.scratch, spec.storage.keep)
             return Result()
-        check_totals(
-            spec.max_bad_records, task.totals.ints, lambda: open_plan(settings, task).staging.path
-        )
+        check_totals(spec, task.totals.ints, lambda: open_plan(settings, task).staging.path)
         check_one_shape(task.totals.ints)
         for stage in () if spec.storage.keep else task.delete:
             with suppress(OSError):  # the clean-up will try again

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import BinaryIO
 
 from kreduce.formats.compression import last_extension
+from kreduce.formats.decompression import for_random_access
 from kreduce.formats.interface import (
     Cut,
     FileColumns,
@@ -50,16 +51,7 @@ class Parquet(FileFormat):
     ) -> BinaryIO:
         if last_extension(name) in UNREADABLE_EXTENSIONS:
             check_signature(name, head_of(file), expected="parquet")
-        if (content := decompress()) is file:
-            return file
-        import shutil
-        import tempfile
-
-        # Parquet is read out of order, and in a stream each step back would decompress it anew.
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(content, copy)
-        copy.seek(0)
-        return copy
+        return for_random_access(decompress(), stack)
 
     def read_rows(self, source: Source) -> Iterator[Batch]:
         from kreduce.formats.parquet.reading import read_rows

@@ -39,6 +39,12 @@ def read_columns(source: Source, request: TableRequest) -> FileColumns:
     return FileColumns({own: source.name}, rows, problems=problems)
 
 
+def stored_schema(source: Source) -> Any:
+    """With the ids of its fields."""
+    with _opened(source, _EVERYTHING, False) as file:
+        return file.reader.whole_schema
+
+
 def read_rows(source: Source) -> Iterator[Batch]:
     with _opened(source, _EVERYTHING, any_layout=True) as file:
         for stored in file.batches():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from kreduce.program.reach.mentions import Mentions, last_name, mentions_in
 
-STEPS = {"Step", "TableStep", "Repeat", "MRStep"}
+STEPS = {"Input", "Step", "TableStep", "Repeat", "MRStep"}
 HARMLESS_DECORATORS = {"cache", "lru_cache", "staticmethod", "classmethod", "dataclass"}
 
 
