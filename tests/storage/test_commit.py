@@ -1,26 +1,34 @@
 """A commit is stopped, failed and frozen at each call to storage in turn, on disk and on S3.
 
 Before every call, `_SUCCESS` must be absent, or stand over exactly one job's files.
+A commit that adds to an output takes longer to set up. It is broken at every few calls, and at each
+with KREDUCE_EVERY_CALL=1.
 """
 
 import errno
 import itertools
+import json
 import os
 import random
 import shutil
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kreduce.model.reasons import Reason, TaskError
-from kreduce.output.commit import finish_by_hand
+from kreduce.model.reasons import FilesLostError, Reason, TaskError
+from kreduce.output.commit_task import commit
+from kreduce.output.earlier_commits import finish_commits
 from kreduce.output.staged_parts import SKIPPED_SUFFIX
 from kreduce.output.staging import clean
+from kreduce.plan.file import open_plan
 from kreduce.storage import disk, storage_at, threads
-from tests.jobs.tasks import Job, fails, list_files
+from kreduce.storage.delta_log import open_table
+from tests.jobs.tasks import Job, fails, list_files, living_pulse
+from tests.outputs.jobs import job_of
 
 # The same names with the same sizes, and a file that the next job writes just as the old one did.
 OLD = {f"part-0000{n}": f"k{n}\t0\n" for n in range(3)}
@@ -170,7 +178,7 @@ def test_a_commit_that_is_killed_at_any_call_leaves_the_old_output_or_can_be_fin
         if not scene.stop(job, at_call(step)):
             break
         clean(job.settings.scratch)
-        if finish_by_hand(scene.out):
+        if finish_commits(scene.out):
             finished += 1
             scene.assert_complete(NEW)
         else:
@@ -239,7 +247,7 @@ def test_a_job_that_is_killed_as_it_takes_over_half_a_commit_leaves_one_to_finis
             break
         for job in (first, second):
             clean(job.settings.scratch)
-        finish_by_hand(on_disk.out)
+        finish_commits(on_disk.out)
         seen.append(on_disk.content())
     assert [each for each, _ in itertools.groupby(seen)] == [
         files | {"_SUCCESS": ""} for files in (NEW, NEXT)
@@ -249,7 +257,7 @@ def test_a_job_that_is_killed_as_it_takes_over_half_a_commit_leaves_one_to_finis
 def test_a_copy_of_a_half_committed_folder_can_be_finished(on_disk):
     assert on_disk.stop(on_disk.ready(), lambda _: "_SUCCESS" not in on_disk.content())
     on_disk.out = shutil.copytree(on_disk.out, f"{on_disk.out}-copy", copy_function=shutil.copy)
-    assert finish_by_hand(on_disk.out)
+    assert finish_commits(on_disk.out)
     on_disk.assert_complete(NEW)
 
 
@@ -353,3 +361,194 @@ def test_a_full_disk_during_the_commit_leaves_the_old_output(on_disk, monkeypatc
         with pytest.raises(OSError, match="No space"):
             job.commit()
     on_disk.assert_complete(OLD)
+
+
+def test_a_record_of_the_release_before_is_finished_before_an_append(on_disk):
+    job = on_disk.ready()
+    on_disk.stop(job, lambda _: "_SUCCESS" not in on_disk.content())
+    [record] = map(Path, job.plan.staging.record_files())
+    fields = json.loads(record.read_text())
+    del fields["kept"]
+    record.write_text(json.dumps(fields | {"version": 2}))
+    job_of([("k", 1)], path=on_disk.out, append=True).run()
+    content = on_disk.content()
+    assert content.items() >= NEW.items()
+    assert [content[name] for name in sorted(content.keys() - NEW.keys())] == ["", "k\t1\n"]
+
+
+# Jobs that add to an output. A row is its day and its own name.
+EARLY, FIRST, SECOND = ["1a", "2b"], ["2c", "3d"], ["3e"]
+WAYS = [
+    ("jsonl", "append"),
+    ("jsonl", "overwritePartitions"),
+    ("delta", "append"),
+    ("delta", "overwritePartitions"),
+    ("delta", "overwrite"),
+]
+
+
+class Adding:
+    """Jobs of one format and mode in a scene, each run up to its commit."""
+
+    def __init__(self, scene, format, mode):
+        self.scene, self.format, self.mode = scene, format, mode
+        self._early = None
+        scene.check = self.check
+
+    def steps(self, stride):
+        """A fresh output for each, with the early rows."""
+        is_remote = "://" in str(self.scene._base)
+        stride = 1 if os.getenv("KREDUCE_EVERY_CALL") else stride * (3 if is_remote else 1)
+        for step in itertools.count(WAYS.index((self.format, self.mode)) % stride, stride):
+            self.start()
+            yield step
+
+    def start(self):
+        self.scene.out = out = f"{self.scene._base}/out-{next(self.scene._numbers)}"
+        storage = storage_at(out)
+        if not self._early:
+            self.job(EARLY).run()
+            found = storage.walk(out, bool)
+            self._early = {entry.path[len(out) :]: storage.read(entry.path) for entry in found}
+        for path, content in self._early.items():
+            storage.write(out + path, content, parents=True)
+
+    def job(self, rows):
+        rows = [{"day": int(row[0]), "name": row[1]} for row in rows]
+        options = {"path": self.scene.out, "format": self.format, self.mode: True}
+        return job_of(rows, arguments="partition_by=['day']", **options)
+
+    def staged(self, rows, meanwhile=None):
+        """With `meanwhile`, the job goes on to its end after that."""
+        job = self.job(rows)
+        run = job.runner.run
+
+        def hold_back(task):
+            if task.id.stage != "commit":
+                return run(task)
+            plan = open_plan(job.settings, task).commit_plan()
+
+            def attempt(name="retry"):
+                (own := type(task)()).CopyFrom(task)
+                own.id.attempt = name
+                commit(job.settings, plan, own, living_pulse())
+
+            job.commit, job.staging = attempt, plan.staging
+            job.runner.run = run
+            if not meanwhile:
+                raise Killed
+            meanwhile(job)
+            return run(task)
+
+        job.runner.run = hold_back
+        with suppress(Killed):
+            job.run(remake_lost_files=True)
+        return job
+
+    def rows(self):
+        """As a reader sees them, or None if the output says that it is not whole."""
+        out = self.scene.out
+        storage = storage_at(out)
+        if self.format == "delta":
+            table = pa.RecordBatchReader.from_stream(open_table(out).scan()).read_all()
+            return sorted(f"{row['day']}{row['name']}" for row in table.to_pylist())
+        if not storage.is_file(f"{out}/_SUCCESS"):
+            return None
+        parts = ((e.path.split("day=")[1][0], storage.read(e.path)) for e in storage.walk(out))
+        return sorted(day + json.loads(row)["name"] for day, t in parts for row in t.splitlines())
+
+    def after(self, *jobs):
+        rows = EARLY
+        for new in jobs:
+            days = {"append": "", "overwrite": "123"}.get(self.mode, [row[0] for row in new])
+            rows = [row for row in rows if row[0] not in days] + new
+        return sorted(rows)
+
+    def check(self):
+        orders = (), (FIRST,), (SECOND,), (FIRST, SECOND), (SECOND, FIRST)
+        if self.format != "delta":  # whose readers go by the log, which changes at one stroke
+            assert self.rows() in (None, *(self.after(*jobs) for jobs in orders))
+
+
+ON_S3 = WAYS if os.getenv("KREDUCE_EVERY_CALL") else WAYS[1:3]
+CASES = [*(("on_disk", *way) for way in WAYS), *(("on_s3", *way) for way in ON_S3)]
+
+
+@pytest.fixture(params=CASES, ids="-".join)
+def adding(request):
+    return Adding(request.getfixturevalue(request.param[0]), *request.param[1:])
+
+
+@pytest.mark.timeout(900)
+def test_a_commit_that_adds_and_fails_at_any_call_adds_once(adding):
+    for step in adding.steps(23):
+        job = adding.staged(FIRST)
+        stopped = adding.scene.stop(job, at_call(step), OSError(errno.EIO, "away"))
+        assert adding.rows() in (None, adding.after(), adding.after(FIRST))
+        job.commit()
+        job.commit("once-more")
+        assert adding.rows() == adding.after(FIRST)
+        assert not job.staging.commit_has_begun
+        if not stopped:
+            break
+    assert step > 30
+
+
+@pytest.mark.timeout(900)
+def test_a_commit_that_adds_and_is_killed_at_any_call_is_finished_by_the_next_job(adding):
+    for step in adding.steps(23):
+        job = adding.staged(FIRST)
+        stopped = adding.scene.stop(job, at_call(step))
+        has_begun = clean(job.settings.scratch, keep=True) or adding.rows() != adding.after()
+        adding.job(SECOND).run()
+        with (
+            suppress(FilesLostError)
+            if not has_begun or adding.mode == "overwrite"
+            else nullcontext()
+        ):
+            job.commit()  # which must see that it is done, or a new plan would run the job again
+        assert adding.rows() == adding.after(*[FIRST] * has_begun, SECOND)
+        if not stopped:
+            break
+    assert step > 30
+
+
+@pytest.mark.timeout(900)
+def test_a_commit_that_adds_and_is_frozen_at_any_call_is_whole_or_absent_beside_the_next(adding):
+    for step in adding.steps(17):
+        job, is_due, frozen, has_succeeded = adding.staged(FIRST), at_call(step), [], False
+
+        def freeze(changes, is_due=is_due, frozen=frozen):
+            if is_due(changes):
+                frozen.append(adding.job(SECOND).run())
+
+        with adding.scene.hooked(freeze), suppress(TaskError, OSError):
+            job.commit("zombie")
+            has_succeeded = True
+        if not frozen:
+            break
+        allowed = [adding.after(FIRST, SECOND)]
+        if adding.format == "delta" and adding.mode != "overwrite":  # its log puts them in order
+            assert has_succeeded
+            allowed.append(adding.after(SECOND, FIRST))
+        elif not has_succeeded:
+            allowed.append(adding.after(SECOND))
+        assert adding.rows() in allowed
+    assert step > 30
+
+
+@pytest.mark.parametrize(("format", "mode"), WAYS[:3])
+def test_a_job_that_loses_a_part_in_its_commit_starts_again_and_adds_once(on_disk, format, mode):
+    (adding := Adding(on_disk, format, mode)).start()
+
+    def lose_a_part(job):
+        on_disk.stop(job, lambda _: len(list(Path(job.staging.path).glob("map-*_?"))) == 1)
+        next(Path(job.staging.path).glob("map-*_?")).unlink()
+        if format != "delta":
+            with fails(Reason.OUTPUT_EXISTS, "cannot be finished", "remove"):
+                adding.job(SECOND).run()
+
+    job = adding.staged(FIRST, lose_a_part)
+    assert len(job.results["plan"]) == 2
+    assert adding.rows() == adding.after(FIRST)
+    assert not job.staging.commit_has_begun

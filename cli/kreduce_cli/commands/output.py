@@ -3,6 +3,8 @@
 kreduce output wordcount | sort -k2 -n | tail
 kreduce output wordcount -o counts
 kreduce output clean rejected       # one of a job's named outputs
+
+Of a job that added to an output or wrote a Delta table, it gives the parts that this job wrote.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kreduce.output.folder import LIMITED, SUCCESS, is_result, list_results, names_in
+from kreduce.storage.delta_log import LOG
 from kreduce.transfer.channel import Channel
 from kreduce.transfer.job_files import complete_output
 from kreduce.transfer.messages import File, Listing
@@ -90,6 +93,8 @@ def _earlier_output(folder: str, overwrite: bool) -> list[str]:
     try:
         names = os.listdir(folder) if os.path.lexists(folder) else []
         named = names_in(Path(folder, SUCCESS).read_bytes()) if SUCCESS in names else []
+        if any(Path(folder, name, LOG).exists() for name in ("", *named)):
+            raise UsageError(f"{folder} holds a Delta table: choose another folder")
         tops = [name for name in names if name in named or "=" in name]
         paths = [f"{folder}/{name}" for name in names if is_result(name)]
         paths = [*filter(os.path.isfile, paths)]

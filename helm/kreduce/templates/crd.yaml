@@ -120,6 +120,7 @@ spec:
                     - rows
                     - warc
                     - webdataset
+                    - xlsx
                     type: string
                     description: 'What a record is. Default: the job''s input_format, or lines.'
                   encoding:
@@ -216,6 +217,7 @@ spec:
                       - rows
                       - warc
                       - webdataset
+                      - xlsx
                       type: string
                       description: 'What a record is. Default: the job''s input_format, or lines.'
                     encoding:
@@ -291,9 +293,12 @@ spec:
                     minLength: 1
                   format:
                     enum:
+                    - csv
+                    - delta
                     - jsonl
                     - parquet
                     - text
+                    - xlsx
                     type: string
                     description: 'What a pair becomes. Default: the job''s output_format, or text.'
                   separator:
@@ -312,6 +317,21 @@ spec:
                     description: Replace an earlier job's output at this path.
                     type: boolean
                     default: false
+                  append:
+                    description: Add this job's rows to the output at this path.
+                    type: boolean
+                    default: false
+                  overwritePartitions:
+                    description: Replace the folders of partition_by for which this job has rows, and
+                      keep the rest.
+                    type: boolean
+                    default: false
+                  maxSize:
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(k|Ki|[MGTP]i?)?$
+                    minimum: 1
+                    description: 'A part that reaches about this size is closed, and the next begun. Default:
+                      none.'
+                    x-kubernetes-int-or-string: true
                 required:
                 - path
                 description: What the job writes.

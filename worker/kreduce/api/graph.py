@@ -206,7 +206,11 @@ class Repeat(Producer):
 
 
 class Output(Written):
-    """The folder `name` in the job's output folder or, for a job's only output, that folder."""
+    """The folder `name` in the job's output folder or, for a job's only output, that folder.
+
+    `writer(file, pairs)` writes one part, whose name ends in `extension`, in place of a `format`.
+    A part that reaches `max_size`, such as "512Mi", is closed, and the next begun.
+    """
 
     def __init__(
         self,
@@ -217,6 +221,9 @@ class Output(Written):
         compression: str | None = None,
         schema: Any = None,
         partition_by: Sequence[str] | None = None,
+        max_size: int | str | None = None,
+        writer: Callable[[BinaryIO, Iterator[Any]], object] | None = None,
+        extension: str | None = None,
     ) -> None:
         self.source = source
         self.name = name
@@ -224,6 +231,9 @@ class Output(Written):
         self.compression = compression
         self.schema = schema
         self.partition_by = partition_by
+        self.max_size = max_size
+        self.writer = writer
+        self.extension = extension
 
 
 class Tagged:

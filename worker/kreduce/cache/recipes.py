@@ -79,6 +79,9 @@ class Recipes:
         # A step with either of these has map tasks of its own.
         if isinstance(work, Map):
             yield from (*code["combiner"], *code["partitioner"])
+        for outlet in getattr(work, "outlets", ()):
+            if outlet.to is Destination.OUTPUT:
+                yield from filter(None, [self._program.outputs[outlet.target].writer])
 
     def _outlet(self, outlet: Outlet) -> tuple[object, ...]:
         own = str(outlet.to), outlet.tag

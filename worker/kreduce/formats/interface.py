@@ -7,7 +7,7 @@ methods.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol
 
 from kreduce.arrow.pair_rows import PairRows
 from kreduce.core import CallSink, Sink
@@ -56,13 +56,28 @@ class PartOptions(NamedTuple):
     schema: Any  # the declared pyarrow.Schema, or None
     workspace: str  # a local folder
     pair_rows: PairRows  # makes a row of a pair
+    max_size: int = 0  # in bytes, or 0 for no limit
+    writer: Callable[[BinaryIO, Iterator[Any]], None] | None = None  # the job's own
+
+
+class PartColumns(Protocol):
+    """The columns of a part. It equals another's if their files have the same."""
+
+    @property
+    def has_rows(self) -> bool: ...
 
 
 class Part:
     """One file of an output, while it is written."""
 
+    is_full = False  # whether it has reached `max_size`
+    rest: Any = None  # what `write` or `finish` had no room for. The next part's `write` gets it
+
     def prepare(self, key: Any, value: Any) -> Any:
-        """Checks a pair, and makes a copy of it for `write`. A table comes as `None, table`."""
+        """Checks a pair, and makes a copy of it for `write`. A table comes as `None, table`.
+
+        The copy may be dropped, or be written to the next part.
+        """
         raise NotImplementedError
 
     def write(self, prepared: Any) -> None:
@@ -95,6 +110,9 @@ class FileFormat:
     inner_compressions: tuple[Compression, ...] = ()  # if it compresses inside a part, with these
     writes_rows = True  # whether a pair becomes a row, and not a line
     has_one_schema = False  # whether the commit must give all parts the same columns
+    always_rolls_over = False  # whether a task has any number of parts, even with no `max_size`
+    writes_empty_parts = True  # whether a part with no rows is a valid file
+    has_log = False  # whether a log in the folder says which parts count, in place of `_SUCCESS`
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -165,4 +183,35 @@ class FileFormat:
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
         """`file` compresses by itself, unless the format has `inner_compressions`."""
+        raise NotImplementedError
+
+    def check_writable(self, schema: Any) -> None:
+        """May refuse an output before any work. `schema` is its declared one, or None."""
+
+    # With `has_one_schema`
+
+    def part_columns(self, file: BinaryIO) -> PartColumns | None:
+        """Those of a decompressed part, or None if it is damaged."""
+        raise NotImplementedError
+
+    def common_columns(self, parts: Sequence[Any]) -> PartColumns:
+        """Those for all of a job's parts, given each one's in their order."""
+        raise NotImplementedError
+
+    def fitted_columns(self, own: Any, old: Sequence[Any], by: Sequence[str]) -> PartColumns:
+        """Those that a job's parts must have beside `old` ones. Raises MisfitError.
+
+        The columns `by` stand in the names of folders.
+        """
+        raise NotImplementedError
+
+    def rewrite(
+        self,
+        old: BinaryIO,
+        new: BinaryIO,
+        columns: Any,
+        compression: Compression | None,
+        advance: Callable[[], None],
+    ) -> None:
+        """Copies a part's rows to one with those columns. The files are as for `open_part`."""
         raise NotImplementedError

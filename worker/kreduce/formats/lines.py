@@ -13,6 +13,7 @@ from kreduce.formats import text
 from kreduce.formats.compression import compression_of
 from kreduce.formats.interface import Cut, FileFormat, LookInto, Part, PartOptions, Write
 from kreduce.formats.json_text import as_json
+from kreduce.formats.part_size import SizeEstimate
 from kreduce.formats.source import MAX_WHOLE_FILE, Batch, Piece, Source, too_large
 from kreduce.model.quantity import show_size
 from kreduce.model.reasons import Reason, TaskError
@@ -71,7 +72,7 @@ class TextOutput(FileFormat):
     writes_rows = False
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
-        return nullcontext(_TextPart(file, options.separator))
+        return nullcontext(_TextPart(file, options))
 
 
 def _check_whole_file(name: str, size: int) -> None:
@@ -115,12 +116,15 @@ def as_text(value: Any) -> bytes:
 class LinesPart(Part):
     """A part for which `prepare` gives whole lines, as bytes."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, options: PartOptions) -> None:
         self._file = file
         self._buffer = bytearray()
+        self._size = options.max_size and SizeEstimate(options.max_size, options.compression)
 
     def write(self, prepared: bytes) -> None:
         self._buffer += prepared
+        if self._size:
+            self.is_full = self._size.add(prepared)
         if len(self._buffer) > _BUFFER:
             self._flush()
 
@@ -133,9 +137,9 @@ class LinesPart(Part):
 
 
 class _TextPart(LinesPart):
-    def __init__(self, file: BinaryIO, separator: str) -> None:
-        super().__init__(file)
-        self._separator = as_text(separator)
+    def __init__(self, file: BinaryIO, options: PartOptions) -> None:
+        super().__init__(file, options)
+        self._separator = as_text(options.separator)
 
     def pair_sink(self, guarded: Callable[[Write], Write]) -> Sink:
         return TextSink(guarded(self.write), self._separator, as_text)

@@ -16,13 +16,17 @@ FORMATS = {
     "arrow": ("ipc.ArrowIpc", "r"),
     "text": ("lines.TextOutput", "w"),
     "jsonl": ("jsonl.JsonLines", "rw"),
-    "csv": ("csv.Csv", "r"),
+    "csv": ("csv.Csv", "rw"),
+    "xlsx": ("xlsx.Xlsx", "rw"),
+    "delta": ("delta.Delta", "w"),
+    "writer": ("writer.OwnWriter", ""),  # no user names it: it stands for Output(writer=)
     "parquet": ("parquet.Parquet", "rw"),
     "rows": ("by_extension.Rows", "r"),
     "batches": ("by_extension.Batches", "r"),
 }
 DEFAULT_INPUT, DEFAULT_OUTPUT = "lines", "text"
 TABLE_INPUT, TABLE_OUTPUT = "rows", "parquet"  # the defaults for tables
+OWN_WRITER = "writer"
 
 if TYPE_CHECKING:
     InputFormat = str

@@ -141,6 +141,33 @@ class OutputSpec(Model, kw_only=True):
     overwrite: Annotated[bool, doc("Replace an earlier job's output at this path."), Option()] = (
         False
     )
+    append: Annotated[bool, doc("Add this job's rows to the output at this path."), Option()] = (
+        False
+    )
+    overwrite_partitions: Annotated[
+        bool,
+        doc("Replace the folders of partition_by for which this job has rows, and keep the rest."),
+        Option(),
+    ] = False
+    max_size: Annotated[
+        Size | None,
+        doc("A part that reaches about this size is closed, and the next begun. Default: none."),
+        Option("SIZE"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.overwrite + self.append + self.overwrite_partitions > 1:
+            raise ValueError(
+                "give only one of overwrite (--overwrite), append (--append) and"
+                " overwritePartitions (--overwrite-partitions)"
+            )
+        if self.max_size is not None:
+            parse_size(self.max_size)
+
+    @property
+    def keeps_old(self) -> bool:
+        """Whether the job adds to the output that is there, and does not replace all of it."""
+        return self.append or self.overwrite_partitions
 
 
 class Storage(Model, kw_only=True):

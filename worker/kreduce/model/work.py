@@ -137,17 +137,20 @@ class OutputPlan(Struct):
     compression: Compression | None
     partition_by: list[str] = []
     is_tag: bool = False
+    extension: str = ""  # of its parts, if the job has a writer of its own
+    max_size: int = 0  # of a part
+    rolls_over: bool = False  # whether a task may close a part, and begin the next
 
     @property
     def lists_parts(self) -> bool:
         """Whether a task may have no part for it, or many."""
-        return self.is_tag or bool(self.partition_by)
+        return self.is_tag or self.rolls_over or bool(self.partition_by)
 
 
 class Chore(StrEnum):
     """Stages that do a share of a large commit ahead of it. It does whatever they have left."""
 
-    SCHEMAS = "commit-schemas"  # finds the Parquet parts that differ from the common schema
+    SCHEMAS = "commit-schemas"  # finds the parts that differ from the common schema
     REWRITE = "commit-rewrite"  # each task gives some of those that schema
     BEGIN = "commit-begin"  # takes the old output away
     PLACE = "commit-place"  # each task copies some of the parts
@@ -157,6 +160,10 @@ class CommitWork(Work):
     parts: list[list[Feed]]  # for each output
     skipping: list[str]  # the stages that may have listed skipped records
     chores: dict[Chore, int] = {}  # the tasks of each
+    # Of an input that lies in the output, by paths below that: the folders of its files, and for
+    # each Delta table among them a digest of the files that the table had.
+    input_folders: list[str] = []
+    input_tables: dict[str, str] = {}
 
 
 AnyWork = Survey | Sample | Map | Reduce | MergeSegments | Keep | Until | Lookup | CommitWork

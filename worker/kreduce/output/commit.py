@@ -6,6 +6,9 @@ while a later job overwrites the output. Two rules make that safe:
 - Every change to the output is a rename or copy from a folder of the job's own, and so fails once
   that folder is gone. The staging folder goes before `_SUCCESS` comes.
 - Before a job changes anything, it removes the folders of all jobs that it found there.
+
+A job that adds to an output first finishes the commits of others (`earlier_commits.py`). Its parts
+have names that no other job's have, so placing them again adds nothing twice.
 """
 
 import posixpath
@@ -16,12 +19,14 @@ from contextlib import suppress
 
 import msgspec
 
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
 from kreduce.output.folder import SUCCESS, list_results, named_outputs
-from kreduce.output.staging import Move, Record, Staging, staging_folders
+from kreduce.output.staging import Kept, Move, Record, Staging, staging_folders
 from kreduce.storage import Entry, map_concurrently, storage_at
 
-VERSION = 2  # of the commit's notes. Version 1 had no record, only notes in scratch
+# Of the commit's notes. Version 1 had no record, only notes in scratch. Version 2 had no `kept`.
+VERSION = 3
 _SLOW_TO_COPY = 8 << 20
 
 
@@ -63,7 +68,8 @@ class Commit:
         sources: Mapping[str, Entry],
         outputs: list[str],
         scratch: str,
-        notes: Mapping[str, bytes] = {},
+        notes: Mapping[str, bytes],
+        kept: Kept,
     ) -> Record:
         """`sources` holds the staged file for each path in the output. `outputs` are named ones.
 
@@ -74,20 +80,25 @@ class Commit:
             each
             for each in staging_folders(output)
             if each.path != self.staging.path and not scratch.startswith(f"{each.path}/")
+            if not kept.leaves_other_jobs
         ]
         replaces = sorted({*outputs, *named_outputs(output, rivals)})
-        old = {path: entry.version for path, entry in list_results(output, replaces).items()}
+        present = list_results(output, replaces)
+        old = {p: e.version for p, e in present.items() if p in sources or not kept.covers(p)}
         if record := self.find_record(winners):  # then `old` may hold files of this job
             return record
         start = len(self.staging.path) + 1
         moves = [Move(e.path[start:], target, e.size, e.version) for target, e in sources.items()]
         names = [posixpath.basename(each.path) for each in rivals]
-        record = Record(VERSION, name, winners, moves, old, outputs, replaces, names, time.time())
+        record = Record(
+            VERSION, name, winners, moves, old, outputs, replaces, names, time.time(), kept
+        )
         self._check_fence()
         self._storage.make_folder(self.staging.records)
+        named = replaces if outputs and "" in kept.folders else outputs
         for folder, marker in self._markers(record).items():
             name = folder[len(output) + 1 :]
-            listed = "".join(f"{each}\n" for each in outputs if not name)
+            listed = "".join(f"{each}\n" for each in named if not name)
             self._storage.write(marker, listed.encode() or notes.get(name, b""))
         self._storage.write(self._note(record, "json"), msgspec.json.encode(record))
         if not (self.staging.stands or self._placed(record)):  # the job has ended meanwhile
@@ -99,14 +110,18 @@ class Commit:
 
     def clear(self, record: Record) -> None:
         """Takes away other jobs' folders, the old `_SUCCESS`, then files that nothing replaces."""
-        if not (record.rivals or record.old):  # and a job that came since would have fenced us out
-            return
+        if not (record.rivals or record.old or record.kept.drops):
+            return  # and a job that came since would have fenced us out
         self._pending(record, record.moves)  # nothing goes unless all can come
         output, targets = self.staging.output, {move.target for move in record.moves}
         for rival in (Staging(f"{output}/{name}") for name in record.rivals):
             for folder in (rival.path, rival.records):
                 self._storage.discard([Entry(folder, is_folder=True)], self.staging.fence)
         present = list_results(output, record.replaces)  # no other job can add to it now
+        present = {path: entry for path, entry in present.items() if not record.kept.covers(path)}
+        drops = [f"{output}/{path}" for path in record.kept.drops if path not in present]
+        for entry in filter(None, map_concurrently(output, self._storage.stat, drops)):
+            present[entry.path[len(output) + 1 :]] = entry
         surplus = [entry for path, entry in present.items() if path not in targets]
         top = [entry for entry in surplus if entry.path == f"{output}/{SUCCESS}"]
         markers = [entry for entry in surplus if entry.name == SUCCESS and entry not in top]
@@ -114,7 +129,8 @@ class Commit:
             self._storage.discard(entries, self.staging.fence)
             self._sync(entry.path for entry in entries)
         for folder in sorted(
-            _folders_of([*record.old, *present]) - _folders_of(targets), reverse=True
+            _folders_of([*record.old, *record.kept.drops, *present]) - _folders_of(targets),
+            reverse=True,
         ):
             self._storage.remove_if_empty(f"{output}/{folder}")
 
@@ -151,6 +167,7 @@ class Commit:
             if move.target not in present or present[move.target].size != move.size:
                 raise StagingLostError(f"something else changed {move.target} during the commit")
         if not self._placed(record):
+            self._log(record)
             self._check_fence()
             self._storage.write(self._note(record, "placed"), b"")
         note_placed({move.target: present[move.target] for move in record.moves})
@@ -176,7 +193,48 @@ class Commit:
             self.place(record, record.moves)
         self.seal(record, note_placed)
 
+    def take_over(self, record: Record) -> bool:
+        """As `finish`, for another job's commit. Returns False if there was nothing to finish."""
+        if not (self.staging.stands or self._placed(record)):
+            if self.staged():  # the job's clean-up had just taken the fence
+                self.staging.put_up_fence()
+            elif self._has_changed_nothing(record):  # an attempt woke after its job had ended
+                self._storage.remove_tree(self.staging.records)
+                return False
+        try:
+            self.finish(record)
+        except StagingLostError:
+            if "" not in record.kept.table_names:
+                raise
+            self._storage.remove_tree(self.staging.records)  # a log has all of it or nothing
+            return False
+        return True
+
     # Inside
+
+    def _log(self, record: Record) -> None:
+        """Until a table's log lists the parts, no reader sees them."""
+
+        def before_commit() -> None:
+            self._before_change()
+            self._check_fence()
+
+        for change in record.kept.tables:
+            from kreduce.output.delta_commit import commit_to_log
+
+            try:
+                commit_to_log(self.staging.output, change, record.moves, before_commit)
+            except TaskError as error:
+                # Nobody could finish it, and as it has changed nothing, it need not hold others up.
+                if error.reason == Reason.OUTPUT_EXISTS and not change.name:
+                    self._storage.remove_tree(self.staging.records)
+                raise
+
+    def _has_changed_nothing(self, record: Record) -> bool:
+        """A commit takes `_SUCCESS` away before any other file goes or comes."""
+        present = list_results(self.staging.output, record.replaces)
+        has_placed = any(move.target in present for move in record.moves)
+        return SUCCESS in present or not (has_placed or record.old)
 
     def _note(self, record: Record, kind: str) -> str:
         return f"{self.staging.records}/{record.name}.{kind}"
@@ -187,7 +245,9 @@ class Commit:
             *(f"{self.staging.output}/{name}" for name in record.outputs),
             self.staging.output,
         ]
-        return {folder: self._note(record, f"marker{n}") for n, folder in enumerate(folders)}
+        logged = {f"{self.staging.output}/{name}".rstrip("/") for name in record.kept.table_names}
+        markers = {folder: self._note(record, f"marker{n}") for n, folder in enumerate(folders)}
+        return {folder: marker for folder, marker in markers.items() if folder not in logged}
 
     def _sync(self, changed: Iterable[str]) -> None:
         for folder in set(map(posixpath.dirname, changed)):
@@ -232,16 +292,3 @@ def _is_staged(name: str) -> bool:
 
 def _folders_of(paths: Iterable[str]) -> set[str]:
     return {path[:end] for path in paths for end, letter in enumerate(path) if letter == "/"}
-
-
-def finish_by_hand(output: str) -> bool:
-    """Finishes the commit that began last in a folder. Returns whether there was one."""
-    commits = [Commit(staging) for staging in staging_folders(output)]
-    begun = [(commit, record) for commit in commits if (record := commit.find_record())]
-    if not begun:
-        return False
-    commit, record = max(begun, key=lambda each: each[1].began)
-    if commit.staged() and not commit.staging.stands:  # the job's clean-up had just taken it
-        commit.staging.put_up_fence()
-    commit.finish(record)
-    return True

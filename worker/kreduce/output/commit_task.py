@@ -1,24 +1,36 @@
-"""The commit task: gets the winners' parts ready, and has them replace the old output.
+"""The commit task: gets the winners' parts ready, and has them replace or join the old output.
 
 Ahead of a large commit, the tasks of its chores each do a share of that.
 """
 
 import hashlib
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kreduce.formats import format_named
 from kreduce.model.pulse import Pulse
 from kreduce.model.settings import JobSettings, is_remote
-from kreduce.model.work import Chore, lost
+from kreduce.model.work import Chore, Feed, lost
 from kreduce.output import commit_v1
 from kreduce.output.commit import Commit, StagingLostError
-from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, list_results
-from kreduce.output.partition_types import common_types, note_of
+from kreduce.output.earlier_commits import fence_out_others
+from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, check_output, holds_input, list_results
+from kreduce.output.partition_types import common_types, note_of, noted_types
+from kreduce.output.parts import commit_mark, job_mark
 from kreduce.output.receipt import read_receipt, write_receipt
-from kreduce.output.staged_parts import SKIPPED_SUFFIX, CommitPlan, find_parts, part_of_each_task
-from kreduce.output.staging import Record
+from kreduce.output.staged_parts import (
+    SKIPPED_SUFFIX,
+    CommitPlan,
+    find_parts,
+    part_of_each_task,
+    renumbered,
+)
+from kreduce.output.staging import STAGING_PREFIX, Kept, Record, TableChange, staging_folders
+from kreduce.output.target import Target
+from kreduce.output.targets import check_folder, open_target
 from kreduce.protocol import winners_of, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import Entry, entry_of, storage_at
@@ -48,6 +60,10 @@ class _CommitTask:
         self.chores = plan.work.chores
         winners = [(e.stage, winning_files(e)) for e in task.reads if e.stage not in self.chores]
         self.digest = hashlib.sha256(repr(winners).encode()).hexdigest()
+        self.tables = [each.name for each in plan.outputs if format_named(each.format).has_log]
+        # Whether the job's parts will lie beside those of others.
+        self.is_shared = settings.spec.output.keeps_old or bool(self.tables)
+        self.mark = commit_mark(settings.uid, posixpath.basename(self.staging.path) + self.digest)
 
     def run(self) -> None:
         steps: dict[str, Callable[[], object]] = {
@@ -66,32 +82,37 @@ class _CommitTask:
                     return
                 problem = str(error)
         # Some parts may be in place by now, so only a new plan gives a clean start.
-        check_output(self.settings, self.names)
+        check_output(self.settings, self.names, self.tables)
         raise lost(f"a staged file ({problem})")
 
     def _finish(self) -> None:
-        self.commit.finish(self._begin(), self._note_placed)
+        record = self._begin()
+        self.commit.finish(record, partial(self._note_placed, record.kept.notes))
 
     def _note_schemas(self) -> None:
         staged = self.commit.staged()
-        schemas = self._schemas(staged)
         for output, feeds in self.outputs:
-            schemas.note(output, find_parts(self.plan, self.task, output, feeds, staged))
+            if format_named(output.format).has_one_schema:
+                target = open_target(self.settings, output, self.pulse.advance)
+                parts = find_parts(self.plan, self.task, output, feeds, staged)
+                self._schemas(target, staged).note(parts)
 
     def _rewrite_share(self) -> None:
-        schemas = self._schemas(self.commit.staged())
+        staged = self.commit.staged()
         for output, _ in self.outputs:
-            schemas.rewrite_share(output, self.chores[Chore.REWRITE])
+            target = Target(self.settings, output)  # the note has all that the old files tell
+            target.is_shared = self.is_shared
+            self._schemas(target, staged).rewrite_share(self.chores[Chore.REWRITE])
 
     def _place_share(self) -> None:
         if not (record := self.commit.find_record(self.digest)):
             raise StagingLostError(f"{self.staging.records} has been removed")
         self.commit.place(record, record.moves[self.task.id.index :: self.chores[Chore.PLACE]])
 
-    def _schemas(self, staged: dict[str, Entry]) -> "PartSchemas":
+    def _schemas(self, target: Target, staged: dict[str, Entry]) -> "PartSchemas":
         from kreduce.output.part_schemas import PartSchemas
 
-        return PartSchemas(self.staging.path, staged, self.task, self.pulse.advance)
+        return PartSchemas(target, self.staging.path, staged, self.task, self.pulse.advance)
 
     def _begin(self) -> Record:
         # A job with a plan of version 1 may have begun a commit of that version.
@@ -112,30 +133,74 @@ class _CommitTask:
         """Does all that may fail for the parts' own sake, while the old output is untouched."""
         if not self.staging.stands:
             raise StagingLostError(f"{self.staging.path} has been removed")
-        sources: dict[str, Entry] = {}
-        notes = {}
-        for output, feeds in self.outputs:
-            parts, files = find_parts(self.plan, self.task, output, feeds, staged), staged
-            notes[output.name] = note_of(common_types(part.types for part in parts))
-            if format_named(output.format).has_one_schema:
-                files = staged | self._schemas(staged).rewritten(output, parts)
-            sources |= {posixpath.join(output.name, part.name): files[part.file] for part in parts}
         lists = (
             self.plan.staged_name(winners.stage, file + SKIPPED_SUFFIX)
             for winners in self.skipping
             for file in winning_files(winners).values()
         )
-        if paths := [staged[name].path for name in lists if name in staged]:
-            sources[SKIPPED] = self._join(paths)
+        skipped = [staged[name].path for name in lists if name in staged]
+        keeps_old, change = self.settings.spec.output.keeps_old, _Change()
+        # A table's log puts the jobs that add to it in order, but a list of bad records has none.
+        leaves_others = keeps_old and self.tables == [""] and not (skipped or self._has_begun())
+        if self.is_shared:
+            check_folder(self.settings, self.plan.outputs, self._before_change)
+        if keeps_old and not leaves_others:
+            fence_out_others(self.staging, self.settings.uid, self._before_change)
+        for output, feeds in self.outputs:
+            self._add(open_target(self.settings, output, self.pulse.advance), feeds, staged, change)
+        sources = change.sources
+        if skipped:
+            old = f"{self.staging.output}/{SKIPPED}"
+            sources[SKIPPED] = self._join(
+                [old] * (keeps_old and self.storage.is_file(old)) + skipped
+            )
         if limit := self.settings.spec.limit:
             for number, folder in enumerate(["", *self.names]):
                 marker = f"{self.staging.path}/limited-{number}.{self.task.id.attempt}"
                 self.storage.write(marker, b"%d\n" % limit)
                 sources[posixpath.join(folder, LIMITED)] = entry_of(marker)
-        if not checked:
+        if not (checked or self.is_shared):
             check_output(self.settings, self.names)
+        kept = Kept()
+        if self.is_shared:
+            markers = [posixpath.join(name, SUCCESS) for name in ("", *self.names)]
+            kept = Kept(
+                [""] if keeps_old else [name and f"{name}/" for name in self.tables],
+                frozenset([*change.drops, *markers]),
+                job_mark(self.settings.uid),
+                change.tables,
+                leaves_others,
+                change.notes,
+            )
         name, scratch = self.task.id.attempt, self.settings.scratch
-        return self.commit.begin(name, self.digest, sources, self.names, scratch, notes)
+        return self.commit.begin(
+            name, self.digest, sources, self.names, scratch, change.notes, kept
+        )
+
+    def _add(
+        self, target: Target, feeds: list[Feed], staged: dict[str, Entry], change: "_Change"
+    ) -> None:
+        """Adds one output's share to the change."""
+        output, files, columns = target.output, staged, None
+        parts = find_parts(self.plan, self.task, output, feeds, staged)
+        types = common_types(part.types for part in parts)
+        change.notes[output.name] = note_of(target.partition_types(types))
+        if format_named(output.format).has_one_schema:
+            columns, parts, rewritten = self._schemas(target, staged).unified(parts)
+            files = staged | rewritten
+        if target.is_shared:
+            parts = [part for part in parts if files[part.file].size]
+            folders = {part.folder for part in parts}
+            read = self.plan.work.input_tables.get(output.name, "")
+            change.tables += filter(None, [target.table_change(columns, types, folders, read)])
+            drops = [target.prefix + path for path in target.replaced(folders)]
+            emptied = {path[: path.rfind("/") + 1] for path in drops}
+            for folder in emptied.intersection(self.plan.work.input_folders):
+                raise holds_input(self.settings, folder, "overwritePartitions")
+            change.drops += drops
+            parts = renumbered(output, parts, target.first_numbers(), self.mark)
+            parts = [] if target.has_this_job() else parts
+        change.sources |= {target.prefix + part.name: files[part.file] for part in parts}
 
     def _join(self, paths: Iterable[str]) -> Entry:
         joined = f"{self.staging.path}/skipped.{self.task.id.attempt}"
@@ -147,16 +212,54 @@ class _CommitTask:
                         self.pulse.advance()
         return entry_of(joined)
 
-    def _note_placed(self, files: dict[str, Entry]) -> None:
+    def _note_placed(self, notes: Mapping[str, bytes], files: dict[str, Entry]) -> None:
         # In scratch, it tells a retry that the `_SUCCESS` which it finds is over this job's files.
         write_receipt(f"{self.plan.path}.placed", files)
         if self.settings.receipt:
-            write_receipt(self.settings.receipt, files, parents=True)
+            listed = "".join(f"{name}\n" for name in self.names).encode()
+            markers = {"": listed, **notes} if self.is_shared else {}
+            write_receipt(self.settings.receipt, files, True, markers)
 
     def _is_done(self) -> bool:
+        if self.is_shared:
+            return self._is_done_beside_others()
         if not (receipt := read_receipt(f"{self.plan.path}.placed")):
             return False
         present = list_results(self.staging.output, self.names)
         placed = receipt.files
         sizes = {name: entry.size for name, entry in present.items() if entry.name != SUCCESS}
         return SUCCESS in present and sizes == {name: size for name, (size, _) in placed.items()}
+
+    def _has_begun(self) -> bool:
+        """Whether a commit of this job is under way, also one of an earlier plan."""
+        own = f"/{STAGING_PREFIX}{self.settings.uid}-"
+        folders = staging_folders(self.staging.output)
+        return any(own in each.path and each.commit_has_begun for each in folders)
+
+    def _is_done_beside_others(self) -> bool:
+        """A later job may have finished this commit, and then added to the output."""
+        if self._has_begun():
+            return False
+        if read_receipt(f"{self.plan.path}.placed"):
+            return True
+        present = list_results(self.staging.output, self.names)
+        files = {path: entry for path, entry in present.items() if self.mark in entry.name}
+        logged = (each for each in self.plan.outputs if each.name in self.tables)
+        targets = (open_target(self.settings, each, self.pulse.advance) for each in logged)
+        if not (files and all(target.has_this_job() for target in targets)):
+            return False
+        outputs = {each.name: f"{self.staging.output}/{each.name}" for each in self.plan.outputs}
+        self._note_placed(
+            {n: note_of(noted_types(f.rstrip("/"))) for n, f in outputs.items()}, files
+        )
+        return True
+
+
+@dataclass
+class _Change:
+    """What a commit is to do, while that is worked out."""
+
+    sources: dict[str, Entry] = field(default_factory=dict)  # the staged file for each path
+    notes: dict[str, bytes] = field(default_factory=dict)  # for each output's `_SUCCESS`
+    drops: list[str] = field(default_factory=list)
+    tables: list[TableChange] = field(default_factory=list)

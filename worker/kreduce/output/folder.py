@@ -1,20 +1,23 @@
 """What may lie in an output folder, and whether a job may write there."""
 
 import os
+import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import JobSettings, is_remote
 from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
 from kreduce.storage import Entry, storage_at
+from kreduce.storage.delta_log import LOG
 
 SUCCESS = "_SUCCESS"  # that of a job with named outputs lists them, one on each line
 SKIPPED = "_skipped.jsonl"
 LIMITED = "_LIMITED"  # marks the output of a trial, which read only the start of its input
 _PART = re.compile(r"part-([mr]-)?[0-9]{5,}([-.].*)?")  # Hadoop's and Spark's too
 _OR = "or set output.overwrite (--overwrite)"
+_OR_REPLACE = "or replace it with output.overwrite (--overwrite) alone"
 
 
 def output_folder(settings: JobSettings) -> str:
@@ -27,7 +30,11 @@ def staging_folder(settings: JobSettings, plan_attempt: str) -> Staging:
 
 def is_result(name: str) -> bool:
     """Whether a job leaves files of this name in its output."""
-    return name in (SUCCESS, SKIPPED, LIMITED) or bool(_PART.fullmatch(name))
+    return name in (SUCCESS, SKIPPED, LIMITED) or is_part(name)
+
+
+def is_part(name: str) -> bool:
+    return bool(_PART.fullmatch(name))
 
 
 def list_results(folder: str, outputs: Collection[str] | None = None) -> dict[str, Entry]:
@@ -45,10 +52,12 @@ def list_results(folder: str, outputs: Collection[str] | None = None) -> dict[st
     return {entry.path[len(folder) + 1 :]: entry for entry in found if is_result(entry.name)}
 
 
-def check_output(settings: JobSettings, names: Collection[str]) -> bool:
-    """Refuses an output that the job may not replace. Returns whether there is one to replace.
+def check_output(
+    settings: JobSettings, names: Collection[str], tables: Collection[str] = ()
+) -> bool:
+    """Refuses an output that the job may not replace or add to. Returns whether there is one.
 
-    `names` are those of the job's outputs.
+    `names` are those of the job's outputs, and `tables` of those that it writes as Delta tables.
     """
     folder = output_folder(settings)
     storage = storage_at(folder)
@@ -67,13 +76,20 @@ def check_output(settings: JobSettings, names: Collection[str]) -> bool:
     is_trial = any(entry.name == LIMITED for entry in entries)
     if settings.spec.limit and (entries or begun) and not (is_trial or own):
         raise _refused(settings, "already exists", "since a trial (--limit) replaces only a trial")
+    if settings.spec.output.keeps_old:
+        if is_trial and not settings.spec.limit:
+            raise _refused(settings, "is that of a trial (--limit), and lacks rows", _OR_REPLACE)
+        return bool(entries or begun)
     if begun and not (settings.spec.output.overwrite or own):
         way_out = f"finish that with `kreduce commit`, {_OR}"
         raise _refused(settings, "holds half of an earlier job's commit", way_out)
     if entries and not (settings.spec.output.overwrite or own):
-        raise _refused(settings, "already exists", _OR)
+        raise _refused(settings, "already exists", f"{_OR} or output.append (--append)")
+    logged = [name for name in tables if storage.stat(posixpath.join(folder, name, LOG))]
+    if "" in logged:  # a Delta table loses no file
+        return True
     known = {*names, *named_outputs(folder, begun)} if any(e.is_folder for e in entries) else set()
-    for entry in entries:
+    for entry in (entry for entry in entries if entry.name not in logged):
         if foreign := _find_foreign(entry, is_named_output=entry.name in known):
             problem = f"holds {foreign.removeprefix(f'{folder}/')}, which is no part of its output"
             raise _refused(settings, problem, "since overwrite replaces only a job's output")
@@ -92,11 +108,16 @@ def check_cache_is_apart(settings: JobSettings) -> None:
         raise TaskError(Reason.INVALID_JOB, f"the cache {given} is a file: give a folder")
 
 
-def check_holds_no_input(settings: JobSettings, names: Iterable[str]) -> None:
+def inputs_within(settings: JobSettings, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The input files that lie in the output folder, each with its path below that."""
     folder = _real(output_folder(settings)) + "/"
     for name in names:
-        if _real(settings.resolve(name)).startswith(folder):
-            raise _refused(settings, f"holds the input {name}", "since overwrite would destroy it")
+        if (path := _real(settings.resolve(name))).startswith(folder):
+            yield name, path[len(folder) :]
+
+
+def holds_input(settings: JobSettings, name: str, option: str) -> TaskError:
+    return _refused(settings, f"holds the input {name}", f"since {option} would destroy it")
 
 
 def _is_content(name: str) -> bool:

@@ -47,6 +47,11 @@ class StagedPart(NamedTuple):
     stage: str  # of the task that wrote it
     task: int
     types: Mapping[str, list[str]] = {}
+    order: int = 0  # of its task among those that write to the output
+
+    @property
+    def folder(self) -> str:
+        return self.name[: self.name.rfind("/") + 1]
 
 
 def part_of_each_task(
@@ -59,10 +64,8 @@ def part_of_each_task(
         numbers = {index: number for number, index in enumerate(lineage_of(winners).in_order())}
         for index, file in winning_files(winners).items():
             staged = plan.staged_name(winners.stage, outlet_file(file, feed.outlet))
-            name = part_name(
-                first + numbers[index], format_named(output.format), output.compression
-            )
-            yield StagedPart(staged, name, winners.stage, index)
+            order = first + numbers[index]
+            yield StagedPart(staged, _name(output, order), winners.stage, index, order=order)
         first += len(numbers)
 
 
@@ -74,7 +77,27 @@ def find_parts(
         _require(plan, [part._replace(file=part.file + LIST_SUFFIX) for part in parts], staged)
         parts = _listed(plan, output, parts)
     _require(plan, parts, staged)
-    return parts
+    return renumbered(output, parts) if output.rolls_over else parts
+
+
+def renumbered(
+    output: OutputPlan, parts: list[StagedPart], first: Mapping[str, int] = {}, mark: str = ""
+) -> list[StagedPart]:
+    """The parts of each folder get consecutive numbers from its `first`, with `mark` after them."""
+    by_folder: dict[str, list[StagedPart]] = {}
+    for part in sorted(parts, key=lambda part: part.order):
+        by_folder.setdefault(part.folder, []).append(part)
+    named = []
+    for folder, own in by_folder.items():
+        start = first.get(folder, 0)
+        digits = max(5, len(str(start + len(own) - 1)))  # so that names sort as their numbers
+        for number, part in enumerate(own, start):
+            named.append(part._replace(name=folder + _name(output, f"{number:0{digits}}{mark}")))
+    return named
+
+
+def _name(output: OutputPlan, number: int | str) -> str:
+    return part_name(number, format_named(output.format), output.compression, output.extension)
 
 
 def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> list[StagedPart]:
@@ -97,7 +120,8 @@ def _listed(plan: CommitPlan, output: OutputPlan, tasks: list[StagedPart]) -> li
             folders.add(folder)
     if len(folders) > MAX_FOLDERS:
         raise too_many_folders(f"the output {output.name}".strip())
-    return full or empty[:1]  # readers would take a folder with no file for a wrong path
+    # Readers would take a folder with no file for a wrong path.
+    return full or empty[: format_named(output.format).writes_empty_parts]
 
 
 def _require(plan: CommitPlan, parts: list[StagedPart], staged: Mapping[str, Entry]) -> None:

@@ -5,7 +5,7 @@ The staging folder lies inside the output folder, so that a rename can move a pa
 
 import posixpath
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -24,6 +24,39 @@ class Move(NamedTuple):
     version: str
 
 
+class TableChange(msgspec.Struct):
+    """The transaction that a Delta table gets, once the parts are in its folder."""
+
+    name: str  # of the output
+    job: str  # by this id the log tells whether it has the transaction
+    mode: Literal["create", "overwrite", "append", "partitions"]
+    schema: bytes  # Arrow's, of all columns
+    partition_by: list[str]
+    partitions: dict[str, dict[str, str | None]]  # each folder's values, as the log spells them
+    read: str = ""  # if the job has read the table: a digest of the files that it had then
+
+
+class Kept(msgspec.Struct, frozen=True):
+    """What a commit leaves of the old output. Paths are below the output folder."""
+
+    folders: list[str] = []  # each "" or ending in a slash. Their files stay
+    drops: frozenset[str] = frozenset()  # but for these
+    mark: str = ""  # and for parts with this in their name, which an earlier try of the job placed
+    tables: list[TableChange] = []
+    leaves_other_jobs: bool = False  # which may add to a Delta table at the same time
+    notes: dict[str, bytes] = {}  # what each output's `_SUCCESS` says, or would if it had one
+
+    @property
+    def table_names(self) -> list[str]:
+        return [table.name for table in self.tables]
+
+    def covers(self, path: str) -> bool:
+        if path in self.drops or not path.startswith(tuple(self.folders)):
+            return False
+        in_table = any(path.startswith(name and f"{name}/") for name in self.table_names)
+        return in_table or self.mark not in posixpath.basename(path)
+
+
 class Record(msgspec.Struct):
     """All that it takes to finish a commit. The commit has begun once this is stored."""
 
@@ -36,6 +69,7 @@ class Record(msgspec.Struct):
     replaces: list[str]  # those, and the names of the outputs that were there before
     rivals: list[str]  # the staging folders of other jobs, by name
     began: float  # in Unix time
+    kept: Kept = Kept()  # which is nothing in a record of version 2
 
 
 class Staging:

@@ -13,18 +13,21 @@ from kreduce.formats.source import Piece
 from kreduce.inputs.advice import advice_for
 from kreduce.inputs.splitting import MAX_PARTITION, cut_splits, default_reducers, size_splits
 from kreduce.inputs.survey import Survey, check_inputs_match, survey_input, survey_items
-from kreduce.model.formats import TABLE_OUTPUT
+from kreduce.model.formats import OWN_WRITER, TABLE_OUTPUT
 from kreduce.model.merge_grid import Grid, choose_grid
 from kreduce.model.pulse import Pulse
+from kreduce.model.quantity import parse_size
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import JobSettings, is_remote
 from kreduce.model.spec import Spec
-from kreduce.model.stages import MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
+from kreduce.model.stages import COMMIT, MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.model.warnings import warn
-from kreduce.model.work import OutputPlan
+from kreduce.model.work import CommitWork, OutputPlan
 from kreduce.output.commit_chores import choose_chores
-from kreduce.output.folder import check_holds_no_input, check_output, staging_folder
+from kreduce.output.folder import staging_folder
+from kreduce.output.partitioning import without_columns
 from kreduce.output.staging import make_staging
+from kreduce.output.targets import check_folder, note_inputs_within, open_target
 from kreduce.plan import shipped_files
 from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_plan
 from kreduce.plan.layout import lay_out
@@ -58,7 +61,7 @@ def make_plan(
     memory: int,
     steady: CachePlanner | None = None,
 ) -> StageGraph:
-    """Writes nothing outside the workspace until all is known to be in order."""
+    """Writes nothing of the job's outside the workspace until all is known to be in order."""
     spec, capacity, workspace = settings.spec, max(1, task.capacity), loader.workspace
     with ExitStack() as stack:
         archive, digest, own = None, None, {}
@@ -75,14 +78,11 @@ def make_plan(
         if spec.limit:
             warn("limit", f"this is a trial on the first {spec.limit:,} records of each input")
         outputs = [_plan_output(spec, output) for output in program.outputs]
-        replaces = check_output(settings, [output.name for output in outputs])
+        exists = check_folder(settings, outputs, pulse.advance)
+        targets = [open_target(settings, output, pulse.advance) for output in outputs]
         sizes = {step: size_of(step, spec, StepSize(capacity, memory)) for step in program.steps}
         capacities = {each: _capacity_for(each, sizes) or capacity for each in program.inputs}
         inputs, surveys, splits = _plan_inputs(settings, program, capacities, pulse, steady)
-        if replaces:
-            check_holds_no_input(
-                settings, (f.name for each in surveys.values() for f in each.listed)
-            )
 
         def partitions(step: Step) -> int:
             own, has_tables = sizes[step], step.records is Records.TABLES
@@ -101,8 +101,9 @@ def make_plan(
             size=sum(survey.size for survey in surveys.values()),
             capacity=capacity,
             schemas_may_differ=any(
-                format_named(planned.format).has_one_schema and output.schema is None
-                for planned, output in zip(outputs, program.outputs, strict=True)
+                format_named(target.output.format).has_one_schema
+                and (output.schema is None or target.is_shared)
+                for target, output in zip(targets, program.outputs, strict=True)
             ),
             parts_are_copied=is_remote(spec.output.path),
         )
@@ -110,6 +111,9 @@ def make_plan(
         partly_seen = [i for i, each in surveys.items() if each.tables and each.tables.is_partial]
         graph, work = lay_out(program, counts, partitions, bool(steady), grid, chores, partly_seen)
         _check_size(graph)
+        if exists and isinstance(commit := work[COMMIT], CommitWork):
+            files = (file.name for each in surveys.values() for file in each.listed)
+            note_inputs_within(settings, targets, files, commit)
         header = Header(inputs, outputs, digest, work, code, program.shape)
         if steady:
             steady.finish(program, header)
@@ -196,6 +200,16 @@ def _plan_output(spec: Spec, output: Output) -> OutputPlan:
         raise invalid_job(
             f"{format.title()} has no {compression}: set {field} to {' or '.join(inner)}"
         )
-    return OutputPlan(
+    format_named(format).check_writable(without_columns(output.schema, output.partition_by))
+    if spec.output.overwrite_partitions and not output.partition_by:
+        raise invalid_job(
+            f"output.overwritePartitions replaces the folders of `partition_by`, and"
+            f" {output.described} has none: give it some, or use --overwrite or --append"
+        )
+    plan = OutputPlan(
         output.name, format, compression, output.partition_by, output.source.tag is not None
     )
+    plan.extension = output.extension if format == OWN_WRITER else ""
+    plan.max_size = parse_size(spec.output.max_size) if spec.output.max_size else output.max_size
+    plan.rolls_over = bool(plan.max_size) or format_named(format).always_rolls_over
+    return plan

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from kreduce.api import graph
-from kreduce.model.formats import InputFormat, OutputFormat
+from kreduce.model.formats import OWN_WRITER, InputFormat, OutputFormat
+from kreduce.model.quantity import parse_size
 from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
 from kreduce.model.table_options import TableOptions
 from kreduce.program.model import (
@@ -95,7 +96,36 @@ def read_output(written: graph.Output, source: Source, described: str) -> Output
     _require(all(re.match(r"[^._]", column) for column in by), described, problem)
     format: Any = written.format
     compression: Any = written.compression
-    return Output(source, name, format, compression, written.schema, by, described)
+    output = Output(source, name, format, compression, written.schema, by, described)
+    try:
+        output.max_size = 0 if written.max_size is None else parse_size(written.max_size)
+    except ValueError as error:
+        raise invalid_job(f"{described}: `max_size`: {error}") from None
+    if written.writer is not None or written.extension is not None:
+        _read_writer(written, output)
+    return output
+
+
+def _read_writer(written: graph.Output, output: Output) -> None:
+    writer, extension, described = written.writer, written.extension or "", output.described
+    _check_function(writer, "writer", described)
+    if writer is None:
+        raise invalid_job(f"{described}: `extension` is for a `writer`: add one, or leave it out")
+    is_plain = not (is_async(writer) or inspect.isgeneratorfunction(writer))
+    rules = {
+        "`writer` stands in place of `format` and `schema`: keep one of them": (
+            written.format is None and written.schema is None
+        ),
+        "the writer is called as writer(file, pairs), but takes other arguments": _takes(writer, 2),
+        "a writer neither yields nor is `async def`: call file.write(...) in it": is_plain,
+        f'`extension` is the end of a part\'s name, such as ".xml", not {extension!r:.80}': (
+            isinstance(extension, str) and re.fullmatch(r"|\.?\w[-\w.]{0,40}", extension)
+        ),
+    }
+    for problem, holds in rules.items():
+        _require(holds, described, problem)
+    output.format, output.writer = OWN_WRITER, writer
+    output.extension = extension and "." + extension.removeprefix(".")
 
 
 def check_none_is_ignored(names: Mapping[str, Any], steps: list[Step]) -> None:

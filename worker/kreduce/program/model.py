@@ -171,6 +171,9 @@ class Output:
     schema: Any = None
     partition_by: list[str] = field(default_factory=list)
     described: str = "the output"
+    max_size: int = 0
+    writer: Function | None = None
+    extension: str = ""
 
 
 @dataclass(eq=False)
@@ -195,6 +198,7 @@ class Program:
         roles: dict[str, list[Code]] = {"splitter": [i.splitter for i in self.inputs if i.splitter]}
         own = (given.value for i in self.inputs for given in (i.items, i.paths) if given)
         roles["items and paths"] = list(filter(callable, own))  # no stage calls these
+        roles["writer"] = [output.writer for output in self.outputs if output.writer]
         for step in self.steps:
             for role, given in step.code_by_role().items():
                 roles.setdefault(role, []).extend(given)

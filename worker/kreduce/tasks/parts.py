@@ -1,14 +1,15 @@
 """The sink for pairs that go to an output. Its parts wait in the staging folder for the commit.
 
 For a plain output a task writes one part, even an empty one. For a partitioned output it writes
-any number, and for a tag the commit drops the empty ones. For those two a file lists its parts.
+any number, as it does with `max_size`, and for a tag the commit drops the empty ones. For all but
+the plain output, a file lists its parts.
 """
 
 import pickle
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -18,9 +19,10 @@ from kreduce.formats import format_named
 from kreduce.formats.interface import Part, PartOptions, Write
 from kreduce.model.activity import Activity
 from kreduce.output.partitioning import Partitioner, without_columns
-from kreduce.output.parts import write_part
+from kreduce.output.parts import RollingPart, write_part
 from kreduce.output.staged_parts import LIST_SUFFIX, ListedPart, listed_file
 from kreduce.program.job_errors import JobCode
+from kreduce.program.model import Output, Records
 from kreduce.shuffle.file import find_segment
 from kreduce.shuffle.merging import merged
 from kreduce.shuffle.sorting import Sorter, SpillingGrouper
@@ -42,16 +44,19 @@ class OutputWriter:
         self._path = path
         self._sink_of = sink_of
         self._output = output = context.plan.header.outputs[index]
-        self._described = context.program.outputs[index].described
+        written = context.program.outputs[index]
+        self._described = written.described
         self._format = format_named(output.format)
         self._listed: list[ListedPart] = []
         self._has_pairs = False
         self._options = PartOptions(
             output.compression,
             context.settings.spec.output.separator,
-            without_columns(context.program.outputs[index].schema, output.partition_by),
+            without_columns(written.schema, output.partition_by),
             context.workspace,
             PairRows(f"the output {output.name}".strip(), context.report.counters),
+            output.max_size,
+            partial(_call_writer, written, context.pulse.advance) if written.writer else None,
         )
 
     @contextmanager
@@ -66,13 +71,25 @@ class OutputWriter:
 
     @contextmanager
     def _part(self, folder: str) -> Iterator[Sink]:
+        first = len(self._listed)
+        with ExitStack() as stack:
+            rolling = None
+            if self._output.rolls_over:
+                rolling = RollingPart(partial(self._file, folder), self._output.max_size, stack)
+            part = rolling or stack.enter_context(self._file(folder))
+            yield (sink := self._sink_of(part)(self._guarded))
+            sink.flush()
+            if rolling:
+                rolling.finish()
+        if not (rolling.has_rows if rolling else folder or self._has_pairs):
+            self._listed[first] = ListedPart(folder, has_pairs=False)
+
+    def _file(self, folder: str) -> AbstractContextManager[Part]:
         number = len(self._listed)
         path = listed_file(self._path, number) if self._output.lists_parts else self._path
         self._context.report.staged_files.append(path)
-        with write_part(path, self._format, self._options) as part:
-            yield (sink := self._sink_of(part)(self._guarded))
-            sink.flush()
-        self._listed.append(ListedPart(folder, bool(folder) or self._has_pairs))
+        self._listed.append(ListedPart(folder, has_pairs=True))
+        return write_part(path, self._format, self._options)
 
     def _guarded(self, write: Write) -> Write:
         progress = self._context.pulse.progress
@@ -111,3 +128,24 @@ class OutputWriter:
                 self._context.pulse.advance()
         types = {column: sorted(names) for column, names in partitioner.types.items()}
         self._listed[:1] = [first._replace(types=types) for first in self._listed[:1]]
+
+
+def _call_writer(
+    output: Output, advance: Callable[[], None], file: BinaryIO, pairs: Iterator[Any]
+) -> None:
+    def records() -> Iterator[Any]:
+        for pair in pairs:
+            advance()
+            yield _as_table(pair[1]) if output.source.records is Records.TABLES else pair
+
+    assert output.writer
+    with JobCode(f"the writer of {output.described}", str):
+        output.writer(file, records())
+
+
+def _as_table(batch: Any) -> Any:
+    import pyarrow as pa
+
+    from kreduce.program.table_results import for_job_code
+
+    return for_job_code([pa.table(batch)])[0]

@@ -161,7 +161,7 @@ def _use_memory_formats(
     own: dict[str, FileFormat] = {folder: Pickles(folder)}
     for output in program.outputs:
         output.format, output.compression, output.schema = folder, None, None
-        output.partition_by = []
+        output.partition_by, output.max_size, output.writer, output.extension = [], 0, None, ""
     reads = [(step, source.origin) for step in program.steps for source in step.sources]
     in_memory: dict[object, Input] = {}
     needed = {input.name for input in program.inputs if not input.items}

@@ -65,7 +65,7 @@ class Pickles(FileFormat):
     """An output from which the pairs come back as they were yielded."""
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
-        return nullcontext(_PicklePart(file))
+        return nullcontext(_PicklePart(file, options))
 
 
 class _PicklePart(LinesPart):

@@ -84,7 +84,7 @@ def answer(channel: Channel, request: Message) -> Done:
             receipt = job_files.find_receipt(scratch, request.uid)
             entries = job_files.own_output(folder, receipt, request.name)
             send_tree(channel, job_files.output_tree(entries))
-            if job_files.complete_output(folder) != entries:
+            if job_files.own_output(folder, receipt, request.name) != entries:
                 raise TransferError(f"the output {folder} was replaced while it was read")
         case messages.FinishCommit():
             job_files.finish_commit(job_files.absolute(request.folder))

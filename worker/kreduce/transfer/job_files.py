@@ -1,15 +1,19 @@
 """Finds what a job has left in storage: its output, its logs and its intermediate files."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator
 
+from kreduce.model.reasons import TaskError
 from kreduce.model.settings import LOGS_SUFFIX, is_remote
 from kreduce.model.stages import split_run_name
-from kreduce.output.commit import StagingLostError, finish_by_hand
-from kreduce.output.folder import SUCCESS, list_results
+from kreduce.output.commit import StagingLostError
+from kreduce.output.earlier_commits import finish_commits
+from kreduce.output.folder import SUCCESS, is_part, list_results, named_outputs
 from kreduce.output.receipt import RECEIPT, Receipt, read_receipt
 from kreduce.storage import Entry, storage_at
+from kreduce.storage.delta_log import LOG
 from kreduce.transfer.messages import File, Folder, Log, Source, TransferError
 from kreduce.transfer.sending import Tree, tree_of
 
@@ -19,24 +23,68 @@ def absolute(path: str) -> str:
 
 
 def complete_output(folder: str) -> dict[str, Entry]:
-    """An output's files, by their paths in it. Each `_SUCCESS` comes after what it vouches for."""
-    files = list_results(folder)
-    if SUCCESS not in files:
+    """An output's files, by their paths in it. Each `_SUCCESS` comes after what it vouches for.
+
+    Of a Delta table, those are the parts that its latest version has.
+    """
+    storage, files = storage_at(folder), list_results(folder)
+    names = {"", *named_outputs(folder, [])}
+    tables = [n for n in names if storage.stat(posixpath.join(folder, n, LOG))]
+    if SUCCESS not in files and "" not in tables:
         problem = f"has no {SUCCESS}, so it is incomplete" if files else "is gone"
         raise TransferError(f"the output {folder} {problem}: run the job again")
+    for prefix in (name and f"{name}/" for name in tables):
+        listed = {prefix + path for path in _parts_of_table(f"{folder}/{prefix}".rstrip("/"))}
+        if not listed <= files.keys():
+            raise _is_foreign_table(folder)
+        old = [p for p, e in files.items() if p.startswith(prefix) and is_part(e.name)]
+        for path in set(old) - listed:
+            del files[path]
+    return _markers_last(files)
+
+
+def _parts_of_table(folder: str) -> list[str]:
+    from urllib.parse import unquote
+
+    from kreduce.output import delta_rules
+
+    try:
+        if not (table := delta_rules.table_at(folder)):
+            return []
+        delta_rules.check_writable(table, removes_files=False)
+    except (delta_rules.UnfitTableError, TaskError):
+        raise _is_foreign_table(folder) from None
+    if any(delta_rules.deleted_rows(table)):
+        raise _is_foreign_table(folder)
+    return list(map(unquote, delta_rules.paths_of(table)))
+
+
+def _is_foreign_table(folder: str) -> TransferError:
+    problem = "is a Delta table whose parts alone do not tell its rows"
+    return TransferError(f"the output {folder} {problem}: read it with deltalake, or in a job")
+
+
+def _markers_last(files: dict[str, Entry]) -> dict[str, Entry]:
     order = sorted(files, key=lambda path: (path == SUCCESS, path.endswith(SUCCESS), path))
     return {path: files[path] for path in order}
 
 
 def own_output(folder: str, receipt: Receipt | None, name: str) -> dict[str, Entry]:
-    """An output's files, unless the job's receipt is for others. `name` is the output's."""
-    files = complete_output(folder)
-    if receipt and not receipt.covers(files, name):
+    """The files that a job wrote, unless they were replaced. `name` is the output's.
+
+    Those of a job that added to an output come as an output of their own.
+    """
+    if receipt and receipt.markers:
+        files = receipt.own_among(list_results(folder, receipt.markers), name)
+    else:
+        files = complete_output(folder)
+        files = files if not receipt or receipt.covers(files, name) else None
+    if files is None:
         raise TransferError(
             f"the output {folder} was replaced or changed after this job wrote it:"
             " read the job that wrote it last, or run this one again"
         )
-    return files
+    return _markers_last(files)
 
 
 def find_receipt(scratch: str, uid: str) -> Receipt | None:
@@ -46,13 +94,15 @@ def find_receipt(scratch: str, uid: str) -> Receipt | None:
 
 def finish_commit(folder: str) -> None:
     try:
-        if not finish_by_hand(folder):
+        if not finish_commits(folder):
             raise TransferError(
                 f"no commit is under way in {folder}, which is as the job found or left it:"
                 " if the job failed, run it again"
             )
     except StagingLostError as error:
-        raise TransferError(f"{error}: run the job again, with --overwrite") from error
+        raise TransferError(str(error)) from error
+    except TaskError as error:
+        raise TransferError(error.message) from error
 
 
 def output_tree(entries: dict[str, Entry]) -> Tree:

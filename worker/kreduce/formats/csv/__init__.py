@@ -2,25 +2,28 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from typing import BinaryIO
 
 from kreduce.arrow.names import common_names
 from kreduce.formats.csv import header, rows
 from kreduce.formats.csv.parts import FirstRows
 from kreduce.formats.csv.top import stands_above_data
-from kreduce.formats.interface import Cut, FileColumns, FileFormat, LookInto, TableRequest
+from kreduce.formats.headed import HeadedFormat, Header
+from kreduce.formats.interface import Cut, FileColumns, LookInto, Part, PartOptions, TableRequest
 from kreduce.formats.source import Batch, Piece, Source
 from kreduce.formats.text import can_cut
 from kreduce.model.reasons import TaskError
-from kreduce.model.spec import InputSpec
+from kreduce.model.spec import Compression, InputSpec
 
 _HEADERS_TO_COMPARE = 16  # spread over the input
 _DECIMAL_COMMA = re.compile(r"-?[\d.]*\d,(\d\d?|\d{4,})")
 
 
-class Csv(FileFormat):
+class Csv(HeadedFormat):
     extensions = (".csv", ".tsv")
     is_text = takes_csv_options = True
+    part_extension = ".csv"
 
     def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
         files = [file for file in files if file.size]
@@ -31,7 +34,8 @@ class Csv(FileFormat):
         headers, first_rows = look_into(sample, _readable_header), FirstRows()
         for file, found in zip(sample, headers, strict=True):
             if found and found.names and options.skip_rows is None:
-                first_rows.add(file.name, found.names, stands_above_data(found.names, found.rows))
+                is_sure = found.is_own or stands_above_data(found.names, found.rows)
+                first_rows.add(file.name, found.names, is_sure)
         tables = [found.names for found in headers if found]
         known = common_names(tables)
         all_agree = sample == files and len(known) == len(set().union(*tables))
@@ -63,6 +67,28 @@ class Csv(FileFormat):
         from kreduce.formats.csv.batches import read_batches
 
         return read_batches(source)
+
+    def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
+        from kreduce.formats.csv.writing import CsvPart
+
+        return CsvPart(file, options)
+
+    def part_columns(self, file: BinaryIO) -> Header:
+        from kreduce.formats.csv.writing import part_header
+
+        return part_header(file)
+
+    def rewrite(
+        self,
+        old: BinaryIO,
+        new: BinaryIO,
+        columns: Header,
+        compression: Compression | None,
+        advance: Callable[[], None],
+    ) -> None:
+        from kreduce.formats.csv.writing import rewrite
+
+        rewrite(old, new, columns, advance)
 
 
 def _readable_header(source: Source) -> header.Header | None:

@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from kreduce.formats.compression import extension_of
+from kreduce.formats.csv.cells import line_of, quoted, with_quotes_if_needed
 from kreduce.formats.csv.delimiter import as_flag, find_delimiter
 from kreduce.formats.csv.dialect import Dialect, quote_problem
 from kreduce.formats.csv.top import (
@@ -25,6 +26,7 @@ from kreduce.formats.text import MARK, Text
 _FEW_ROWS, _MANY_ROWS = 16, 200  # to look at: in a plain table, and where a title may be long
 _SEP_LINE = re.compile(r'"?sep=([^"])"?[,;\t]*[\r\n]*', re.IGNORECASE)  # as Excel reads it
 _MARKDOWN_RULE = re.compile(r"\|?( *:?-{2,}:? *\|)+( *:?-{2,}:?)?\s*")  # below a header
+_OWN_PART = re.compile(r"(^|/)part-\d{5,}(-[0-9a-f]{20})?\.csv(\.\w+)?$")
 _WORDS_OF_A_NAME = 2  # a first line of more is a title
 NAME_THE_COLUMNS = "name the columns with input.header (--header a,b,c)"
 
@@ -34,11 +36,29 @@ class Header(NamedTuple):
     dialect: Dialect
     lines: int  # above the first row of data
     rows: list[Row]  # the first of data
+    is_own: bool = False  # whether kreduce wrote the file, so that no row needs judging
 
 
 def read_header(source: Source) -> Header:
     """Reads the header from the file's start, wherever the piece is."""
-    return _Top(whole_file(source)).header()
+    source = whole_file(source)
+    return _own_header(source) or _Top(source).header()
+
+
+def _own_header(source: Source) -> Header | None:
+    """That of a part whose header kreduce has put in quotes, to say that all below it is data."""
+    options = source.options
+    if not _OWN_PART.search(source.name) or options.header or options.skip_rows:
+        return None
+    rows = list(islice(top_rows(source, dialect := Dialect(","), 0), _FEW_ROWS))
+    if not rows or rows[0].text != line_of(list(map(quoted, rows[0].cells))):
+        return None
+    for row in rows[1:2]:  # another program's file may have all cells in quotes, and no header
+        if row.cells and row.text == line_of(list(map(quoted, row.cells))):
+            texts = filter(str.strip, row.cells)
+            if any(with_quotes_if_needed(text) == text for text in texts):
+                return None
+    return Header(rows[0].cells, dialect, rows[0].last_line, rows[1:], is_own=True)
 
 
 def whole_file(source: Source) -> Source:

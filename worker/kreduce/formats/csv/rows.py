@@ -65,7 +65,8 @@ class CsvPiece:
 
     def _without_total(self, before: int, block: str) -> tuple[int, str]:
         """The file's last block."""
-        keeps = self._source.options.total_row == "keep"
+        given = self._source.options.total_row
+        keeps = given == "keep" or (self._header.is_own and not given)
         if keeps or not (footer := totals.find_footer(block, self._header, self._source)):
             return before, block
         rows = block[: footer.start]
@@ -144,7 +145,8 @@ class CsvPiece:
 
     def _is_header_again(self, cells: list[str], number: int) -> bool:
         options = self._source.options
-        if options.skip_rows is not None or not repeats(cells, self._header.names):
+        is_data = self._header.is_own or options.skip_rows is not None
+        if is_data or not repeats(cells, self._header.names):
             return False
         if len(self.names) == 1 and not options.header:
             raise bad_input(
@@ -169,7 +171,8 @@ class CsvPiece:
 
     def check_for_joined_lines(self, before: int, block: str, rows: int) -> None:
         """Refuses a row of several lines, each of which would be a row but for the quotes."""
-        if self._source.options.quoting or '"' not in block or rows > count_line_ends(block[:-2]):
+        is_settled = self._header.is_own or self._source.options.quoting
+        if is_settled or '"' not in block or rows > count_line_ends(block[:-2]):
             return
         delimiter = re.escape(self.dialect.delimiter)
         cell = rf"[^{delimiter}\r\n]*+"
@@ -210,7 +213,8 @@ def row_borders(source: Source, size: int, advance: Callable[[], None]) -> list[
 
     A line end may lie inside quotes, and only reading from the start tells.
     """
-    names, dialect, header_lines, _ = header = read_header(source)
+    header = read_header(source)
+    names, dialect, header_lines = header.names, header.dialect, header.lines
     file, borders = source.file, [0]
     file.seek(0)
     position = file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, BinaryIO
 
-from kreduce.arrow.pair_rows import PairRows, is_many_rows, table_rows
+from kreduce.arrow.pair_rows import is_many_rows, table_rows
 from kreduce.formats.compression import compression_of
 from kreduce.formats.interface import FileColumns, Part, PartOptions, Read, TableRequest
 from kreduce.formats.json_text import as_json
@@ -50,13 +50,13 @@ class JsonLines(Lines):
         return JsonReader(request).read
 
     def open_part(self, file: BinaryIO, options: PartOptions) -> AbstractContextManager[Part]:
-        return nullcontext(_JsonPart(file, options.pair_rows))
+        return nullcontext(_JsonPart(file, options))
 
 
 class _JsonPart(LinesPart):
-    def __init__(self, file: BinaryIO, pair_rows: PairRows) -> None:
-        super().__init__(file)
-        self._pair_rows = pair_rows
+    def __init__(self, file: BinaryIO, options: PartOptions) -> None:
+        super().__init__(file, options)
+        self._pair_rows = options.pair_rows
 
     def prepare(self, key: Any, value: Any) -> bytes:
         if is_many_rows(key, value):

@@ -1,8 +1,8 @@
 """The format `parquet`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from kreduce.formats.compression import last_extension
 from kreduce.formats.decompression import for_random_access
@@ -12,13 +12,15 @@ from kreduce.formats.interface import (
     FileFormat,
     LookInto,
     Part,
+    PartColumns,
     PartOptions,
     Read,
     TableRequest,
 )
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
 from kreduce.formats.source import Batch, Piece, Source, bad_input, head_of
-from kreduce.model.spec import InputSpec
+from kreduce.formats.spool import seekable_content
+from kreduce.model.spec import Compression, InputSpec
 
 
 class Parquet(FileFormat):
@@ -72,3 +74,30 @@ class Parquet(FileFormat):
         from kreduce.formats.parquet.part import ParquetPart
 
         return ParquetPart(file, options)
+
+    def part_columns(self, file: BinaryIO) -> PartColumns | None:
+        from kreduce.formats.parquet.part import schema_of
+
+        return schema_of(file)
+
+    def common_columns(self, parts: Sequence[Any]) -> PartColumns:
+        from kreduce.formats.parquet.part import common_schema
+
+        return common_schema(parts)
+
+    def fitted_columns(self, own: Any, old: Sequence[Any], by: Sequence[str]) -> PartColumns:
+        from kreduce.formats.parquet.schema import fit_to_old
+
+        return fit_to_old(own, old, by)
+
+    def rewrite(
+        self,
+        old: BinaryIO,
+        new: BinaryIO,
+        columns: Any,
+        compression: Compression | None,
+        advance: Callable[[], None],
+    ) -> None:
+        from kreduce.formats.parquet.part import rewrite
+
+        rewrite([old], new, columns, compression, advance)

@@ -5,6 +5,7 @@ the row groups so far are set aside as a local file, and at the end all are rewr
 upload cannot be taken back, so a part in S3 begins as a local file, unless its schema is declared.
 """
 
+import math
 import os
 import re
 import shutil
@@ -40,6 +41,7 @@ _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 _COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20
 _SAMPLE = 4096  # rows, by which to judge whether the values of a column repeat
+_NEARLY = 0.9  # of `max_size`. The footer takes some of the rest
 _FLAT_TYPES = pa.DataType, pa.Decimal128Type, pa.TimestampType
 _ARRAY = 512  # what an array takes beside its values
 _FLATTEN = "flatten it, or turn its inner part into a string with json.dumps"
@@ -69,8 +71,9 @@ def _explained() -> Iterator[None]:
 class ParquetPart(Part):
     def __init__(self, file: BinaryIO, options: PartOptions) -> None:
         self._file = file
-        self._compression, _, schema, self._workspace, self._pair_rows = options
-        self._declared_schema = schema
+        self._compression, self._workspace = options.compression, options.workspace
+        self._pair_rows, self._max_size = options.pair_rows, options.max_size
+        self._declared_schema = schema = options.schema
         self._declared = None if schema is None else pa.struct(schema)
         self._copier = RowCopier()
         self._rows: list[dict[Any, Any]] = []
@@ -81,6 +84,8 @@ class ParquetPart(Part):
         self._local_folder = ""
         self._local_files: list[str] = []
         self._cleanup = ExitStack()
+        # For `max_size`: what the rows so far took in memory, and what more would fill the part.
+        self._grouped, self._room = 0, options.max_size or math.inf
 
     def __enter__(self) -> Self:
         return self
@@ -115,7 +120,9 @@ class ParquetPart(Part):
         if type(prepared) is dict:
             self._rows.append(prepared)
             size = self._copier.size
-            if size > _ROWS and size > min(_COLUMN * len(prepared), 8 * _ROWS):
+            if size > self._room or (
+                size > _ROWS and size > min(_COLUMN * len(prepared), 8 * _ROWS)
+            ):
                 self._convert_rows()
             return
         self._convert_rows()
@@ -174,8 +181,17 @@ class ParquetPart(Part):
             self._draft_if_empty = self._draft_if_empty or draft
             return
         self._draft = draft if self._draft is None else unify(self._draft, draft)
-        if self._group.add(array) or ends_group:
+        if self._group.add(array) or ends_group or self._group.size > self._room:
+            self._grouped += self._group.size
             self._write_group(is_last=False)
+            if self._max_size:
+                self._measure()
+
+    def _measure(self) -> None:
+        """Only a row group that is written tells its size, so the last ones are made smaller."""
+        size = sum(map(os.path.getsize, self._local_files)) or self._file.tell()
+        self.is_full = size >= self._max_size * _NEARLY
+        self._room = (self._max_size - size) * self._grouped / size
 
     def _schema(self) -> PartSchema:
         if self._declared is not None:
@@ -217,23 +233,25 @@ class ParquetPart(Part):
 class _RowGroup:
     def __init__(self) -> None:
         self._arrays: list[Any] = []
-        self._size = 0
+        self.size = 0
 
     def add(self, array: Any) -> bool:
         """Returns whether the group is full."""
         self._arrays.append(array)
         columns = count_fields(array.type)
-        self._size += array.nbytes + _ARRAY * columns
+        self.size += array.nbytes + _ARRAY * columns
         # The footer, which stays in memory, takes some KiB for each column of each group.
-        return bool(self._size > min(max(_ROW_GROUP, columns << 14), 2 * _ROW_GROUP))
+        return bool(self.size > min(max(_ROW_GROUP, columns << 14), 2 * _ROW_GROUP))
 
     def take(self) -> list[Any]:
-        arrays, self._arrays, self._size = self._arrays, [], 0
+        arrays, self._arrays, self.size = self._arrays, [], 0
         return arrays
 
 
 class _Writer:
-    def __init__(self, target: BinaryIO | str, schema: Any, compression: str | None) -> None:
+    def __init__(
+        self, target: BinaryIO | str, schema: Any, compression: str | None, int96: bool = False
+    ) -> None:
         self.dtype = pa.struct(schema)
         options = {"compression": compression or "snappy", "store_decimal_as_integer": True}
         self._open = partial(
@@ -242,6 +260,7 @@ class _Writer:
             unpack(table_of([], self.dtype)).schema
             if any(map(is_carried, schema.types))
             else schema,
+            use_deprecated_int96_timestamps=int96,
             **options,
         )
         self._writer: Any = None
@@ -298,7 +317,8 @@ def rewrite(
     compression: Compression | None,
     advance: Callable[[], None] = lambda: None,
 ) -> None:
-    writer, group = _Writer(new, pa.schema(list(schema.stored)), compression), _RowGroup()
+    writer = _Writer(new, pa.schema(list(schema.stored)), compression, schema.has_int96)
+    group = _RowGroup()
     try:
         for file in files:
             for batch in BatchReader(file):

@@ -1,0 +1,1 @@
+from tests.jobs.conftest import own_process_state  # noqa: F401

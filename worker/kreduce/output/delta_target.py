@@ -1,0 +1,160 @@
+"""An output that is a Delta table, before the job's parts are placed in it."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from kreduce.arrow.conform import conform
+from kreduce.arrow.folder_types import parse, type_named
+from kreduce.arrow.misfit import InField, MisfitError
+from kreduce.arrow.to_python import values_of
+from kreduce.formats import format_named
+from kreduce.formats.delta.types import stored_type
+from kreduce.formats.hive_names import parse_folder
+from kreduce.formats.interface import PartColumns
+from kreduce.formats.parquet.schema import PartSchema, beside
+from kreduce.model.settings import JobSettings
+from kreduce.model.work import OutputPlan
+from kreduce.output import delta_rules
+from kreduce.output.delta_commit import partition_text, plan_transaction
+from kreduce.output.delta_rules import UnfitTableError
+from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, list_results
+from kreduce.output.old_parts import data_files
+from kreduce.output.parts import has_a_mark, job_mark
+from kreduce.output.staging import TableChange
+from kreduce.output.target import Target
+from kreduce.storage import storage_at
+
+
+class DeltaTarget(Target):
+    """Making one refuses a table that kreduce cannot write, or that is partitioned otherwise."""
+
+    is_shared = True
+
+    def __init__(
+        self, settings: JobSettings, output: OutputPlan, advance: Callable[[], None]
+    ) -> None:
+        super().__init__(settings, output)
+        self._spec, self._job = settings.spec.output, f"kreduce-{settings.uid}"
+        with self._refusing():
+            self._table = table = delta_rules.table_at(self.folder)
+            if table:
+                delta_rules.check_writable(table, removes_files=not self._spec.append)
+                self.check_partitioning(table.metadata().partition_columns)
+        self.has_files_to_keep = table is not None
+        is_known = table and not delta_rules.is_placeholder(table)
+        self._old = delta_rules.columns_of(table) if table and is_known else pa.struct([])
+        if self._spec.keeps_old and not table:
+            self._check_holds_no_rows(advance)
+
+    def _check_holds_no_rows(self, advance: Callable[[], None]) -> None:
+        """Parts may be there for a log that another job is about to begin."""
+        is_plain = storage_at(self.folder).is_file(f"{self.folder}/{SUCCESS}")
+        for path, entry in data_files(self.settings, self.folder, advance).items():
+            if is_plain or not has_a_mark(entry.name):
+                way_out = "write the format that is there (--output-format), or choose another path"
+                raise self.refused(f"holds {path}, and is no Delta table", way_out)
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except UnfitTableError as error:
+            raise self.refused(*str(error).rsplit(": ", 1)) from None
+        except MisfitError as error:
+            raise self.misfit(str(error)) from None
+
+    def fitted(self, columns: PartColumns) -> PartColumns:
+        old = [PartSchema(self._old, self._old)] if self._spec.keeps_old and len(self._old) else []
+        with self._refusing():
+            own: Any = format_named("delta").fitted_columns(columns, old, self.output.partition_by)
+        stored = own.stored if old else pa.struct(map(self._field, own.stored))
+        return PartSchema(stored, stored)
+
+    def _field(self, own: Any) -> Any:
+        """A column stays NOT NULL if the table has it so, and becomes so in no other way."""
+        old = self._old.field(own.name) if own.name in self._old.names else None
+        return own.with_nullable(old is None or old.type != own.type or old.nullable)
+
+    def replaced(self, folders: Collection[str]) -> list[str]:
+        if self._spec.keeps_old:
+            return [SUCCESS]
+        if self._table:
+            return [SUCCESS, LIMITED, SKIPPED]
+        return [
+            path for path in list_results(self.folder) if job_mark(self.settings.uid) not in path
+        ]
+
+    def table_change(
+        self,
+        columns: PartColumns | None,
+        types: dict[str, str],
+        folders: Collection[str],
+        read: str,
+    ) -> TableChange:
+        by = self.output.partition_by
+        with self._refusing():
+            keys = [self._key(name, types.get(name)) for name in by]
+            fields = self._data_fields(columns, has_rows=bool(folders)) + keys
+            stored_type(pa.struct(fields))
+            if set(self._old.names) <= {field.name for field in fields}:  # it keeps their order
+                order = {name: at for at, name in enumerate(self._old.names)}
+                fields.sort(key=lambda field: order.get(field.name, len(order)))
+            partitions = {folder: _values(folder, keys, types) for folder in folders}
+            schema = pa.schema(fields).serialize().to_pybytes()
+            change = TableChange(
+                self.output.name, self._job, self._mode, schema, by, partitions, read
+            )
+            if self._table and not self.has_this_job():
+                plan_transaction(self._table, change)
+        return change
+
+    @property
+    def _mode(self) -> Literal["create", "overwrite", "append", "partitions"]:
+        if self._spec.keeps_old:
+            return "append" if self._spec.append else "partitions"
+        return "overwrite" if self._spec.overwrite else "create"
+
+    def _data_fields(self, columns: Any, has_rows: bool) -> list[Any]:
+        """With no rows, a table keeps the columns that it has."""
+        if has_rows:
+            return list(columns.stored)
+        if len(self._old):
+            return [field for field in self._old if field.name not in self.output.partition_by]
+        fitted: Any = self.fitted(columns or PartSchema.for_draft(pa.struct([])))
+        return [field for field in fitted.stored if field.name not in self.output.partition_by]
+
+    def _key(self, name: str, type: str | None) -> Any:
+        """A column of `partition_by`. It has no type if it has no value."""
+        old = self._old.field(name) if name in self._old.names else None
+        if type is None:
+            return old or pa.field(name, pa.string())
+        with InField(name):
+            own = pa.string() if type == "uuid" else stored_type(type_named(type))
+            if old and self._spec.keeps_old:
+                return old.with_type(beside(own, own, old.type))
+        return self._field(pa.field(name, own))
+
+    def state(self) -> str:
+        return delta_rules.state_of(self._table) if self._table else ""
+
+    def has_this_job(self) -> bool:
+        return bool(self._table and self._table.transaction_version(self._job) is not None)
+
+
+def _values(folder: str, keys: list[Any], types: dict[str, str]) -> dict[str, str | None]:
+    values = {}
+    for field, parsed in zip(keys, map(parse_folder, folder.split("/")), strict=False):
+        assert parsed
+        type = types.get(field.name, "string").replace("uuid", "string")
+        with InField(field.name):
+            if parsed[1] == "":
+                raise MisfitError("Delta takes an empty string in a partition's column for a null")
+            if parsed[1] is None and not field.nullable:
+                raise MisfitError("a value is missing, and its type allows no null")
+            values[field.name] = partition_text(
+                values_of(conform(parse(parsed[1], type), field.type))[0]
+            )
+    return values

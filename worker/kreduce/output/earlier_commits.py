@@ -1,0 +1,63 @@
+"""The commits of other jobs in an output folder, which must be whole before a job adds to it."""
+
+import posixpath
+from collections.abc import Callable
+
+from kreduce.model.reasons import Reason, TaskError
+from kreduce.output.commit import Commit, StagingLostError
+from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
+from kreduce.storage import storage_at
+
+_TRIES = 3  # the job itself may still be at it, and take a file from under this one
+
+
+def finish_commits(
+    output: str, own_uid: str | None = None, before_change: Callable[[], None] = lambda: None
+) -> bool:
+    """Finishes all that have begun, but for the job's own. Returns whether there was one.
+
+    The latest goes first, since it may replace the others.
+    """
+    found, failures = False, 0
+    while True:
+        commits = [Commit(each, before_change) for each in _others(output, own_uid)]
+        if not (begun := [(each, record) for each in commits if (record := each.find_record())]):
+            return found
+        commit, record = max(begun, key=lambda each: each[1].began)
+        try:
+            found |= commit.take_over(record)
+        except (FileNotFoundError, StagingLostError) as error:
+            found = True
+            if (failures := failures + commit.staging.commit_has_begun) == _TRIES:
+                raise StagingLostError(
+                    f"{error}{_how_to_give_up(commit, record.kept.mark)}"
+                ) from None
+        except TaskError as error:  # a Delta table has changed meanwhile
+            if (
+                own_uid is None
+                or error.reason != Reason.OUTPUT_EXISTS
+                or commit.staging.commit_has_begun
+            ):
+                raise
+
+
+def fence_out_others(own: Staging, own_uid: str, before_change: Callable[[], None]) -> None:
+    """After this no job that is in the folder can begin a commit, and none is half done."""
+    storage = storage_at(own.path, before_change)
+    for other in _others(own.output, own_uid):
+        if not other.commit_has_begun and (fence := storage.stat(other.fence)):
+            storage.discard([fence], own.fence)
+    # A commit that begins just now looks for its fence next, so one of the two sees the other.
+    finish_commits(own.output, own_uid, before_change)
+
+
+def _others(output: str, own_uid: str | None) -> list[Staging]:
+    own = f"{STAGING_PREFIX}{own_uid}-"
+    folders = staging_folders(output)
+    return [each for each in folders if not posixpath.basename(each.path).startswith(own)]
+
+
+def _how_to_give_up(commit: Commit, mark: str) -> str:
+    if not mark:
+        return ": run that job again, with --overwrite"
+    return f": remove {commit.staging.records} and the files part-*{mark}*, and run that job again"
