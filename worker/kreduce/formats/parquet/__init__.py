@@ -19,7 +19,6 @@ from kreduce.formats.interface import (
 )
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
 from kreduce.formats.source import Batch, Piece, Source, bad_input, head_of
-from kreduce.formats.spool import seekable_content
 from kreduce.model.spec import Compression, InputSpec
 
 
