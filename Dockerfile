@@ -2,11 +2,19 @@
 
 # Lists the dependencies, so that their layer is rebuilt only when the list changes.
 FROM python:3.13-slim AS requirements
+# The package's extras that the image gets: all, or a list such as "delta,duckdb", or "" for none.
+# `all` leaves out what is for a laptop: with `aws`, a pod would follow a stray AWS_PROFILE.
+ARG EXTRAS=all
 COPY pyproject.toml /
-RUN python -c "import tomllib; \
+RUN python -c "import sys, tomllib; \
 project = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
 extras = project['optional-dependencies']; \
-print(*project['dependencies'], *extras.get('mrjob', []), sep='\n')" >/requirements.txt
+names = sys.argv[1].replace(',', ' ').split(); \
+names = sorted(extras.keys() - {'aws', 'dev'}) if names == ['all'] else names; \
+unknown = [name for name in names if name not in extras]; \
+unknown and sys.exit(f'EXTRAS: kreduce has no extra {unknown[0]}, only {sorted(extras)}'); \
+print(*project['dependencies'], *(each for name in names for each in extras[name]), sep='\n')" \
+    "$EXTRAS" >/requirements.txt
 
 FROM python:3.13-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
