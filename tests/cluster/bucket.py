@@ -21,6 +21,9 @@ for entry in store.list().collect():
     (path := folder / entry["path"]).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(bytes(store.get(entry["path"]).bytes()))
 """
+LIST = f"""{STORE}
+print(*(entry["path"] for entry in store.list().collect()), sep="\\n")
+"""
 
 
 class Bucket:
@@ -30,6 +33,9 @@ class Bucket:
 
     def upload(self, folder, pattern):
         run(*self._python, "-c", UPLOAD, self.folder, folder, pattern)
+
+    def files(self, name):
+        return run(*self._python, "-c", LIST, f"{self.folder}/{name}", "").stdout.split()
 
     def download(self, name, target):
         run(*self._python, "-c", DOWNLOAD, f"{self.folder}/{name}", target)

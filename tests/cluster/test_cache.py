@@ -148,3 +148,44 @@ def test_a_wrong_schedule_is_refused_and_leaves_nothing(space, user):  # noqa: F
     ).stderr
     assert "spec.schedule" in said
     assert not space.kubectl("get", "cronjobs,mrjobs", "-o", "name").stdout
+
+
+DAILY = """
+import duckdb, polars  # the image has them
+from kreduce import Input, Output, Step, params
+
+def mapper(path, line):
+    yield None, {"day": params["day"], "line": line}
+
+outputs = [Output(Step(mapper, source=Input()), format="jsonl", partition_by=["day"])]
+"""
+
+
+def test_a_scheduled_job_replaces_its_day_s_partition_and_no_other(space, folder, user):  # noqa: F811
+    (user.folder / "daily.py").write_text(DAILY)
+    write(folder, {"days/2026-01-04": "new\n"})
+    job = "submit", "daily.py", "-o", "lake", "--overwrite-partitions", "--workers=1"
+    old = {f"lake/day=2026-01-0{n}/part-00000.jsonl": '{"line":"old"}\n' for n in (3, 4)}
+    write(folder, old | {"lake/_SUCCESS": '{"partitionTypes":{"day":"string"}}\n'})
+    for each in (folder / "lake", *folder.glob("lake/day=*")):
+        each.chmod(0o777)  # pods are another user
+    other = folder / "lake/day=2026-01-03/part-00000.jsonl"
+    before = other.stat()
+    timing = "--name=daily", "--schedule=59 23 5 1 *", "--time-zone=America/New_York"
+    user(*job, "days/{{date-1}}", "--param=day={{date-1}}", *timing)
+
+    # The run that the CronJob would make for 5 January in New York, which starts much later.
+    made = space.kubectl(
+        "create", "job", "late", "--from=cronjob/daily", "--dry-run=client", "-ojson"
+    )
+    run = json.loads(made.stdout)
+    scheduled = {"batch.kubernetes.io/cronjob-scheduled-timestamp": "2026-01-06T04:59:00Z"}
+    run["metadata"]["annotations"] = scheduled
+    url = f"/apis/batch/v1/namespaces/{space.name}/jobs"
+    api("POST", url, run)
+    until(lambda: api("GET", f"{url}/late").get("status", {}).keys() & {"succeeded", "failed"})
+
+    assert Job(space, "late").complete()["phase"] == "Succeeded"
+    rows = {(p.parent.name, p.read_text()) for p in folder.glob("lake/*/part-*")}
+    assert rows == {("day=2026-01-03", '{"line":"old"}\n'), ("day=2026-01-04", '{"line":"new"}\n')}
+    assert (other.stat().st_ino, other.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)

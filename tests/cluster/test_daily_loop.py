@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 
+import pyarrow as pa
 import pytest
 
 import kreduce_client
@@ -28,19 +29,17 @@ import os
 import kreduce
 from . import model
 
-def mapper(path, line):
+def mapper(path, row):
     kreduce.count("shared", model.LINKS > 1)
-    yield line, 1
+    yield row["word"], 1
 
 def reducer(word, counts):
     yield None, {"word": word, "n": sum(counts), "model": model.DIGEST, "tag": os.environ["TAG"]}
 """,
-    "days/1.txt": b"a\nb\n",
-    "days/2.txt": b"a\n",
 }
 
 
-def test_a_package_and_a_large_file_go_from_python_through_s3_to_a_frame(
+def test_a_package_a_large_file_and_a_table_go_from_python_through_s3_to_a_frame(
     user,  # noqa: F811
     tmp_path_factory,
     monkeypatch,
@@ -50,11 +49,11 @@ def test_a_package_and_a_large_file_go_from_python_through_s3_to_a_frame(
     monkeypatch.chdir(make_files(user.folder, PACKAGE | {"weights.bin": weights}))
     monkeypatch.setenv("KUBECONFIG", str(user.folder / "kubeconfig"))
     with cluster_s3(tmp_path_factory.mktemp("s3")) as server:
-        (bucket := Bucket(server)).upload(user.folder, "days/*")
+        bucket = Bucket(server)
         user.space.create("secrets", "s3", stringData=server.env)
         options = {"name": "score", "secret": "s3", "files": ["weights.bin"], "processes": 2}
         options |= {"output": f"{bucket.folder}/out", "output_format": "parquet", "workers": 1}
-        days, env = [f"{bucket.folder}/days"], {"TAG": "$(HOME)"}
+        days, env = pa.table({"word": ["a", "b", "a"]}), {"TAG": "$(HOME)"}
 
         broken = kreduce_client.submit("scoring/job.py", days, max_attempts=1, **options)
         with pytest.raises(kreduce_client.JobFailed, match="KeyError: 'TAG'") as raised:
@@ -63,7 +62,14 @@ def test_a_package_and_a_large_file_go_from_python_through_s3_to_a_frame(
         assert "scoring/job.py" in raised.value.traceback
         job = kreduce_client.submit("scoring.job", days, env=env, replace=True, **options).wait()
         assert "weights.bin is there already" in capsys.readouterr().err
-        frame = kreduce_client.get("score").read().to_pandas()
+        frame = kreduce_client.get("score").batches().read_pandas()
+
+        endless = write_job(user.folder, "import time\ndef mapper(p, row): time.sleep(999)")
+        stopped = kreduce_client.submit(endless, days, secret="s3", output=f"{bucket.folder}/no")
+        stopped.cancel()
+        with pytest.raises(kreduce_client.JobFailed, match="Interrupted: the job was cancelled"):
+            stopped.wait()
+        until(lambda: not bucket.files("_kreduce/tables"))
 
     assert job.counters == {"shared": 3}
     same = {"model": hashlib.sha256(weights).hexdigest(), "tag": "$(HOME)"}
