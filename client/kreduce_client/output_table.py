@@ -108,7 +108,8 @@ def _batches_of(part: Part) -> Iterator[Any]:
     name, entry = part.name, part.entry
     if not (is_table_file(name) or extension_of(name) in _TEXT):
         raise KreduceError(
-            f"kreduce cannot read {name}, which is the job's own kind of file: open the output's files yourself, or save them with `kreduce output -o`"
+            f"kreduce cannot read {name}, which is the job's own kind of file: open the output's"
+            " files yourself, or save them with `kreduce output -o`"
         )
     with storage_at(entry.path).open(entry.path, entry) as stored:
         codec = compression_of(name)

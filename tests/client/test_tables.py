@@ -141,3 +141,33 @@ def test_batches_have_one_schema_even_if_a_later_part_brings_a_column(here):
     batches = list(job.batches())
     assert [each.to_pylist() for each in batches] == [[{"a": 1, "b": None}], [{"a": 0.5, "b": "x"}]]
     assert pa.Table.from_batches(batches).equals(job.read())
+
+
+EVERY_OUTPUT = """
+    from kreduce import Input, Output, Step, params
+
+    def row(_, n):
+        yield None, {"zip": "10115", "text": params["text"], "n": n}
+
+    def own(file, pairs):
+        file.write(bytes(len(list(pairs))))
+
+    step = Step(row, source=Input(items=[1, 2.5]))
+    names = "csv", "xlsx", "delta", "parquet"
+    outputs = [Output(step, name, format=name, partition_by=["zip"], max_size=1) for name in names]
+    outputs += [Output(step, "own", writer=own, extension=".bin")]
+"""
+
+
+def test_a_job_that_appends_reads_its_own_rows_in_each_format(here):
+    options = {"output": "out", "append": True, "workers": 1}
+    texts = "a;b", "=1"
+    path = write_job(here, EVERY_OUTPUT)
+    jobs = [kreduce_client.run(path, params={"text": text}, **options) for text in texts]
+    for job, text in zip(jobs, texts, strict=True):
+        for name in ("csv", "xlsx", "delta", "parquet"):
+            numbers = ["1", "2.5"] if name == "csv" else [1, 2.5]
+            rows = [{"zip": "10115", "text": text, "n": n} for n in numbers]
+            assert job.read(name).to_pylist() == job.batches(name).read_all().to_pylist() == rows
+    with pytest.raises(kreduce_client.KreduceError, match=r"\.bin, which is the job's own kind"):
+        jobs[0].batches("own")
