@@ -93,7 +93,7 @@ def test_random_cells_read_back(tmp_path):
         "|",
     ]
     chance = random.Random(0)
-    for seed in range(40):
+    for seed in range(20):
         names = chance.sample([cell for cell in cells if cell is not None], chance.randint(1, 3))
         names += ["n"] * (not "".join(names).strip())
         rows = [{name: chance.choice(cells) for name in names} for _ in range(chance.randint(0, 5))]

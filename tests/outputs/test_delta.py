@@ -11,6 +11,7 @@ from kreduce.model.reasons import Reason
 from kreduce.output import commit_chores
 from tests.jobs.tasks import fails
 from tests.outputs.jobs import by_duckdb, files, job_of, parts
+from tests.tasks.driver import Job
 
 BY_DAY = "partition_by=['day']"
 
@@ -174,3 +175,26 @@ def test_a_file_that_deltalake_would_fail_to_remove_is_refused():
         with fails(Reason.OUTPUT_EXISTS, "cannot remove"):
             write([{"n": 2, "day": "Zürich"}], arguments=BY_DAY, **{mode: True})
     assert len(rows()) == 1
+
+
+def test_a_path_that_deltalake_would_take_for_another_is_refused():
+    with fails(Reason.OUTPUT_EXISTS, "has %20 in its path"):
+        write([{"n": 1}], path="a%20b")
+
+
+@pytest.mark.parametrize("has_company", [False, True])
+def test_a_job_may_replace_the_table_that_it_reads_unless_others_add_to_it(tmp_path, has_company):
+    write([{"n": 1}])
+    code = """
+        from kreduce import Output, TableStep
+        outputs = [Output(TableStep(lambda table: [table, table]), format="delta")]
+    """
+    job = Job(tmp_path, code, input={"paths": ["out"]}, output={"overwrite": True})
+    if not has_company:
+        job.run()
+        assert rows() == [{"n": 1}] * 2
+        return
+    job.after = lambda stage: stage == "plan" and write([{"n": 2}], append=True)
+    with fails(Reason.OUTPUT_EXISTS, "has other rows than the job read"):
+        job.run()
+    assert rows() == [{"n": 1}, {"n": 2}]

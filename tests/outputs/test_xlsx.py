@@ -196,6 +196,6 @@ def test_files_that_are_no_workbooks(tmp_path, monkeypatch):
     save([HEADER], change=lambda book: book.active.cell(1_000_000, 16_000, "far"))
     with fails(Reason.LIMIT_EXCEEDED, "30,000,000 cells"):
         job().values()
-    monkeypatch.setattr(workbook, "MOST_XML", 1000)
+    monkeypatch.setattr(workbook, "MOST_XML", 2 * len(whole))
     with fails(Reason.LIMIT_EXCEEDED, "may unpack to"):
         job("in").values()

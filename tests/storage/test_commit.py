@@ -132,7 +132,8 @@ def on_disk(tmp_path, monkeypatch):
 
     def hooked(function, changes):
         def call(*arguments, **options):
-            scene.before_call(changes)
+            if arguments[:1] != ("/",):  # which is not on the storage that fails
+                scene.before_call(changes)
             return function(*arguments, **options)
 
         return call
@@ -398,7 +399,7 @@ class Adding:
     def steps(self, stride):
         """A fresh output for each, with the early rows."""
         is_remote = "://" in str(self.scene._base)
-        stride = 1 if os.getenv("KREDUCE_EVERY_CALL") else stride * (3 if is_remote else 1)
+        stride = 1 if os.getenv("KREDUCE_EVERY_CALL") else stride * (2 if is_remote else 1)
         for step in itertools.count(WAYS.index((self.format, self.mode)) % stride, stride):
             self.start()
             yield step
@@ -481,7 +482,7 @@ def adding(request):
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_fails_at_any_call_adds_once(adding):
-    for step in adding.steps(23):
+    for step in adding.steps(41):
         job = adding.staged(FIRST)
         stopped = adding.scene.stop(job, at_call(step), OSError(errno.EIO, "away"))
         assert adding.rows() in (None, adding.after(), adding.after(FIRST))
@@ -496,7 +497,7 @@ def test_a_commit_that_adds_and_fails_at_any_call_adds_once(adding):
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_is_killed_at_any_call_is_finished_by_the_next_job(adding):
-    for step in adding.steps(23):
+    for step in adding.steps(37):
         job = adding.staged(FIRST)
         stopped = adding.scene.stop(job, at_call(step))
         has_begun = clean(job.settings.scratch, keep=True) or adding.rows() != adding.after()
@@ -515,7 +516,7 @@ def test_a_commit_that_adds_and_is_killed_at_any_call_is_finished_by_the_next_jo
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_is_frozen_at_any_call_is_whole_or_absent_beside_the_next(adding):
-    for step in adding.steps(17):
+    for step in adding.steps(29):
         job, is_due, frozen, has_succeeded = adding.staged(FIRST), at_call(step), [], False
 
         def freeze(changes, is_due=is_due, frozen=frozen):

@@ -58,6 +58,7 @@ class PartOptions(NamedTuple):
     pair_rows: PairRows  # makes a row of a pair
     max_size: int = 0  # in bytes, or 0 for no limit
     writer: Callable[[BinaryIO, Iterator[Any]], None] | None = None  # the job's own
+    advance: Callable[[], None] = lambda: None  # shows progress, for a `finish` that takes long
 
 
 class PartColumns(Protocol):

@@ -170,7 +170,9 @@ def _removals(table: DeltaTable, change: TableChange) -> list[RemoveAction]:
     if not len(files):
         return []
     own = {tuple(values[name] for name in by) for values in change.partitions.values()}
-    keys = zip(*(map(partition_text, values_of(files[f"partition.{n}"])) for n in by), strict=True)
+    keys = (
+        tuple(partition_text(row[name]) for name in by) for row in values_of(files["partition"])
+    )
     listed = zip(files["path"].to_pylist(), files["size_bytes"].to_pylist(), keys, strict=True)
     found = [(path, size, key) for path, size, key in listed if key in own]
     _check_removable([path for path, _, _ in found])

@@ -82,11 +82,11 @@ def _all_fields(dtype: Any) -> Iterator[dict[str, Any]]:
 
 
 def files_of(table: "DeltaTable") -> Any:
-    """A pyarrow.Table with `path`, as the log spells it, `size_bytes` and `partition.NAME`."""
+    """A pyarrow.Table: `path` as the log spells it, `size_bytes` and the struct `partition`."""
     import pyarrow as pa
 
     with log_errors(table.table_uri):
-        return pa.table(table.get_add_actions(flatten=True))
+        return pa.table(table.get_add_actions())  # which it cannot flatten with deletion vectors
 
 
 def paths_of(table: "DeltaTable") -> list[str]:

@@ -57,6 +57,7 @@ class OutputWriter:
             PairRows(f"the output {output.name}".strip(), context.report.counters),
             output.max_size,
             partial(_call_writer, written, context.pulse.advance) if written.writer else None,
+            context.pulse.advance,
         )
 
     @contextmanager

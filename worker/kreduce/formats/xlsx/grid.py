@@ -4,7 +4,7 @@ from datetime import time
 from itertools import chain
 from typing import Any, NamedTuple
 
-from python_calamine import CellError, load_workbook
+from python_calamine import CellError
 
 from kreduce.formats.source import Source
 from kreduce.formats.xlsx.workbook import Cell, opened
@@ -30,9 +30,7 @@ def read_grid(source: Source) -> Grid:
         if not (chosen := book.choose(source.options.sheet)):
             return Grid([], [])
         uncalculated, own_rows = book.check(chosen), book.own_rows()
-        source.file.seek(0)
-        with load_workbook(source.file) as loaded:
-            sheet = loaded.get_sheet_by_name(chosen.name, load_merged_cells=True)
+        sheet = book.load(chosen)
         rows: list[list[Any]] = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
         grid = Grid(rows, sheet.merged_cell_ranges, own_rows is not None)
         del sheet

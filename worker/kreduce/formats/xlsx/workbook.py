@@ -4,16 +4,16 @@ calamine takes memory for each cell between a sheet's corners, and ends the proc
 none. It also reads a formula that was never calculated as an empty cell.
 """
 
+import io
 import posixpath
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
-from kreduce.formats.source import Source, bad_input, head_of, too_large
+from kreduce.formats.source import Source, bad_input, head_of, is_from_content, too_large
 from kreduce.model.quantity import show_size
 
 MOST_CELLS = 30_000_000  # a sheet's rows times its columns
@@ -46,19 +46,25 @@ class Sheet(NamedTuple):
 @contextmanager
 def opened(source: Source) -> Iterator["Workbook"]:
     """The errors of zipfile and calamine within the block are the file's."""
-    from python_calamine import CalamineError
-
-    if head_of(source.file).startswith(_OLD_OFFICE):
+    # calamine reads all of it anyway, and both would take an error of the storage for damage.
+    file, most = io.BytesIO(), f"a workbook may have {show_size(MOST_XML)} bytes: {_EXPORT}"
+    source.file.seek(0)
+    while data := source.file.read(_CHUNK):
+        if max(source.piece.size, file.tell() + len(data)) > MOST_XML:
+            raise too_large(source.name, most)
+        file.write(data)
+    if head_of(file).startswith(_OLD_OFFICE):
         raise bad_input(
             source.name,
             "is encrypted, or is an old .xls file: open it in Excel, and save it as .xlsx with no"
             " password or protection label",
         )
-    damage = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError
     try:
-        with zipfile.ZipFile(source.file) as archive:
+        with zipfile.ZipFile(file) as archive:
             yield Workbook(source.name, archive)
-    except (*damage, CalamineError, NotImplementedError, RuntimeError) as error:
+    except Exception as error:
+        if not is_from_content(error):
+            raise
         cause = str(error).partition("\n")[0][:200]
         problem = f"not a whole workbook, or an invalid one ({cause}): replace it or leave it out"
         raise bad_input(source.name, problem) from None
@@ -72,21 +78,37 @@ class Workbook:
         # zipfile reads no more than a member claims to hold.
         if sum(each.file_size for each in members) > MOST_XML:
             raise too_large(name, f"a workbook may unpack to {show_size(MOST_XML)}: {_EXPORT}")
-        self._index = self._parsed("xl/workbook.xml")
+        self._index_member = next(
+            iter(self._links("", "officeDocument").values()), "xl/workbook.xml"
+        )
+        self._index = self._parsed(self._index_member)
 
     def _parsed(self, member: str) -> ElementTree.Element:
         with self._archive.open(member) as file:
             return ElementTree.fromstring(file.read(_MOST_INDEX))
 
-    def _sheets(self) -> Iterator[Sheet]:
-        links = {
-            e.get("Id"): e.get("Target", "") for e in self._parsed("xl/_rels/workbook.xml.rels")
+    def _links(self, member: str, kind: str) -> dict[str, str]:
+        """The members of one kind to which a member refers, by their ids."""
+        folder, name = posixpath.split(member)
+        if (links := posixpath.join(folder, f"_rels/{name}.rels")) not in self._archive.namelist():
+            return {}
+        return {
+            each.get("Id", ""): posixpath.normpath(
+                posixpath.join("/", folder, each.get("Target", ""))
+            )[1:]
+            for each in self._parsed(links)
+            if each.get("Type", "").endswith(f"/{kind}")
         }
+
+    def _sheets(self) -> Iterator[Sheet]:
+        """Those with cells, and not charts."""
+        if not (links := self._links(self._index_member, "worksheet")):
+            raise ValueError("it has no worksheet")
         for each in self._index.iterfind(".//{*}sheet"):
             link = next((value for key, value in each.items() if key.endswith("}id")), "")
-            member = posixpath.normpath(posixpath.join("/xl", links.get(link, "")))[1:]
-            if "worksheets/" in member:  # and no chart or dialog
-                yield Sheet(each.get("name", ""), member, each.get("state", "visible") != "visible")
+            if link in links:
+                is_hidden = each.get("state", "visible") != "visible"
+                yield Sheet(each.get("name", ""), links[link], is_hidden)
 
     def choose(self, wanted: str | None) -> Sheet | None:
         """The sheet of that name, or else the only one that shows data."""
@@ -144,6 +166,15 @@ class Workbook:
                 elif (zeros_are_blank or not value) and (at := re.search(_ADDRESS, attributes)):
                     (zeros if value else blank).add(_cell(*at.groups()))
         return blank | zeros if zeros_are_blank else blank
+
+    def load(self, sheet: Sheet) -> Any:
+        """As a CalamineSheet."""
+        from python_calamine import load_workbook
+
+        assert self._archive.fp
+        self._archive.fp.seek(0)
+        with load_workbook(self._archive.fp) as book:
+            return book.get_sheet_by_name(sheet.name, load_merged_cells=True)
 
     def negative_cells(self, sheet: Sheet) -> Iterator[Cell]:
         return (_cell(*found) for c in self._chunks(sheet) for found in _NEGATIVE.findall(c))

@@ -18,6 +18,7 @@ from kreduce.formats.spool import open_spool, unpickled
 from kreduce.formats.xlsx.cells import cell_of, checked_text
 from kreduce.formats.xlsx.workbook import MOST_CELLS, MOST_XML, OWN_ROWS, own_rows
 from kreduce.model.activity import Activity
+from kreduce.storage import is_away
 
 ACTIVITY = Activity.WRITING
 MOST_ROWS, MOST_COLUMNS = 1_048_575, 16_384  # Excel's, below the header
@@ -50,7 +51,7 @@ class XlsxPart(Part):
         self._file = file
         self._workspace, self._pair_rows = options.workspace, options.pair_rows
         self._header = GrowingHeader(options.schema)
-        self._max_size = options.max_size
+        self._max_size, self._advance = options.max_size, options.advance
         self._size = SizeEstimate(options.max_size, "gzip")
         self._spool = open_spool(options.workspace)
         self._rows = self._xml = 0
@@ -92,7 +93,7 @@ class XlsxPart(Part):
 
     def finish(self) -> None:
         names = self._header.final(self._rows > 0)
-        _write_workbook(self._file, names, unpickled(self._spool), self._workspace, lambda: None)
+        _write_workbook(self._file, names, unpickled(self._spool), self._workspace, self._advance)
 
 
 def _check_width(names: Names) -> None:
@@ -168,7 +169,9 @@ def part_header(file: BinaryIO) -> Header | None:
             ends = (each for _, each in ElementTree.iterparse(sheet) if each.tag.endswith("}row"))
             texts = ("".join(cell.itertext()) for cell in next(ends, ()))
             return Header(tuple(map(_unescaped, texts)), count > 0)
-    except (zipfile.BadZipFile, KeyError, ElementTree.ParseError):
+    except (zipfile.BadZipFile, KeyError, ElementTree.ParseError) as error:
+        if error.__context__ and is_away(error.__context__):  # which zipfile takes for damage
+            raise error.__context__ from None
         return None
 
 
