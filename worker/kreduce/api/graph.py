@@ -146,6 +146,9 @@ class TableStep(Producer):
 
     `mapper` gets consecutive rows, at most `batch_rows` of them. `reducer` gets a table for each
     source, which together hold all rows of some of the keys in the columns `by`.
+
+    With `engine`, "duckdb" or "polars", the functions get a relation or a LazyFrame in place of a
+    pyarrow.Table. Of the source that is `divisible`, the reducer may get part of a key's rows.
     """
 
     def __init__(
@@ -157,6 +160,8 @@ class TableStep(Producer):
         combiner: Callable[[Any], Any] | None = None,
         total_order: bool = False,
         batch_rows: int | None = None,
+        engine: str | None = None,
+        divisible: Source | None = None,
         source: Source | Sequence[Source] | None = None,
         side: Mapping[str, Source] | None = None,
         reducers: int | None = None,
@@ -175,6 +180,7 @@ class TableStep(Producer):
         self.combiner = combiner
         self.total_order = total_order
         self.batch_rows = batch_rows
+        self.engine, self.divisible = engine, divisible
         self.side = side
         self.reducers = reducers
         self.concurrency, self.rate, self.retries = concurrency, rate, retries

@@ -114,4 +114,12 @@ def _shape(step: Step) -> tuple[object, ...]:
     """All of a step but its functions and its sources."""
     roles = [role for role, given in step.code_by_role().items() if given and role != "until"]
     options = step.total_order, bool(step.sort_values), step.records.name, step.by, step.batch_rows
-    return step.name, roles, *options, sorted(step.side), sorted(step.properties.items())
+    return (
+        step.name,
+        roles,
+        *options,
+        step.engine,
+        step.divisible,
+        sorted(step.side),
+        sorted(step.properties.items()),
+    )

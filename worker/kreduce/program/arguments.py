@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from kreduce.api import graph
 from kreduce.model.formats import OWN_WRITER, InputFormat, OutputFormat
@@ -12,6 +12,7 @@ from kreduce.model.quantity import parse_size
 from kreduce.model.spec import MAX_REDUCERS, NAME_PATTERN, Compression
 from kreduce.model.table_options import TableOptions
 from kreduce.program.model import (
+    Engine,
     Function,
     Given,
     Input,
@@ -256,6 +257,8 @@ def _read_table_rules(given: graph.TableStep, step: Step) -> None:
     step.records, described, count = Records.TABLES, step.described, len(step.sources)
     step.batch_rows = _whole_number(given.batch_rows, "batch_rows", described, 2**31 - 1)
     _require(step.reducer or not step.combiner, described, "a combiner needs a reducer")
+    _check_choice(given.engine, Engine, "engine", described)
+    step.engine = cast(Engine | None, given.engine)
     by: Any = given.by
     if by is None:
         problem = "give its key columns, as in by=['id'], or by=[] to make all rows one key"

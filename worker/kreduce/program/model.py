@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from inspect import isasyncgenfunction, iscoroutinefunction
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kreduce.formats import format_named
 from kreduce.model.formats import (
@@ -23,6 +23,7 @@ from kreduce.model.spec import Compression, StepSpec
 from kreduce.model.table_options import TableOptions
 
 Function = Callable[..., Any]
+Engine = Literal["duckdb", "polars"]
 Code = Function | str  # a function, or a command
 
 
@@ -106,6 +107,8 @@ class Step:
     records: Records = Records.PAIRS
     by: list[list[str]] | None = None  # its key columns in each source
     batch_rows: int = 0
+    engine: Engine | None = None
+    divisible: int | None = None  # the index of that source
     asks: StepSpec = field(default_factory=StepSpec)
     retries: int = 0
     # For front ends, in place of reducer and combiner: they get all of a task's (key, values).
