@@ -42,8 +42,9 @@ def parts_among(files: Mapping[str, Entry]) -> Iterator[Part]:
     """The folders of a partitioned output give their columns, as they do for an input."""
     parts = {name: entry for name, entry in files.items() if entry.name.startswith("part-")}
     # That of a job which added to an output lies elsewhere.
-    marked = posixpath.dirname(files[SUCCESS].path)
-    folders = FolderColumns.find([""], parts, lambda _: noted_types(marked))
+    marker = files.get(SUCCESS)  # which a Delta table lacks
+    types = noted_types(posixpath.dirname(marker.path)) if marker else {}
+    folders = FolderColumns.find([""], parts, lambda _: types)
     return (Part(name, entry, folders.of(name)) for name, entry in parts.items())
 
 

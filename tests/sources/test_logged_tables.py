@@ -70,6 +70,16 @@ def test_a_delta_table_gives_the_rows_of_one_version(tmp_path, request, where):
         table(tmp_path, path, version=9)
 
 
+def test_a_table_s_path_is_never_taken_for_another(tmp_path):
+    write_deltalake(tmp_path / "t", rows(1))
+    write_deltalake(tmp_path / "a b", rows(2))
+    (tmp_path / "t").rename(tmp_path / "50% #ü")
+    assert ids(table(tmp_path, "50% #ü")) == [1]
+    (tmp_path / "50% #ü").rename(tmp_path / "a%20b")
+    with fails(Reason.BAD_INPUT, "%20", "rename it"):
+        table(tmp_path, "a%20b")
+
+
 def test_the_plan_fixes_the_version(tmp_path):
     write_deltalake(tmp_path / "t", rows(1))
     job = job_on(tmp_path, PAIRS, "t")

@@ -79,6 +79,12 @@ def test_the_paths_that_a_job_is_started_with_win_over_its_own(tmp_path):
     assert pairs_in(Job(tmp_path, code, output={"path": "o"}).run().output) == [("in/c.txt", "3")]
 
 
+def test_options_with_no_path_are_for_the_inputs_that_have_their_own(tmp_path):
+    write_files(tmp_path, {"a.txt": "é".encode("cp1252")})
+    job = Job(tmp_path, job_of("'own', paths='a.txt'"), input={"paths": [], "encoding": "cp1252"})
+    assert pairs_in(job.run().output) == [("a.txt", "é")]
+
+
 def test_a_splitter_is_for_its_own_input_alone(tmp_path):
     write_files(tmp_path, {"a": "1;2", "b": "3;4"})
     head = "def cells(path, file): return ((path, c) for c in file.read().decode().split(';'))"

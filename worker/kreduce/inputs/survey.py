@@ -36,6 +36,7 @@ def check_inputs_match(spec: Spec, program: model.Program) -> None:
     """The job reads all inputs that it was given, and no other."""
     given, of_files = spec.all_inputs, [input for input in program.inputs if not input.items]
     read = {input.name for input in of_files}
+    read |= {"" for name in read if spec.input_named(name) is spec.input}
     for input in of_files:
         if not (spec.input_named(name := input.name).paths or input.paths):
             how = f"--input {name}=PATH (inputs.{name})" if name else "a path with no name (input)"
@@ -225,6 +226,8 @@ def _warn_of_unused_options(options: InputSpec, formats: Collection[FileFormat])
         unused += [(name, "CSV") for name in names]
     if options.encoding != "utf-8" and not any(format.is_text for format in formats):
         unused.append(("input.encoding (--encoding)", "text"))
+    if options.sheet and not any(".xlsx" in format.extensions for format in formats):
+        unused.append(("input.sheet (--sheet)", "a workbook"))
     for name, kind in unused:
         advice = "leave it out, or check input.format (--input-format)"
         warn(f"unused-for-{kind}", f"{name} has no effect, as no file is read as {kind}: {advice}")

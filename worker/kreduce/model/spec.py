@@ -354,8 +354,9 @@ class Spec(Model, kw_only=True):
         return ({"": self.input} if self.input else {}) | self.inputs
 
     def input_named(self, name: str) -> InputSpec:
-        """An Input with paths or items of its own needs none."""
-        return self.all_inputs.get(name) or InputSpec()
+        """An Input with paths of its own needs none. `input` with no paths is for all of those."""
+        common = self.input if self.input and not self.input.paths else InputSpec()
+        return self.all_inputs.get(name) or common
 
     @property
     def input_paths(self) -> list[str]:

@@ -1,6 +1,5 @@
 """An output that is a Delta table, before the job's parts are placed in it."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -16,7 +15,7 @@ from kreduce.formats.delta.types import stored_type
 from kreduce.formats.hive_names import parse_folder
 from kreduce.formats.interface import PartColumns
 from kreduce.formats.parquet.schema import PartSchema, beside
-from kreduce.model.settings import JobSettings, is_remote
+from kreduce.model.settings import JobSettings
 from kreduce.model.work import OutputPlan
 from kreduce.output import delta_rules
 from kreduce.output.delta_commit import partition_text, plan_transaction
@@ -27,6 +26,7 @@ from kreduce.output.parts import has_a_mark, job_mark
 from kreduce.output.staging import TableChange
 from kreduce.output.target import Target
 from kreduce.storage import storage_at
+from kreduce.storage.delta_log import problem_with_path
 
 
 class DeltaTarget(Target):
@@ -39,8 +39,7 @@ class DeltaTarget(Target):
     ) -> None:
         super().__init__(settings, output)
         self._spec, self._job = settings.spec.output, f"kreduce-{settings.uid}"
-        if found := re.search("%[0-9a-fA-F]{2}" + "|[#?]" * is_remote(self.folder), self.folder):
-            problem = f"has {found[0]} in its path, which deltalake would read as in a URL"
+        if problem := problem_with_path(self.folder):
             raise self.refused(problem, "choose another path")
         with self._refusing():
             self._table = table = delta_rules.table_at(self.folder)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -24,6 +25,12 @@ def storage_options(path: str) -> dict[str, str]:
         return options_for_delta(path.split("/")[2])
     is_plain = os.getenv("AZURE_STORAGE_ENDPOINT", "").startswith("http://")
     return {"allow_http": "true"} if is_remote(path) and is_plain else {}
+
+
+def problem_with_path(path: str) -> str:
+    """deltalake would open another table, or none, whichever way the path were quoted."""
+    found = re.search("%[0-9a-fA-F]{2}" + "|[#?]" * is_remote(path), path)
+    return f"has {found[0]} in its path, which deltalake would read as in a URL" if found else ""
 
 
 @unobserved()

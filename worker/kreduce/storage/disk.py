@@ -107,7 +107,7 @@ class Disk:
     @unobserved()
     def make_folder(self, folder: str, *, parents: bool = False) -> None:
         parent = os.path.dirname(folder)
-        if parents and not os.path.isdir(parent):
+        if parents and parent != folder and not os.path.isdir(parent):
             self.make_folder(parent, parents=True)
         with suppress(FileExistsError):
             os.mkdir(folder)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from kreduce.formats.source import bad_input
 from kreduce.inputs.logged_tables.snapshot import LoggedFile, Snapshot, located, unsupported
 from kreduce.model.extras import require
-from kreduce.storage.delta_log import log_errors, open_table
+from kreduce.storage.delta_log import log_errors, open_table, problem_with_path
 
 # Reading the files that the log lists, by the schema that it gives, is enough for these.
 _FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
@@ -22,6 +22,8 @@ _FEATURES |= {"vacuumProtocolCheck", "variantType"}  # a VARIANT column is refus
 
 def snapshot(name: str, path: str, version: int | None) -> Snapshot:
     require("deltalake", "a Delta table")
+    if problem := problem_with_path(path):
+        raise bad_input(name, f"{problem}: rename it, or copy the table")
     with _errors(name, path, version):
         table = open_table(path, version)
         for feature in table.protocol().reader_features or ():
