@@ -1,35 +1,28 @@
-"""TPC-H's query 1: each mapper call makes a few sums, and one reducer adds those up."""
+"""TPC-H's query 1: each map task makes a few sums, and one reducer adds those up."""
 
-from datetime import date
-
-import pyarrow as pa
-import pyarrow.compute as pc
+import duckdb
+from duckdb import DuckDBPyRelation as Relation
 
 from kreduce import Input, Output, TableStep
 
-KEYS = ["l_returnflag", "l_linestatus"]
-AMOUNTS = ["l_quantity", "l_extendedprice", "l_discount", "l_tax"]
-SUMS = ["quantity", "price", "discount", "net", "charge", "items"]
+
+def sums(items: Relation) -> Relation:
+    return duckdb.sql("""
+        select l_returnflag, l_linestatus, sum(l_quantity) as quantity,
+            sum(l_extendedprice) as price, sum(l_discount) as discount,
+            sum(l_extendedprice * (1 - l_discount)) as net,
+            sum(l_extendedprice * (1 - l_discount) * (1 + l_tax)) as charge, count(*) as items
+        from items where l_shipdate <= date '1998-09-02' group by all""")
 
 
-def sums(items: pa.Table) -> pa.Table:
-    quantity, price, discount, tax = (items[name].cast(pa.float64()) for name in AMOUNTS)
-    net = pc.multiply(price, pc.subtract(1, discount))
-    charge = pc.multiply(net, pc.add(1, tax))
-    columns = [*items.select(KEYS), quantity, price, discount, net, charge]
-    groups = pa.table(columns, [*KEYS, *SUMS[:-1]]).group_by(KEYS)
-    table = groups.aggregate([*((name, "sum") for name in SUMS[:-1]), ([], "count_all")])
-    return table.rename_columns([*KEYS, *SUMS])
+def report(parts: Relation) -> Relation:
+    return duckdb.sql("""
+        select l_returnflag, l_linestatus, sum(quantity) as quantity, sum(price) as price,
+            sum(net) as net, sum(charge) as charge,
+            sum(quantity)::double / sum(items) as mean_quantity,
+            sum(price)::double / sum(items) as mean_price,
+            sum(discount)::double / sum(items) as mean_discount, sum(items)::bigint as items
+        from parts group by all order by all""")
 
 
-def report(parts: pa.Table) -> pa.Table:
-    table = parts.group_by(KEYS).aggregate([(name, "sum") for name in SUMS])
-    table = table.rename_columns([*KEYS, *SUMS]).sort_by([(key, "ascending") for key in KEYS])
-    for name in SUMS[:3]:
-        table = table.append_column(f"mean_{name}", pc.divide(table[name], table["items"]))
-    return table.drop_columns("discount")
-
-
-shipped = pc.field("l_shipdate") <= date(1998, 9, 2)
-items = Input("lineitem", columns=[*KEYS, *AMOUNTS], where=shipped)
-outputs = [Output(TableStep(sums, report, source=items, by=[]))]
+outputs = [Output(TableStep(sums, report, source=Input("lineitem"), by=[], engine="duckdb"))]

@@ -44,6 +44,16 @@ class TableReader:
         self.planned = pa.struct(list(self._fields.values()))  # with what only `where` needs
         self.dtype = pa.struct([self._fields[name] for name in options.columns or self._fields])
 
+    @property
+    def where(self) -> Any:
+        return self._options.where
+
+    @property
+    def keeps_stored_types(self) -> bool:
+        """Whether a file that has the planned columns needs no value to be converted."""
+        is_compared_as_is = all(f.type == self._fields[f.name].type for f in self._compared)
+        return is_compared_as_is and self._declared.keys().isdisjoint(self._fields)
+
     def narrow(self, names: list[str]) -> None:
         """Reads only these columns, if the plan has seen them all."""
         if set(names := recased(names, self._fields)) <= self._fields.keys():

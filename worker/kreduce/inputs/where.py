@@ -104,7 +104,7 @@ def _with_short_floats(where: Any, dtype: Any) -> Any:
     probe = re.escape(str(pc.scalar(_PROBE)))
     comparison = rf"\(({names}) [<>=!]+ {probe}\)|\({probe} [<>=!]+ ({names})\)"
     changes = {}
-    for at, constant in enumerate(_constants(where).columns):
+    for at, constant in enumerate(stored_form(where).columns):
         if constant.type == pa.float64():
             short = constant.cast(pa.float32())
             prints_alike = short.cast(pa.string()).cast(pa.float64()).equals(constant)
@@ -118,7 +118,7 @@ def _with_decimals(where: Any, dtype: Any) -> Any:
     """With decimals for those integers that pyarrow cannot compare with one."""
     if not any("decimal" in str(field.type) for field in dtype) or not _failure(where, dtype):
         return where
-    values = enumerate(each[0].as_py() for each in _constants(where).columns)
+    values = enumerate(each[0].as_py() for each in stored_form(where).columns)
     needed = {at: pa.array([Decimal(value)]) for at, value in values if type(value) is int}
     for at in list(needed):
         others = {other: constant for other, constant in needed.items() if other != at}
@@ -127,14 +127,14 @@ def _with_decimals(where: Any, dtype: Any) -> Any:
     return _with_constants(where, needed)
 
 
-def _constants(where: Any) -> Any:
+def stored_form(where: Any) -> Any:
     """An expression is pickled as a batch with a column for each of its constants."""
     _, (stored,) = where.__reduce__()
     return pa.ipc.open_file(stored).get_batch(0)
 
 
 def _with_constants(where: Any, changes: Mapping[int, Any]) -> Any:
-    batch, file = _constants(where), pa.BufferOutputStream()
+    batch, file = stored_form(where), pa.BufferOutputStream()
     for at, constant in changes.items():
         batch = batch.set_column(at, batch.schema.names[at], constant)
     with pa.ipc.new_file(file, batch.schema) as writer:

@@ -12,16 +12,24 @@ from kreduce.arrow.frames import is_frame, is_named_series
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.nesting import children_of, fields_of
 from kreduce.core import PairError
+from kreduce.program.open_results import OpenResult
 
 # Arrow would get them without their zone, or as the bytes in which DuckDB holds them.
 _DUCKDB_ONLY = {"time with time zone", "bit", "bignum", "variant"}
 _DUCKDB_NESTED = {"list", "array", "struct", "map", "union"}
-_DUCKDB_ROWS = 16_384
+_STREAMED_ROWS = 16_384
 _MOST_DIGITS = 38
 
 
+def is_lazy(value: object) -> bool:
+    """Whether it is a query, which runs only as it is read."""
+    polars, duckdb = sys.modules.get("polars"), sys.modules.get("duckdb")
+    is_frame = polars and isinstance(value, polars.LazyFrame)
+    return bool(is_frame or (duckdb and isinstance(value, duckdb.DuckDBPyRelation)))
+
+
 def read_foreign(table: Any) -> tuple[Any, Iterator[Any]]:
-    """The schema and the batches of anything with `__arrow_c_stream__`. Raises MisfitError."""
+    """The schema and the batches of a LazyFrame, or of any Arrow stream. Raises MisfitError."""
     polars, duckdb, huge = sys.modules.get("polars"), sys.modules.get("duckdb"), {}
     if is_named_series(table):  # as a `groupby` gives, with its keys in the index
         table = table.to_frame()
@@ -29,11 +37,16 @@ def read_foreign(table: Any) -> tuple[Any, Iterator[Any]]:
         table = _from_pandas(_with_index_as_columns(table))
     elif polars and isinstance(table, polars.DataFrame):
         table = _without_polars_types(table, polars)
+    elif polars and isinstance(table, polars.LazyFrame):
+        schema, _ = read_foreign(polars.DataFrame(schema=table.collect_schema()))
+        frames = table.collect_batches(chunk_size=_STREAMED_ROWS, lazy=True, engine="streaming")
+        return schema, (batch for frame in frames for batch in read_foreign(frame)[1])
     elif duckdb and isinstance(table, duckdb.DuckDBPyRelation):
         huge = _huge_columns(table)
         # It would give a million rows at once. Before version 2, a query may end this reader early.
         if int(duckdb.__version__.partition(".")[0]) >= 2:
-            table = table.to_arrow_reader(_DUCKDB_ROWS)
+            reader = table.to_arrow_reader(_STREAMED_ROWS)
+            return reader.schema, (_with_digits_checked(b, huge) for b in OpenResult(reader))
     try:
         reader = pa.RecordBatchReader.from_stream(table)
     except pa.ArrowInvalid as error:

@@ -1,5 +1,6 @@
 """What the functions of a TableStep return becomes record batches in a plain layout."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -14,18 +15,20 @@ from kreduce.arrow.frames import check_no_index_is_lost
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.tables import no_rows, plain_batches
 from kreduce.core import PairError
-from kreduce.program.foreign_tables import read_foreign
+from kreduce.program.engines import Scan
+from kreduce.program.foreign_tables import is_lazy, read_foreign
 from kreduce.program.model import Function
 
 Order = Callable[[Iterator[Any]], Iterator[Any]]  # takes the batches of a table, and gives tables
 
 
 def batches_of(
-    result: Any, size: int, order: Order | None = None
+    result: Any, size: int, order: Order | None = None, maker: Function | None = None
 ) -> Iterator[tuple[str | None, Any]]:
     """A result's batches, each with its tag. A table with no rows gives one empty batch.
 
     `order` sorts each table that has no tag. It can free one that the caller does not keep.
+    `maker` is the function that gave the result, for the traceback of a query that fails.
     """
     if result is None:
         return
@@ -43,6 +46,8 @@ def batches_of(
             tag, (item,) = item.tag, item.content
         if item is not None:
             batches = _read(item, size)
+            if maker and is_lazy(item):
+                batches = _naming_the_line(batches, maker, items)
             del item
             if order and tag is None:
                 batches = (batch for table in order(batches) for batch in _read(table, size))
@@ -59,7 +64,8 @@ def call_on_no_rows(
     """
     counts, found = task_state.counts.copy(), []
     try:
-        found = list(batches_of(function(*for_job_code(empty)) if function else empty[0], 1 << 20))
+        result = function(*for_job_code(empty)) if function else empty[0]
+        found = list(batches_of(result, 1 << 20, maker=function))
     except Exception as error:
         if is_total:
             raise
@@ -74,7 +80,21 @@ def call_on_no_rows(
 
 
 def for_job_code(tables: list[Any]) -> list[Any]:
-    return [unpack(table, for_job_code=True) for table in tables]
+    return [t if isinstance(t, Scan) else unpack(t, for_job_code=True) for t in tables]
+
+
+def _naming_the_line(batches: Iterator[Any], maker: Function, items: object) -> Iterator[Any]:
+    """A query runs after job code has handed it over, so its error has no frame of job code."""
+    try:
+        yield from batches
+    except Exception as error:
+        if code := getattr(inspect.unwrap(maker), "__code__", None):
+            frame = getattr(items, "gi_frame", None)
+            line = frame.f_lineno if frame and frame.f_code is code else code.co_firstlineno
+            error.add_note(
+                f'The query is from "{code.co_filename}", line {line}, in {code.co_name}'
+            )
+        raise
 
 
 def _once(items: list[Any]) -> Iterator[Any]:
@@ -84,7 +104,7 @@ def _once(items: list[Any]) -> Iterator[Any]:
 
 
 def _is_table(value: object) -> bool:
-    return hasattr(type(value), "__arrow_c_stream__")
+    return hasattr(type(value), "__arrow_c_stream__") or is_lazy(value)
 
 
 def _read(table: Any, size: int) -> Iterator[Any]:

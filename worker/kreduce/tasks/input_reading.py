@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from kreduce.formats import format_named
 from kreduce.formats.by_extension import Batches
@@ -17,11 +18,15 @@ from kreduce.model.table_options import TableOptions, TablePlan
 from kreduce.model.warnings import warn
 from kreduce.model.work import Destination, Feed, Map, readings_of
 from kreduce.program.job_errors import JobCode
+from kreduce.program.model import Engine
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import Skipper
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.input_meter import InputMeter
 from kreduce.tasks.limit import Limit
+
+if TYPE_CHECKING:
+    from kreduce.inputs.scans import FileScan
 
 ACTIVITY = Activity.READING
 
@@ -68,6 +73,23 @@ class InputReader:
         self._context.report.input = _described(pieces)
         self._meter = InputMeter(self._context.pulse, pieces, self.limit)
         return self.up_to_limit(self.reader.reading_ahead(pieces))
+
+    def own_scans(self, engine: Engine) -> "list[FileScan] | None":
+        """The running task's rows, for an engine to read by itself. None if it cannot."""
+        from kreduce.inputs.scans import scans_of_split
+
+        if self.limit:
+            return None
+        context, pieces = self._context, self.split(self._context.task.id.index)
+        # No progress shows during a query, so under a timeout each must be short.
+        size = context.table_memory.batch if context.settings.spec.task_timeout_seconds else 0
+        context.pulse.place = described = _described(pieces)
+        with storage_errors(), advice_for(context.settings.spec, self.plan.name):
+            scans = scans_of_split(engine, self.reader, pieces, size)
+        if scans is not None:
+            context.report.input = described
+            context.report.bytes_read += sum(piece.end - piece.start for piece in pieces)
+        return scans
 
     def up_to_limit(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
         limit = self.limit

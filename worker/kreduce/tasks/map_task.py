@@ -75,7 +75,8 @@ def _share(context: TaskContext, work: Map) -> Iterator[Stream]:
         batches = stack.enter_context(closing(read))
         # A table on its way to be side data passes through a Step, with its batches as values.
         if input.gives_tables and input.reader.tables and not input.is_side:
-            yield Tables(batches, input.reader.tables.dtype)
+            tables = Tables(batches, input.reader.tables.dtype)
+            yield tables if listed else tables._replace(scans=input.own_scans)
         else:
             yield InputRecords(batches, skipper)
 

@@ -1,10 +1,14 @@
 """The forms in which records reach a mapper. Each kind of step takes them all."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kreduce.formats.source import Batch
+from kreduce.program.model import Engine
 from kreduce.tasks.bad_records import Skipper
+
+if TYPE_CHECKING:
+    from kreduce.inputs.scans import FileScan
 
 
 class InputRecords(NamedTuple):
@@ -25,6 +29,8 @@ class Tables(NamedTuple):
 
     batches: Iterable[Batch]
     columns: Any = None  # their struct type, if a task with no rows is to pass that on
+    # The same rows for an engine to read by itself, in place of `batches`, if it can.
+    scans: "Callable[[Engine], list[FileScan] | None]" = lambda _: None
 
 
 class Rest(NamedTuple):

@@ -108,6 +108,10 @@ class BatchReader:
             )
         yield from (_side_by_side(pieces, self.schema) for pieces in found)
 
+    @property
+    def leaf_numbers(self) -> list[int]:
+        return [leaf for leaves in self._leaves_of.values() for leaf in leaves]
+
     def leaves_of(self, name: str) -> list[Any]:
         return [self._leaves[leaf] for leaf in self._leaves_of[name]]
 

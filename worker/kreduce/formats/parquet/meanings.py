@@ -45,6 +45,10 @@ class Meanings:
         """The columns of whose values the file's statistics tell nothing."""
         return {*self._changes, *([self._index.name] if self._index else ())}
 
+    @property
+    def are_as_stored(self) -> bool:
+        return not (self.changed or self.refusals or self._field_notes)
+
     def change(self, batch: Any, but: Collection[str] = ()) -> Any:
         """The batch with the values that the file means. Raises MisfitError."""
         for at, field in enumerate(batch.schema) if self._changes else ():

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from kreduce.formats.interface import FileColumns, TableRequest
 from kreduce.formats.parquet import int96
 from kreduce.formats.parquet.batches import BATCH, BatchReader
 from kreduce.formats.parquet.meanings import Meanings, refusal
-from kreduce.formats.source import Batch, Source, bad_input, from_row
+from kreduce.formats.source import Batch, Piece, Source, bad_input, from_row
 from kreduce.model.place import row_places
 
 _EVERYTHING = TableRequest(None, None, BATCH)
@@ -56,6 +57,16 @@ def read_batches(source: Source, request: TableRequest | None = None) -> Iterato
     with _opened(source, request or _EVERYTHING, any_layout=request is not None) as file:
         for stored in file.batches():
             yield Batch(source.name, [file.exact(*stored)], row_places(source.name, stored[0]))
+
+
+def groups_in(piece: Piece, sizes: list[int]) -> list[int]:
+    """A row group lies where its first row would, were rows of one size: planning reads nothing."""
+    starts = list(accumulate(sizes, initial=0))
+    return [
+        number
+        for number, size in enumerate(sizes)
+        if size and piece.start <= piece.size * starts[number] // starts[-1] < piece.end
+    ]
 
 
 @contextmanager
@@ -133,16 +144,11 @@ class _File:
         own = {*reader.schema.names} - self.meanings.changed
         can_rule_out = names and names - {c.name for c in self._source.folder_columns} <= own
         groups = _groups_that_may_match(self._source.file, request) if can_rule_out else None
-        rows, total = 0, sum(reader.group_sizes)
-        if not total and piece.start == 0:
+        starts = list(accumulate(reader.group_sizes, initial=0))
+        if not starts[-1] and piece.start == 0:
             yield 0, self.no_rows, None
-        chosen = []
-        for number, size in enumerate(reader.group_sizes):
-            before, rows = rows, rows + size
-            # A group lies where its first row would, were rows of one size: planning reads nothing.
-            is_in_piece = size and piece.start <= piece.size * before // total < piece.end
-            if is_in_piece and (groups is None or number in groups):
-                chosen.append((number, before))
+        own_groups = groups_in(piece, reader.group_sizes)
+        chosen = [(n, starts[n]) for n in own_groups if groups is None or n in groups]
         self._source.position.rows = sum(reader.group_sizes[number] for number, _ in chosen)
         for number, before in chosen:
             for batch, coarse in reader.with_int96(number):

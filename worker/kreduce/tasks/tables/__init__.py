@@ -2,6 +2,10 @@
 
 # mypy: implicit-reexport
 # ruff: noqa: F401
+from kreduce.model.work import Reduce
+from kreduce.program.engines import bind_engines
+from kreduce.tasks.context import TaskContext
+from kreduce.tasks.tables import reducing
 from kreduce.tasks.tables.files import (
     digest_of_columns,
     merge_files,
@@ -11,4 +15,8 @@ from kreduce.tasks.tables.files import (
 )
 from kreduce.tasks.tables.mapping import map_stream
 from kreduce.tasks.tables.outlets import key_sink, open_outlets
-from kreduce.tasks.tables.reducing import reduce
+
+
+def reduce(context: TaskContext, work: Reduce) -> None:
+    bind_engines(context.program)
+    reducing.reduce(context, work)

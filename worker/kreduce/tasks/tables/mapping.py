@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -13,6 +13,8 @@ from kreduce.arrow.tables import table_of
 from kreduce.core import Merge, Pairs
 from kreduce.formats.source import Batch, from_row
 from kreduce.model.place import row_places, stretch
+from kreduce.model.shapes import step_settings
+from kreduce.program.engines import bind_engines
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function, is_async
 from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
@@ -22,6 +24,9 @@ from kreduce.tasks.calls.rest import read_piece
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
 from kreduce.tasks.tables.calls import Put, TableMapping
+
+if TYPE_CHECKING:
+    from kreduce.inputs.scans import FileScan
 
 _Place = Callable[[], str]
 
@@ -38,7 +43,7 @@ def call(
     with guard:
         size = context.table_memory.batch
         batches = batches_of(
-            function(*for_job_code(tables)) if function else tables[0], size, order
+            function(*for_job_code(tables)) if function else tables[0], size, order, function
         )
         tables.clear()  # so that they can be freed while the result is written
         for tag, batch in batches:
@@ -58,6 +63,7 @@ def find_columns(
 
 
 def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: Put) -> None:
+    bind_engines(context.program)
     step, has_rows = context.step, False
     mapper = None if source is None else step.mappers[source]
     if isinstance(stream, Rest):
@@ -66,16 +72,24 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
         make_calls(context, mapping, read_piece(context, mapping, stream.path))
         return
     most, size = (step.batch_rows, context.table_memory.batch) if mapper else (0, 0)
+    # A query has a fixed cost, so an engine gets many rows at once, and those of several files.
+    is_query = bool(step.engine and mapper) and not _is_paced(context, mapper)
+    size = context.table_memory.call if is_query else size
     rows = PairRows(f"source {(source or 0) + 1} of step {step.name}", context.report.counters)
 
     def calls(batches: Iterator[Batch]) -> Iterator[Call]:
         nonlocal has_rows
-        for table, place in _consecutive(batches, size, most):
+        for table, place in _consecutive(batches, size, most, across_files=is_query):
             has_rows = True
             yield Call(None, table, place, len(table))
 
     tables = calls(_tables(context, stream, rows))
-    if mapper:
+    scans = None
+    if step.engine and is_query and isinstance(stream, Tables):
+        scans = stream.scans(step.engine)
+    if scans is not None:
+        has_rows = _map_scans(context, mapper, scans, sink)
+    elif mapper:
         make_calls(context, TableMapping(context, mapper, sink), PlainRecords(tables))
     for each in () if mapper else tables:
         call(context, JobCode("the mapper", each.place), None, [each.value], sink)
@@ -85,6 +99,35 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: P
     asks_service = is_async(mapper) or context.pulse.rate[0]
     if columns and context.emits_empty_schema and not (has_rows or asks_service):
         find_columns(mapper, [columns], sink)
+
+
+def _is_paced(context: TaskContext, mapper: Function | None) -> bool:
+    """Whether the step says how large its calls are, or how they are to be made."""
+    step = context.step
+    settings = step_settings(step.name, step.asks, context.settings.spec)
+    asks = step.batch_rows, step.retries, settings.rate, (settings.concurrency or 1) > 1
+    return any(asks) or is_async(mapper)
+
+
+def _map_scans(
+    context: TaskContext, mapper: Function | None, scans: "list[FileScan]", sink: Put
+) -> bool:
+    """Returns whether any of them had rows."""
+    pulse, has_rows = context.pulse, False
+    done, total = 0, sum(each.stored_rows for each in scans)
+    for files in scans:
+        pulse.place, guard = files.place(), JobCode("the mapper", files.place)
+        with files.watching():
+            with guard:
+                scan = files.counted()
+            done += files.stored_rows
+            pulse.expect(scan.rows, done / total)
+            if scan.rows:
+                has_rows = True
+                call(context, guard, mapper, [scan], sink)
+        pulse.records[0] += scan.rows
+        pulse.advance()
+    return has_rows
 
 
 def _tables(
@@ -114,8 +157,10 @@ def _pairs(context: TaskContext, blocks: Iterator[bytes]) -> Pairs:
     return Pairs(cursor)
 
 
-def _consecutive(batches: Iterable[Batch], size: int, most: int) -> Iterator[tuple[Any, _Place]]:
-    """Tables of one file each, of at most `most` rows (unless 0) and about `size` bytes."""
+def _consecutive(
+    batches: Iterable[Batch], size: int, most: int, across_files: bool
+) -> Iterator[tuple[Any, _Place]]:
+    """Tables of at most `most` rows (unless 0) and about `size` bytes, by default of one file."""
     held: list[Any] = []
     key, rows, used = None, 0, 0
     first: _Place = str
@@ -129,7 +174,8 @@ def _consecutive(batches: Iterable[Batch], size: int, most: int) -> Iterator[tup
 
     for batch in batches:
         whole, start = batch.values[0], 0
-        if held and len(whole) and (batch.key != key or whole.schema != held[0].schema):
+        is_apart = batch.key != key and not across_files
+        if held and len(whole) and (is_apart or whole.schema != held[0].schema):
             yield take()
         row_size = whole.nbytes / max(1, len(whole))
         while start < len(whole):
@@ -148,4 +194,6 @@ def _consecutive(batches: Iterable[Batch], size: int, most: int) -> Iterator[tup
 
 
 def _stretch(first: _Place, last: _Place) -> str:
-    return stretch(first(), last())
+    start, end = first(), last()
+    is_one_file = getattr(start, "file", None) == getattr(end, "file", None)
+    return stretch(start, end) if is_one_file else f"{start} to {end}"

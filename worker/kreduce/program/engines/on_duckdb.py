@@ -1,0 +1,84 @@
+"""The Library of `engine="duckdb"`. Its relations belong to the default connection."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from kreduce.arrow.misfit import MisfitError
+from kreduce.arrow.tables import no_rows
+from kreduce.program.engines import Run
+from kreduce.program.engines.conditions import Condition, Logic
+from kreduce.program.open_results import set_results_aside
+
+_ROW = "file_row_number"
+# Without `can_have_nan` it rules row groups out by their greatest number, which leaves NaN out.
+_OPTIONS = "hive_partitioning = false, can_have_nan = true"
+_TESTS = {"true": "{}", "null": "{} is null", "nan": "isnan({})", "in": "{} in ({})"}
+
+
+def from_table(table: Any) -> Any:
+    try:
+        return _connection().from_arrow(table)
+    except (duckdb.NotImplementedException, duckdb.InvalidInputException) as error:
+        raise MisfitError(str(error)) from None
+
+
+def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[str]) -> Any:
+    connection, queries = _connection(), []
+    try:
+        expected = connection.from_arrow(pa.table(no_rows(pa.struct(schema))))
+        for paths, rows in runs:
+            files = f"read_parquet([{', '.join(map(_text, paths))}], {_OPTIONS})"
+            found = connection.sql(f"from {files}")
+            types = dict(zip(found.columns, map(str, found.types), strict=True))
+            if [types.get(name) for name in schema.names] != list(map(str, expected.types)):
+                return None
+            tests = [_sql(where)] if where else []
+            if rows is not None:
+                if _ROW in map(str.lower, types):
+                    return None
+                tests.append(f"{_ROW} between {rows[0]} and {rows[-1]}")
+            columns, condition = ", ".join(map(_name, names)), " and ".join(tests) or "true"
+            queries.append(f"select {columns} from {files} where {condition}")
+        return connection.sql(" union all ".join(queries))
+    except duckdb.Error:
+        return None
+
+
+def count(frame: Any) -> int:
+    return int(frame.aggregate("count(*)").fetchall()[0][0])
+
+
+def _connection() -> Any:
+    set_results_aside()
+    _forbid_downloads()
+    return duckdb.default_connection()
+
+
+@cache
+def _forbid_downloads() -> None:
+    """Extensions that are installed still load by themselves."""
+    may_download = "select current_setting('autoinstall_known_extensions')"
+    if duckdb.sql(may_download).fetchall()[0][0]:
+        duckdb.sql("set autoinstall_known_extensions = false")
+
+
+def _sql(condition: Condition) -> str:
+    if isinstance(condition, Logic):
+        parts = f" {condition.operator} ".join(map(_sql, condition.parts))
+        return f"(not {parts})" if condition.operator == "not" else f"({parts})"
+    operator, column, values = condition
+    # DuckDB reads a constant in quotes as a value of the column's type.
+    constants = ", ".join(_text(value.cast(pa.string()).as_py()) for value in values)
+    return f"({_TESTS.get(operator, f'{{}} {operator} {{}}').format(_name(column), constants)})"
+
+
+def _text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
