@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 from kreduce.model.settings import JobSettings, is_remote
@@ -13,7 +13,7 @@ from kreduce_operator.local.killed_runs import noted
 from kreduce_operator.local.output_lock import hold_cache, hold_output
 from kreduce_operator.local.pool import Pool
 
-_INPUT_A_WORKER = 16 << 20
+_INPUT_A_WORKER = 2 << 20  # twice the least that the plan gives a task
 
 
 def run_job(job: LocalJob) -> Outcome:
@@ -60,11 +60,16 @@ def _surely_needed(settings: JobSettings) -> int:
     if settings.cache or settings.spec.limit:
         return 1
     paths = [p for p in map(settings.resolve, settings.spec.input_paths) if not is_remote(p)]
-    patterns = (f"{path}/*" if os.path.isdir(path) else path for path in paths)
-    files = islice(chain.from_iterable(map(glob.iglob, patterns)), 100)
+    files = islice(chain.from_iterable(map(_matches, paths)), 100)
     with contextlib.suppress(OSError):  # the plan says what is wrong with a path
         return max(1, sum(map(os.path.getsize, files)) // _INPUT_A_WORKER)
     return 1
+
+
+def _matches(path: str) -> Iterator[str]:
+    if os.path.isdir(path):
+        return glob.iglob(f"{glob.escape(path)}/**", recursive=True)
+    return glob.iglob(path)
 
 
 def _clean(settings: JobSettings, say: Callable[[str], None]) -> None:

@@ -65,4 +65,5 @@ class Setup(Struct):
     memory: int  # the resident size that it may reach
     cpus: int  # its share of the worker's
     workspace: str  # a local folder of its own, inside one that the whole worker shares
+    import_log: str = ""  # a local file that all task processes on this machine may share
     devices: str | None = None  # the GPUs that it may see, if it shares the worker's

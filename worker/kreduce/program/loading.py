@@ -21,6 +21,7 @@ from kreduce.program.job_errors import HOW_TO_SHIP, shipping_hint
 from kreduce.program.kept_modules import Keeper, KeptModules
 from kreduce.program.model import Program, invalid_job
 from kreduce.program.packages import PackageCheck, Packages, installed_versions
+from kreduce.program.preloading import ImportLog
 from kreduce.storage import is_away
 
 MODULE = "kreduce_job"  # what inline code is called, in every process, so that its classes pickle
@@ -50,24 +51,29 @@ class Loader:
         self._front_end = front_end
         self.workspace = os.path.abspath(workspace)  # job code may change the working folder
         self._settings = settings
+        self._home = settings.import_root or os.path.dirname(settings.script or "")
         self.pulse = pulse
         self._loaded: tuple[CodeVersion, Program] | None = None
         self._folder: str | None = None
         self._packages: PackageCheck | None = None
         self.import_path: list[str] = []  # as loading the job left it
+        self.import_log: ImportLog | None = None
+        self.preloaded: set[str] = set()  # modules that were imported for the job, ahead of it
 
     def load_first(self, folder: str | None) -> tuple[Program, CodeVersion]:
         """Loads the job for the plan, and notes its version. `folder` holds its shipped files."""
         version = CodeVersion()
-        before = set(sys.modules)
+        before = sys.modules.keys() - self.preloaded
         keeper = self._prepare(version, folder)
+        if self.import_log:
+            self.import_log.begin([each for each in (folder, self._home) if each])
         with observed():
             program = self._front_end(self._settings, folder)
         imported = keeper.finish_recording(self._settings.spec.code)
         used = imported | {name for name in sys.modules.keys() - before if "." not in name}
         version.modules = keeper.kept
         version.packages = Packages(installed_versions(), sorted(used), sorted(imported))
-        self._packages = PackageCheck(version.packages)
+        self._packages = PackageCheck(version.packages, self.preloaded)
         return self._finish(version, program), version
 
     def load(self, version: CodeVersion, folder: str | None) -> Program:
@@ -75,7 +81,8 @@ class Loader:
             self._loaded = version, self._loaded[1]  # the same object is quicker to compare
             return self._loaded[1]
         self._prepare(version, folder)
-        self._packages = PackageCheck(version.packages) if version.packages else None
+        began_with = version.packages
+        self._packages = PackageCheck(began_with, self.preloaded) if began_with else None
         try:
             with observed():
                 program = self._front_end(self._settings, folder)
@@ -97,8 +104,8 @@ class Loader:
                 spec, version.requirements, shared, self.pulse
             )
         sys.path[:] = [path for path in sys.path if path != self._folder]
-        if home := settings.import_root or os.path.dirname(settings.script or ""):
-            sys.path.insert(0, home)
+        if self._home:
+            sys.path.insert(0, self._home)
         if folder:
             os.chdir(folder)
             sys.path.insert(0, folder)

@@ -89,10 +89,11 @@ def _places(path: str, folders: list[str]) -> Iterator[tuple[str, str]]:
 class PackageCheck:
     """A package may differ, as on a worker's other machine, so long as the job does not use it."""
 
-    def __init__(self, began_with: Packages) -> None:
+    def __init__(self, began_with: Packages, preloaded: set[str]) -> None:
         self._versions = began_with.versions
         # What kreduce itself has loaded may change with a chart upgrade.
-        self._ours = (sys.modules.keys() | {"pyarrow", "obstore"}) - set(began_with.used)
+        ours = (sys.modules.keys() - preloaded) | {"pyarrow", "obstore"}
+        self._ours = ours - set(began_with.used)
         self._modules_seen = 0
 
     @unobserved()

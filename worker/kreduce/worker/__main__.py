@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kreduce.worker.process import TaskProcess
 
@@ -49,7 +49,8 @@ def main() -> NoReturn:
     folder = tempfile.mkdtemp(prefix="kreduce-", dir=args.folder)  # goes with the pod, or parent
     shape = msgspec.json.decode(os.environ.get(SHAPE_VARIABLE, "{}"), type=WorkerShape)
     given = args.processes, args.memory
-    _leave(work(connection, args.name, folder, first, *given, cpus=args.cpus, shape=shape))
+    options: dict[str, Any] = {"cpus": args.cpus, "shape": shape, "shared_folder": args.folder}
+    _leave(work(connection, args.name, folder, first, *given, **options))
 
 
 def _leave_with_parent(folder: str) -> NoReturn:

@@ -1,11 +1,19 @@
 """The main loop of a task process: a task comes in, a report goes out."""
 
+import gc
+
+if __name__ == "__main__":
+    gc.disable()  # imports make no garbage
+
 import faulthandler
 import fcntl
-import gc
 import os
+import select
 import signal
 import sys
+from functools import partial
+from importlib import import_module
+from io import BufferedReader
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -16,6 +24,7 @@ from kreduce.model.reasons import TaskError
 from kreduce.model.settings import Setup
 from kreduce.program.children import watch_forks
 from kreduce.program.loading import FrontEnd, Loader, load_in_child
+from kreduce.program.preloading import ImportLog, follow_log
 from kreduce.protocol import coordinator_pb2 as pb
 from kreduce.worker import frames, limits
 from kreduce.worker.duckdb_share import DuckDBShare
@@ -32,6 +41,7 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
     _die_with_supervisor(lifeline)
     faulthandler.enable()
     gc.freeze()  # the job's collections need not look at what kreduce imported
+    gc.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     for descriptor in (requests, replies, page, lifeline):
         os.set_inheritable(descriptor, False)
@@ -40,6 +50,10 @@ def main(requests: int, replies: int, page: int, lifeline: int) -> None:
         return
     setup, pulse = msgspec.json.decode(first, type=Setup), Pulse(page)
     runner = prepare_runner(setup, pulse, read_program)
+    # A cache must see each import as the job makes it, and requirements may replace any package.
+    if not (setup.settings.cache or setup.settings.spec.requirements):
+        runner.loader.import_log = ImportLog(setup.import_log)
+        runner.loader.preloaded = _preload(setup.import_log, inbox)
     printing = os.dup(1)
     while (message := frames.receive(inbox)) is not None:
         task = pb.Task.FromString(message)
@@ -66,6 +80,25 @@ def prepare_runner(setup: Setup, pulse: Pulse, front_end: FrontEnd) -> TaskRunne
     runner = TaskRunner(setup.settings, pulse, setup.memory, loader, cache)
     watch_forks()
     return runner
+
+
+def _preload(log: str, inbox: BufferedReader) -> set[str]:
+    """Uses the time until the first task. Returns the modules that it has imported."""
+    before = set(sys.modules)
+    gc.disable()
+    for name in follow_log(log, partial(_has_message, inbox)):
+        if name == "pyarrow.compute":
+            import_module("kreduce.tasks.tables")
+    gc.freeze()
+    gc.enable()
+    return sys.modules.keys() - before
+
+
+def _has_message(inbox: BufferedReader, seconds: float) -> bool:
+    os.set_blocking(inbox.fileno(), False)
+    is_buffered = bool(inbox.peek(1))
+    os.set_blocking(inbox.fileno(), True)
+    return is_buffered or bool(select.select([inbox], [], [], seconds)[0])
 
 
 def _open_cache(setup: Setup, pulse: Pulse) -> "JobCache":

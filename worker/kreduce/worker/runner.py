@@ -79,7 +79,7 @@ class TaskRunner:
         self._settings = settings
         self._pulse = pulse
         self._memory = memory
-        self._loader = loader
+        self.loader = loader
         self._side = SideLoader()
         self._folder = WorkingFolder()
         self._cache = cache
@@ -136,7 +136,8 @@ class TaskRunner:
         if task.id.stage == PLAN:
             settings = given_tables.prepare_for_plan(settings, self._pulse.advance)
             steady = self._cache.planner() if self._cache else None
-            graph = make_plan(settings, task, self._pulse, self._loader, self._memory, steady)
+            with log.installed() if (log := self.loader.import_log) else nullcontext():
+                graph = make_plan(settings, task, self._pulse, self.loader, self._memory, steady)
             return Result(graph=msgspec.json.encode(graph))
         if task.id.stage in (COMMIT, *Chore):
             commit(settings, open_plan(settings, task).commit_plan(), task, self._pulse)
@@ -148,16 +149,16 @@ class TaskRunner:
         if isinstance(work := plan.header.work.get(split_run_name(task.id.stage)[0]), Lookup):
             assert self._cache
             with _folders_checked(plan):
-                return self._cache.look_up(plan, task, work, self._loader)
+                return self._cache.look_up(plan, task, work, self.loader)
         try:
             return self._run_job_code(plan, task)
         finally:
-            self._loader.check_packages()
+            self.loader.check_packages()
 
     def _run_job_code(self, plan: PlanFile, task: Task) -> Result:
-        context = TaskContext(plan, task, self._memory, self._loader, self._intermediates)
+        context = TaskContext(plan, task, self._memory, self.loader, self._intermediates)
         provide_counters(context)
-        self._folder.watch(context, self._loader)
+        self._folder.watch(context, self.loader)
         if context.program.begin_task:
             context.program.begin_task(context)
         if isinstance(context.work, Until):
@@ -184,9 +185,9 @@ class TaskRunner:
             {} if isinstance(context.work, Sample) else task_state.counts | context.report.counters
         )
         if self._cache:
-            self._loader.check_packages()  # before the result is offered to later jobs
+            self.loader.check_packages()  # before the result is offered to later jobs
             with _folders_checked(plan):
-                self._cache.keep(context, counters, self._loader)
+                self._cache.keep(context, counters, self.loader)
         return Result(
             counters=pack_counters(counters),
             empty=not context.report.has_written,

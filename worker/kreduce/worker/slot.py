@@ -19,7 +19,7 @@ from kreduce.worker.transcript import Transcript
 
 
 class Slot:
-    """`run` is called by one thread; the other methods by the thread that sends heartbeats."""
+    """One thread calls `run` and `ready_process`, and the one that sends heartbeats the others."""
 
     def __init__(self, setup: Setup, limit: int | None, process: TaskProcess | None) -> None:
         self._setup = setup
@@ -42,7 +42,7 @@ class Slot:
 
     def run(self, task: pb.Task, transcript: Transcript) -> pb.Report | None:
         """The attempt's report, or None if it was cancelled."""
-        start, process = time.monotonic(), self._ready_process()
+        start, process = time.monotonic(), self.ready_process()
         if report := self._run_in(process, task, transcript):
             report.account.CopyFrom(self._account(process.pulse, time.monotonic() - start))
         return report
@@ -127,7 +127,7 @@ class Slot:
                 if self._working and self._process:
                     self._process.kill()
 
-    def _ready_process(self) -> TaskProcess:
+    def ready_process(self) -> TaskProcess:
         """A live process. This takes no lock, since a slow disk must not hold up heartbeats."""
         is_observed = bool(self._setup.settings.cache)
         if (last := self._process) and (

@@ -41,10 +41,11 @@ def work(
     patience: float = math.inf,
     cpus: int | None = None,
     shape: WorkerShape | None = None,
+    shared_folder: str | None = None,
 ) -> int:
     """Works until the job ends or its coordinator has been away for `patience` seconds.
 
-    Returns the exit status.
+    Returns the exit status. `shared_folder` is that of all of the job's workers on this machine.
     """
     try:
         request = pb.JoinRequest(worker=name)
@@ -53,7 +54,7 @@ def work(
         limit = limit or limits.memory_limit()
         asked = (shape.processes if shape else None) or settings.spec.processes
         processes = asked or processes or limits.default_processes(limit)
-        supervisor = _Supervisor(connection, name, settings, folder, shape)
+        supervisor = _Supervisor(connection, name, settings, folder, shape, shared_folder or folder)
         return supervisor.run(first, processes, limit, cpus or limits.cpus(), patience)
     except grpc.RpcError as error:
         if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
@@ -79,7 +80,9 @@ class _Supervisor:
         settings: JobSettings,
         folder: str,
         shape: WorkerShape | None,
+        shared_folder: str,
     ):
+        self._import_log = f"{shared_folder}/.imports"
         self._gpus = shape.gpus if shape else 0
         self._shape = pack_shape(shape) if shape else None
         self._connection = connection
@@ -104,6 +107,7 @@ class _Supervisor:
         memory = limits.process_memory(limit, processes)
         for n in range(processes):
             setup = Setup(self._settings, memory, max(1, cpus // processes), f"{self._folder}/{n}")
+            setup.import_log = self._import_log
             setup.devices = devices_of(n, processes, self._gpus)
             self._slots.append(Slot(setup, limit, first if n == 0 else None))
         try:
@@ -155,6 +159,7 @@ class _Supervisor:
     def _serve(self, slot: Slot) -> None:
         connection, assignment = self._connection, Assignment(pb.PollReply())
         try:
+            slot.ready_process()  # which imports libraries while another makes the plan
             while not self._over.is_set():
                 poll = assignment.next_poll(self._name, len(self._slots), self._shape)
                 asked = time.monotonic()  # a task's lease began no earlier
