@@ -1,67 +1,48 @@
 """TPC-H's query 3: the ten unshipped orders of one market segment with the most revenue."""
 
-from datetime import date
-from functools import cache
-
-import pyarrow as pa
-import pyarrow.compute as pc
+import duckdb
+from duckdb import DuckDBPyRelation as Relation
 
 import kreduce
 from kreduce import Input, Output, TableStep
 
-DAY = date(1995, 3, 15)
+DAY = "date '1995-03-15'"
 
 
-@cache
-def flags(side: str) -> pa.Array:
-    """For each number, whether it is in the side table's first column. The last one is not."""
-    keys = kreduce.side[side][0].combine_chunks()
-    last = (pc.max(keys).as_py() or 0) + 1
-    return pc.inverse_permutation(keys, max_index=last, output_type=pa.int32()).is_valid()
+def in_segment(customers: Relation) -> Relation:
+    return customers.filter("c_mktsegment = 'BUILDING'").select("c_custkey")
 
 
-def is_in(keys: pa.ChunkedArray, side: str) -> pa.ChunkedArray:
-    """pc.is_in would make its hash table anew for each call."""
-    return flags(side).take(pc.min_element_wise(keys, len(flags(side)) - 1))
+def of_builders(orders: Relation) -> Relation:
+    duckdb.register("builders", kreduce.side["builders"])
+    return duckdb.sql(f"""
+        select o_orderkey, o_orderdate, o_shippriority
+        from orders semi join builders on o_custkey = c_custkey where o_orderdate < {DAY}""")
 
 
-def of_builders(orders: pa.Table) -> pa.Table:
-    return orders.drop_columns("o_custkey").filter(is_in(orders["o_custkey"], "builders"))
+def revenues(items: Relation) -> Relation:
+    duckdb.register("chosen", kreduce.side["chosen"])
+    # Each task hashes only those orders that lie in the range of its own keys.
+    [(first, last)] = items.aggregate("min(l_orderkey), max(l_orderkey)").fetchall()
+    return duckdb.sql(f"""
+        select l_orderkey, sum(l_extendedprice * (1 - l_discount)) as revenue,
+            o_orderdate, o_shippriority
+        from items join chosen on l_orderkey = o_orderkey
+        where l_shipdate > {DAY} and o_orderkey between {first or 0} and {last or 0}
+        group by all""")
 
 
-def of_chosen_orders(items: pa.Table) -> pa.Table:
-    return items.filter(is_in(items["l_orderkey"], "chosen"))
+def top(parts: Relation) -> Relation:
+    return duckdb.sql("""
+        select l_orderkey, sum(revenue) as revenue, o_orderdate, o_shippriority
+        from parts group by all order by revenue desc, o_orderdate limit 10""")
 
 
-def top_orders(items: pa.Table, orders: pa.Table) -> pa.Table:
-    rows = items.join(orders, "l_orderkey", "o_orderkey", join_type="inner")
-    revenue = pc.multiply(rows["l_extendedprice"], pc.subtract(1, rows["l_discount"]))
-    keys = ["l_orderkey", "o_orderdate", "o_shippriority"]
-    table = rows.append_column("net", revenue).group_by(keys).aggregate([("net", "sum")])
-    return top(table.rename_columns([*keys, "revenue"]))
-
-
-def top(orders: pa.Table) -> pa.Table:
-    return orders.sort_by([("revenue", "descending"), ("o_orderdate", "ascending")]).slice(0, 10)
-
-
-builders = Input("customer", columns=["c_custkey"], where=pc.field("c_mktsegment") == "BUILDING")
-orders = Input(
-    "orders",
-    columns=["o_orderkey", "o_custkey", "o_orderdate", "o_shippriority"],
-    where=pc.field("o_orderdate") < DAY,
+builders = TableStep(in_segment, source=Input("customer"), engine="duckdb")
+chosen = TableStep(
+    of_builders, source=Input("orders"), side={"builders": builders}, engine="duckdb"
 )
-items = Input(
-    "lineitem",
-    columns=["l_orderkey", "l_extendedprice", "l_discount"],
-    where=pc.field("l_shipdate") > DAY,
+best = TableStep(
+    revenues, top, source=Input("lineitem"), by=[], side={"chosen": chosen}, engine="duckdb"
 )
-chosen = TableStep(of_builders, source=orders, side={"builders": builders})
-candidates = TableStep(
-    [of_chosen_orders, None],
-    top_orders,
-    source=[items, chosen],
-    by=[["l_orderkey"], ["o_orderkey"]],
-    side={"chosen": chosen},
-)
-outputs = [Output(TableStep(reducer=top, source=candidates, by=[]))]
+outputs = [Output(best)]

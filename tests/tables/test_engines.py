@@ -15,6 +15,7 @@ import pytest
 
 from kreduce import TableStep, testing
 from kreduce.model.reasons import Reason, TaskError
+from tests.command import kreduce
 from tests.jobs.tasks import fails
 from tests.tables.jobs import HEAD, job_on, run, table_in, write
 from tests.tables.test_every_type import CASES, NAMES
@@ -116,11 +117,6 @@ def test_files_with_a_meaning_of_their_own_get_our_reader(tmp_path, engine):
         "types": {"a/0.parquet": {"n": pa.array([1], "int8")}, "a/1.parquet": {"n": [1.5]}},
         "columns": {"a/0.parquet": {"n": [1]}, "a/1.parquet": {"N": [2], "m": [3]}},
         "hive": {"a/day=2025-01-01/0.parquet": {"n": [1]}},
-        "glob": {
-            "a/[01].parquet": {"n": [1]},
-            "a/0.parquet": {"n": [2]},
-            "a/1.parquet": {"n": [3]},
-        },
         "csv": {"a/0.csv": "n\n01\n", "a/1.jsonl": '{"n": "a"}\n'},
     }
     for name, files in cases.items():
@@ -138,7 +134,7 @@ def test_files_with_a_meaning_of_their_own_get_our_reader(tmp_path, engine):
 
 @engines
 def test_the_engine_scans_just_the_row_groups_of_each_task(tmp_path, engine):
-    write(tmp_path, NUMBERS | {f"a/it's {n}.parquet": {"n": [n], "key": [0]} for n in range(3)})
+    write(tmp_path, NUMBERS | {f"a/it's [{n}*.parquet": {"n": [n], "key": [0]} for n in range(3)})
     assert is_scanned(tmp_path, engine, options={"splitSize": "8Ki"})
     assert is_scanned(tmp_path, engine, taskTimeoutSeconds=60, memory=1 << 20)
     assert seen(tmp_path, f"look, source=Input('a'), engine={engine!r}")[0]
@@ -277,3 +273,20 @@ def test_an_engine_that_is_not_installed_is_named(tmp_path, monkeypatch):
     code = "outputs = [Output(TableStep(lambda rows: rows, source=Input('a'), engine='polars'))]"
     with fails(Reason.INVALID_JOB, "pip install polars"):
         run(tmp_path, code, NUMBERS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the observer needs Linux")
+def test_the_cache_redoes_only_the_tasks_of_a_new_or_changed_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = """
+duck = TableStep(lambda rows: rows.sum("n"), source=Input(), engine="duckdb")
+polar = TableStep(lambda rows: rows.sum(), source=Input(), engine="polars")
+outputs = [Output(duck, "duck"), Output(polar, "polar")]
+"""
+    write(tmp_path, {"job.py": HEAD + job} | {f"in/{n}.parquet": {"n": [n]} for n in range(3)})
+    flags = "--cache=cache", "--workers=1", "--split-size=1Ki", "-o", "out", "--overwrite"
+    kreduce("run", "job.py", "in", *flags)
+    write(tmp_path, {"in/0.parquet": {"n": [10]}, "in/3.parquet": {"n": [3]}})
+    # The first task has two files. The same process went on to the second, which is reused.
+    assert kreduce("run", "job.py", "in", *flags).stderr.count("reused 1 of 3") == 2
+    assert sum(table_in(tmp_path / "out/polar")["n"].to_pylist()) == 16

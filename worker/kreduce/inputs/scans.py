@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -17,12 +17,14 @@ from kreduce.inputs.where import fitted, stored_form
 from kreduce.model.place import Place, stretch
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
+from kreduce.observer import unobserved
 from kreduce.program.engines import Run, Scan, library_of
 from kreduce.program.engines.conditions import Condition, UntranslatableError, translate
 from kreduce.program.model import Engine
 
 _PLAIN_PATH = re.compile(r"[\w/.,:=+@#&'()~ -]+")  # with nothing that could be read as a pattern
 _MOST_RUNS = 64  # in one query
+NewPath = Callable[[], str]  # in a local folder that is removed when the task ends
 
 
 class _Stretch(NamedTuple):
@@ -74,10 +76,10 @@ class FileScan:
 
 
 def scans_of_split(
-    engine: Engine, reader: Reader, pieces: Sequence[Piece], size: int = 0
+    engine: Engine, reader: Reader, new_path: NewPath, pieces: Sequence[Piece], size: int = 0
 ) -> list[FileScan] | None:
     """A map task's rows, in scans of about `size` bytes unless that is 0. None: use our reader."""
-    if not (scanner := _scanner(engine, reader)):
+    if not (scanner := _scanner(engine, reader, new_path)):
         return None
     if (groups := scanner.row_groups(dict.fromkeys(pieces))) is None:
         return None
@@ -96,14 +98,18 @@ def scans_of_split(
 
 
 def scan_of_row_groups(
-    engine: Engine, reader: Reader, groups: Mapping[Piece, Sequence[int]], also: Any = None
+    engine: Engine,
+    reader: Reader,
+    new_path: NewPath,
+    groups: Mapping[Piece, Sequence[int]],
+    also: Any = None,
 ) -> FileScan | None:
     """These row groups of whole files, and of them the rows for which `also` holds.
 
     `also` is a pyarrow expression, as for a range of keys. With None, use our reader.
     """
     stretches: list[_Stretch] = []
-    if not (scanner := _scanner(engine, reader, also)):
+    if not (scanner := _scanner(engine, reader, new_path, also)):
         return None
     for piece, file, group in scanner.row_groups(groups) or ():
         _extend(stretches, _Stretch(piece, file, group.rows))
@@ -113,6 +119,7 @@ def scan_of_row_groups(
 class _Scanner(NamedTuple):
     engine: Engine
     reader: Reader
+    new_path: NewPath
     schema: Any  # with the columns that only `where` needs
     where: Condition | None
     names: list[str]
@@ -131,7 +138,12 @@ class _Scanner(NamedTuple):
         return found
 
     def scan(self, stretches: list[_Stretch]) -> FileScan | None:
-        runs = self._runs(stretches)
+        try:
+            runs = self._runs(stretches)
+        except OSError:  # the local disk has no links
+            return None
+        if not all(_PLAIN_PATH.fullmatch(run.paths[0]) for run in runs):
+            return None
         frame = library_of(self.engine).scan(runs, self.schema, self.where, self.names)
         if frame is None:
             return None
@@ -143,19 +155,25 @@ class _Scanner(NamedTuple):
         return bool(
             piece == Piece(*piece[:5])  # and so is no URL, archive or file of a table's log
             and not (is_remote(reader.path_of(piece)) or compression_of(piece.name))
-            and _PLAIN_PATH.fullmatch(self._path_of(piece))
             and type(reader.format_of(piece)) is Parquet
             and names.isdisjoint(column.name.lower() for column in reader.folders_of(piece))
         )
 
-    def _path_of(self, piece: Piece) -> str:
-        return os.path.realpath(self.reader.path_of(piece))
+    @unobserved()
+    def _link_to(self, piece: Piece) -> str:
+        """The engine gets a link in our own folder, so the cache does not see its reads.
+
+        They would count for all later tasks of the process. And a file's name may be a pattern.
+        """
+        link = os.path.abspath(self.new_path())
+        os.symlink(os.path.realpath(self.reader.path_of(piece)), link)
+        return link
 
     def _runs(self, stretches: Iterable[_Stretch]) -> list[Run]:
         runs: list[Run] = []
         layout = None  # of the last run, if that has whole files
         for piece, file, rows in stretches:
-            is_whole, path = len(rows) == file.rows, self._path_of(piece)
+            is_whole, path = len(rows) == file.rows, self._link_to(piece)
             if is_whole and file.layout == layout:
                 runs[-1].paths.append(path)
             else:
@@ -164,7 +182,9 @@ class _Scanner(NamedTuple):
         return runs
 
 
-def _scanner(engine: Engine, reader: Reader, also: Any = None) -> _Scanner | None:
+def _scanner(
+    engine: Engine, reader: Reader, new_path: NewPath, also: Any = None
+) -> _Scanner | None:
     tables = reader.tables
     if not (tables and tables.keeps_stored_types and len(tables.dtype)):
         return None
@@ -176,7 +196,7 @@ def _scanner(engine: Engine, reader: Reader, also: Any = None) -> _Scanner | Non
         condition = None if where is None else translate(stored_form(where), schema)
     except UntranslatableError:
         return None
-    return _Scanner(engine, reader, schema, condition, tables.dtype.names)
+    return _Scanner(engine, reader, new_path, schema, condition, tables.dtype.names)
 
 
 def _extend(stretches: list[_Stretch], more: _Stretch) -> None:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kreduce.arrow.carried import pack, unpack
 from kreduce.arrow.conform import conform
-from kreduce.arrow.declared import as_declared
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.names import recased
 from kreduce.arrow.tables import by_halves, common_type, in_steps, table_layout
@@ -20,10 +19,12 @@ from kreduce.formats.interface import FileFormat, Read, TableRequest
 from kreduce.formats.row_batches import with_folder_columns
 from kreduce.formats.source import Batch, MisfitValueError, Skip, Source, from_row
 from kreduce.inputs.hive import as_text
-from kreduce.inputs.spellings import Spellings
 from kreduce.inputs.where import compared_as, fitted, matches
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.table_options import TableOptions, TablePlan
+
+if TYPE_CHECKING:
+    from kreduce.inputs.spellings import Spellings
 
 
 class TableReader:
@@ -68,6 +69,10 @@ class TableReader:
         reopen: Callable[[], AbstractContextManager[Source]],
     ) -> Iterator[Batch]:
         """`reopen` gives the whole file once more."""
+        from kreduce.inputs.spellings import (
+            Spellings,  # slow to load, and no engine's scan needs it
+        )
+
         first: list[Any] = []  # the file's first batch, which mostly settles its spellings
 
         def from_the_start() -> Generator[Any, None, None]:
@@ -128,7 +133,7 @@ class TableReader:
         self,
         rows: Any,
         format: FileFormat,
-        spellings: Spellings,
+        spellings: "Spellings",
         of_folders: Collection[str],
         start: int,
         end: int,
@@ -146,6 +151,8 @@ class TableReader:
             with InField(name):
                 if name in self._declared:
                     if name in of_folders:  # whose names are not spelled as the file's cells
+                        from kreduce.arrow.declared import as_declared
+
                         array = as_declared(array, self._declared[name])
                     else:
                         array = spellings.typed(name, array)

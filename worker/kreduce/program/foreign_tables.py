@@ -12,8 +12,10 @@ from kreduce.arrow.frames import is_frame, is_named_series
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.nesting import children_of, fields_of
 from kreduce.core import PairError
+from kreduce.model.activity import Activity
 from kreduce.program.open_results import OpenResult
 
+ACTIVITY = Activity.JOB_CODE  # a query runs as its result is read
 # Arrow would get them without their zone, or as the bytes in which DuckDB holds them.
 _DUCKDB_ONLY = {"time with time zone", "bit", "bignum", "variant"}
 _DUCKDB_NESTED = {"list", "array", "struct", "map", "union"}

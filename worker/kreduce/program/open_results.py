@@ -11,6 +11,9 @@ from weakref import WeakSet
 
 import pyarrow as pa
 
+from kreduce.model.activity import Activity
+
+ACTIVITY = Activity.JOB_CODE
 _open: "WeakSet[OpenResult]" = WeakSet()
 
 

@@ -85,7 +85,7 @@ class InputReader:
         size = context.table_memory.batch if context.settings.spec.task_timeout_seconds else 0
         context.pulse.place = described = _described(pieces)
         with storage_errors(), advice_for(context.settings.spec, self.plan.name):
-            scans = scans_of_split(engine, self.reader, pieces, size)
+            scans = scans_of_split(engine, self.reader, context.spills.new_path, pieces, size)
         if scans is not None:
             context.report.input = described
             context.report.bytes_read += sum(piece.end - piece.start for piece in pieces)

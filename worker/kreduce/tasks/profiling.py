@@ -20,6 +20,11 @@ from kreduce.tasks.context import TaskContext
 SAMPLE_SECONDS = 0.002
 _KEPT_FUNCTIONS = 20
 _RESUME = opcode.opmap["RESUME"]
+# What runs for the job while one of our own packages is the nearest frame.
+_JOB_CODE_IN = {
+    "kreduce.tasks.calls": "the mapper's calls",
+    "kreduce.program": "the queries that were returned",
+}
 
 
 class Profiler:
@@ -83,8 +88,7 @@ class Profiler:
     def _name_of(self, frame: FrameType) -> str:
         code = frame.f_code
         if code.co_filename.startswith(PACKAGE_FOLDER):
-            is_mapper = frame.f_globals.get("__package__") == "kreduce.tasks.calls"
-            return "the mapper's calls" if is_mapper else "the command"
+            return _JOB_CODE_IN.get(frame.f_globals.get("__package__", ""), "the command")
         name = code.co_qualname.partition(".<locals>.<")[0]  # a comprehension is of its function
         file = os.path.basename(self._settings.with_code_name(code.co_filename))
         return f"{name} ({file})".encode(errors="backslashreplace").decode()

@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import no_rows
+from kreduce.arrow.tables import table_of
 from kreduce.program.engines import Run
 from kreduce.program.engines.conditions import Condition, Logic
 from kreduce.program.open_results import set_results_aside
@@ -29,7 +29,7 @@ def from_table(table: Any) -> Any:
 def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[str]) -> Any:
     connection, queries = _connection(), []
     try:
-        expected = connection.from_arrow(pa.table(no_rows(pa.struct(schema))))
+        expected = connection.from_arrow(table_of([], pa.struct(schema)))
         for paths, rows in runs:
             files = f"read_parquet([{', '.join(map(_text, paths))}], {_OPTIONS})"
             found = connection.sql(f"from {files}")

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import no_rows
+from kreduce.arrow.tables import table_of
 from kreduce.program.engines import Run
 from kreduce.program.engines.conditions import Condition, Logic
 
@@ -40,7 +40,7 @@ def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[
     if any(name == "*" or name.startswith("^") for name in schema.names):
         return None  # Polars would take it for a pattern
     try:
-        types, frames = from_table(pa.table(no_rows(pa.struct(schema)))).collect_schema(), []
+        types, frames = from_table(table_of([], pa.struct(schema))).collect_schema(), []
         for paths, rows in runs:
             frame = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
             if frame.select(schema.names).collect_schema() != types:
