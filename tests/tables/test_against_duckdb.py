@@ -40,6 +40,12 @@ FAMILIES = [
     ([date(1, 1, 1), date(1969, 12, 31), date(2025, 1, 1)], [pa.date32()]),
     ([False, True], [pa.bool_()]),
 ]
+# Those that need no shuffle, if the files lie in order.
+ORDERED = [
+    (sorted(values), [kind for kind in kinds if not pa.types.is_decimal(kind)])
+    for values, kinds in FAMILIES
+    if pa.types.is_integer(kinds[0]) or pa.types.is_temporal(kinds[0])
+]
 
 # Each gives, for every key: the sum of `n` in a, and the number of rows in b.
 PARTS = {
@@ -49,15 +55,24 @@ PARTS = {
     "shuffled": "TableStep(source={source}, by=BY[:1])",
     "sorted": "TableStep(source={source}, by=BY, total_order=True)",
 }
-ENDS = {
-    "tables": """
+TOTALS = """
 import duckdb
 def totals(a, b):
     keys = ", ".join(BY)
     both = f"select {keys}, n, 0 as m from a union all select {keys}, 0, 1 from b"
     sums = "sum(n)::bigint as n, sum(m)::bigint as m"
     return duckdb.sql(f"select {keys}, {sums} from ({both}) group by all")
-last = TableStep(reducer=totals, source=[a, b], by=BY)""",
+"""
+ENDS = {
+    "tables": TOTALS + "last = TableStep(reducer=totals, source=[a, b], by=BY)",
+    # Each part of a key of a must meet all of its rows of b, so no part counts fewer than another.
+    "divisible": TOTALS
+    + """
+parts = TableStep(reducer=totals, source=[a, b], by=BY, divisible=a)
+def whole(t):
+    sums = t.group_by(BY).aggregate([("n", "sum"), ("m", "min")])
+    return sums.rename_columns([*BY, "n", "m"])
+last = TableStep(reducer=whole, source=parts, by=BY)""",
     "combined": """
 NAMES = [*BY, "n", "m"]
 def add(*tables):
@@ -74,13 +89,15 @@ last = Step(lambda _, row: [(tuple(row[k] for k in BY), row["n"])], totals, sour
 
 @st.composite
 def inputs(draw):
-    """The files of the inputs a and b, the key columns, and each input whole in one type."""
+    """The files of the inputs a and b, the key columns, each input whole, and those in order."""
     families = draw(st.lists(st.sampled_from(FAMILIES), min_size=1, max_size=2))
     chance, by = random.Random(draw(st.integers(0, 99))), [f"k{n}" for n in range(len(families))]
+    in_order = draw(st.sampled_from(["", "", "a", "ab", "ab"]))
+    families[0] = draw(st.sampled_from(ORDERED)) if in_order else families[0]
     files, whole = {}, {}
     for name in "ab":
-        tables = []
-        for number in range(draw(st.integers(1, 3))):
+        tables, count = [], draw(st.integers(1, 3))
+        for number in range(count):
             rows, nulls = (
                 draw(st.sampled_from([0, 1, 40, 1500])),
                 draw(st.sampled_from([0, 0.1, 1])),
@@ -91,6 +108,12 @@ def inputs(draw):
                 ]
                 for key, (values, _) in zip(by, families, strict=True)
             }
+            if name in in_order:  # neighbouring files share a key
+                values = families[0][0]
+                own = values[
+                    len(values) * number // count : len(values) * (number + 1) // count + 1
+                ]
+                columns["k0"] = sorted(chance.choices(own, k=rows))
             columns["n"] = [chance.randrange(1000) for _ in range(rows)]
             kinds = [draw(st.sampled_from(kinds)) for _, kinds in families]
             schema = pa.schema([*zip(by, kinds, strict=True), ("n", pa.int64())])
@@ -98,7 +121,7 @@ def inputs(draw):
             plain = [*(kinds[0] for _, kinds in families), pa.int64()]
             tables.append(pa.table(columns, pa.schema(zip(columns, plain, strict=True))))
         whole[name] = pa.concat_tables(tables)
-    return files, by, whole
+    return files, by, whole, in_order
 
 
 def rows_of(table):
@@ -117,9 +140,11 @@ MEMORY = st.sampled_from([1 << 30, 4 << 20, 600 << 10])
     st.integers(1, 5),
 )
 def test_a_join_with_totals_agrees(drawn, parts, end, memory, reducers):
-    files, by, whole = drawn
+    files, by, whole, in_order = drawn
     code = f"BY = {by}\n"
-    for name, part in zip("ab", parts, strict=True):
+    end = "tables" if in_order and end == "pairs" else end
+    for name, drawn_part in zip("ab", parts, strict=True):
+        part = "as it is" if name in in_order else drawn_part
         assume(len(whole[name]) or part != "step")  # where there is no pair, no columns are known
         code += f"{name} = {PARTS[part].format(source=f'Input({name!r}, format={ROWS})')}\n"
     code += ENDS[end] + "\noutputs = [Output(last, format='parquet')]"
@@ -134,7 +159,7 @@ def test_a_join_with_totals_agrees(drawn, parts, end, memory, reducers):
 @settings(max_examples=60)
 @given(inputs(), st.sampled_from([1 << 30, 100 << 10]), st.integers(1, 5))
 def test_a_sort_agrees_and_keeps_the_order_of_equal_keys(drawn, memory, reducers):
-    files, by, whole = drawn
+    files, by, whole, _ = drawn
     code = (
         f"outputs = [Output(TableStep(source=[Input('a'), Input('b')], by={by}, total_order=True))]"
     )

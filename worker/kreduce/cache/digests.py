@@ -98,14 +98,25 @@ class StageDigests:
             cells = map(work.cell, range(groups * work.grid.bands(work.partitions)))
             return [digest(files[group], partitions, band) for group, partitions in cells]
         if isinstance(work, Reduce):
-            whole, count = digest(*map(self._read, work.sources)), work.partitions
-        else:
-            feeds = self._source(work.reading)
-            assert isinstance(feeds, list)
-            edges, count = self._edges(feeds), work.tasks
-            shares = (_names(edges.every_nth(index, count)) for index in range(count))
-            whole = digest(self._read(feeds), *shares)
+            return self._each_reduce_task(work)
+        feeds = self._source(work.reading)
+        assert isinstance(feeds, list)
+        edges, count = self._edges(feeds), work.tasks
+        shares = (_names(edges.every_nth(index, count)) for index in range(count))
+        whole = digest(self._read(feeds), *shares)
         return [digest(whole, index, count) for index in range(count)]
+
+    def _each_reduce_task(self, work: Reduce) -> list[bytes]:
+        whole, count = digest(*map(self._read, work.sources)), work.partitions
+        shuffled = [digest(whole, index, count) for index in range(count)]
+        if not work.ordered:
+            return shuffled
+        states = (self._source(reading) for reading in work.ordered.readings)
+        changes = (state.changes for state in states if isinstance(state, InputState))
+        self.changed_files = ", ".join(filter(None, changes))
+        self.sources[ITS_INPUT] = digest(*(own := work.ordered.digests))
+        # With no shuffle, a task's result does not depend on its number.
+        return list(map(digest, shuffled, own)) if any(work.sources) else own
 
     def _each_map_task(self, work: Survey | Map) -> list[bytes]:
         source = self._source(work.reading)

@@ -54,7 +54,10 @@ class Recipes:
         facts = self._common | text.facts
         outlets = [] if isinstance(work, Survey | Sample) else work.outlets
         counts = [each.partitions for each in outlets if each.to is Destination.SHUFFLE]
-        facts["the number of partitions"] = digest(counts, getattr(work, "partitions", 0))
+        # A task that reads only its range of ordered inputs is the same, however many there are.
+        has_ranges = isinstance(work, Reduce) and not any(work.sources)
+        own_count = 0 if has_ranges else getattr(work, "partitions", 0)
+        facts["the number of partitions"] = digest(counts, own_count)
         facts["what it writes"] = digest(*map(self._outlet, outlets))
         facts["how its input is read"] = digest(*map(self._reading, readings_of(work)))
         inputs = [self._header.inputs[r.input] for r in readings_of(work) if r.input is not None]
@@ -76,8 +79,8 @@ class Recipes:
             input = None if reading.input is None else self._program.inputs[reading.input]
             own = step.mappers[reading.source], step.map_task, input.splitter if input else None
             yield from (*filter(None, own), *step.user_code.get("mapper", ()))
-        # A step with either of these has map tasks of its own.
-        if isinstance(work, Map):
+        # A step with either of these has map tasks of its own, unless its inputs lie in order.
+        if isinstance(work, Map) or (isinstance(work, Reduce) and work.ordered):
             yield from (*code["combiner"], *code["partitioner"])
         for outlet in getattr(work, "outlets", ()):
             if outlet.to is Destination.OUTPUT:
@@ -86,7 +89,7 @@ class Recipes:
     def _outlet(self, outlet: Outlet) -> tuple[object, ...]:
         own = str(outlet.to), outlet.tag
         if outlet.to is Destination.SHUFFLE:
-            return *own, outlet.source, _shape(self._program.steps[outlet.target])
+            return *own, outlet.source, outlet.bounds, _shape(self._program.steps[outlet.target])
         if outlet.to is Destination.EDGE:
             return own
         schema = self._program.outputs[outlet.target].schema

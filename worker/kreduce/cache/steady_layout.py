@@ -1,5 +1,6 @@
 """What must hold still from one run with a cache to the next: splits, and numbers of partitions."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from kreduce.model.settings import JobSettings, is_remote
 from kreduce.model.spec import MAX_TASKS
 from kreduce.model.warnings import warn
 from kreduce.output.folder import check_cache_is_apart
-from kreduce.plan.file import Header, InputState, StoredPiece, load_piece, store_piece
+from kreduce.plan.file import Header, InputState, KeptBounds, StoredPiece, load_piece, store_piece
 from kreduce.program.model import Input, Program, Step
 
 _OUTGROWN = 2  # times: how far a fresh choice may be from the one that stays
@@ -40,6 +41,7 @@ class _KeptPartitions(Struct):
 class _Kept(Struct):
     inputs: dict[bytes, _KeptInput] = {}
     partitions: dict[str, _KeptPartitions] = {}  # by step
+    bounds: dict[str, KeptBounds] = {}  # by step, if it reads ordered inputs
 
 
 class SteadyLayout:
@@ -114,6 +116,16 @@ class SteadyLayout:
             kept = None
         self._new.partitions[step.name] = kept or fresh
         return (kept or fresh).count
+
+    def bounds(
+        self, step: Step, choose: Callable[[KeptBounds | None], KeptBounds | None]
+    ) -> KeptBounds | None:
+        if chosen := choose((self._good.bounds | self._old.bounds).get(step.name)):
+            self._new.bounds[step.name] = chosen
+        return chosen
+
+    def digest_of(self, rows: Iterable[tuple[Survey, Piece, object]]) -> bytes:
+        return digest(*((self._describe(survey, piece), which) for survey, piece, which in rows))
 
     def _describe(self, survey: Survey, piece: Piece) -> tuple[object, ...]:
         """On a disk, `cp -p`, `tar` and `mv` can change a file and keep its size and mtime."""

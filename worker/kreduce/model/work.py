@@ -47,6 +47,9 @@ class Outlet(Struct, omit_defaults=True):
     target: int = 0  # SHUFFLE: the step. OUTPUT: the output
     source: int = 0  # SHUFFLE: which of that step's sources this is
     partitions: int = 1
+    bounds: list[bytes] | None = (
+        None  # SHUFFLE: the ranges in which the step reads its other sources
+    )
 
 
 class Work(Struct, tag=True, omit_defaults=True, kw_only=True):
@@ -93,10 +96,20 @@ class Map(JobCodeWork):
     bounds: str | None = None  # the stage that chose the key ranges
 
 
+class OrderedReading(Struct, omit_defaults=True):
+    """The inputs that lie in order, of which each reduce task reads its own range of keys."""
+
+    readings: list[Reading]
+    first_entry: int  # of the plan file's, which has one for each task
+    unit: str = ""  # in which its numbers count timestamps
+    digests: list[bytes] = []  # with a cache: of what each task reads
+
+
 class Reduce(JobCodeWork):
-    sources: list[list[Feed]]
+    sources: list[list[Feed]]  # none for a source that is not shuffled
     partitions: int
     outlets: list[Outlet] = []
+    ordered: OrderedReading | None = None
 
 
 class MergeSegments(Work, tag="MergePieces"):  # its name in stored plans
@@ -172,4 +185,6 @@ AnyWork = Survey | Sample | Map | Reduce | MergeSegments | Keep | Until | Lookup
 def readings_of(work: AnyWork) -> list[Reading]:
     if isinstance(work, Sample):
         return work.readings
+    if isinstance(work, Reduce):
+        return work.ordered.readings if work.ordered else []
     return [work.reading] if isinstance(work, Survey | Map | Keep) else []

@@ -1,11 +1,13 @@
 """The file that the plan leaves for all tasks: the work of each stage, and each split's pieces.
 
 It holds a version, a table of offsets, and entries with a checksum each: first the header, then
-the splits. A task reads its own entry alone, so its cost is the same however many there are.
+the splits, then the key ranges of ordered inputs. A task reads its own entry alone, so its cost is
+the same however many there are.
 """
 
 import struct
 import zlib
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate
 from typing import TypeVar
@@ -20,7 +22,7 @@ from kreduce.model.settings import JobSettings, is_remote
 from kreduce.model.spec import Compression, InputSpec, allows_any
 from kreduce.model.stages import COMMIT, PLAN, StageGraph
 from kreduce.model.table_options import TablePlan
-from kreduce.model.work import AnyWork, CommitWork, OutputPlan, lost
+from kreduce.model.work import AnyWork, CommitWork, OrderedReading, OutputPlan, lost
 from kreduce.output.folder import staging_folder
 from kreduce.output.staged_parts import CommitPlan
 from kreduce.plan import plan_v1, shipped_files
@@ -46,6 +48,32 @@ class StoredPiece(msgspec.Struct, array_like=True, omit_defaults=True):
     url: str = ""
     members: tuple[bytes, ...] = ()
     note: bytes = b""
+
+
+class Stretch(msgspec.Struct, array_like=True):
+    """Row groups that follow each other in a file, and the keys that its footer states for them."""
+
+    piece: StoredPiece
+    least: int
+    greatest: int
+
+
+class KeyRange(msgspec.Struct, array_like=True):
+    """Values of the first key column that a reduce task reads from its ordered inputs at once."""
+
+    least: int
+    greatest: int
+    stretches: list[list[Stretch]]  # for each of those inputs
+    cuts: list[bytes]  # if it is too large for one call: encoded keys at which to split it
+
+
+class KeptBounds(msgspec.Struct):
+    """The first key of each reduce task but the first, and what they were chosen for."""
+
+    bounds: list[int]
+    count: int  # of partitions
+    total: int  # the size of the rows
+    share: int  # what a task was meant to get
 
 
 class InputState(msgspec.Struct):
@@ -110,10 +138,13 @@ def plan_path(settings: JobSettings, attempt: str) -> str:
     return f"{settings.scratch}/{PLAN}/{file_name(0, attempt)}"
 
 
-def write_plan(path: str, header: Header, splits: list[list[Piece]]) -> None:
+def write_plan(
+    path: str, header: Header, splits: list[list[Piece]], ranges: Iterable[list[KeyRange]] = ()
+) -> None:
     entries = [msgspec.msgpack.encode(header)]
     for split in splits:
         entries.append(msgspec.msgpack.encode(list(map(store_piece, split))))
+    entries += map(msgspec.msgpack.encode, ranges)
     first = len(_MAGIC) + 8 * (len(entries) + 1)
     offsets = accumulate((4 + len(entry) for entry in entries), initial=first)
     with storage_at(path).create(path) as file:
@@ -155,6 +186,9 @@ class PlanFile:
     def split(self, input: InputPlan, index: int) -> list[Piece]:
         stored = _read_entry(self.path, 1 + input.first_split + index, list[StoredPiece])
         return list(map(load_piece, stored))
+
+    def key_ranges(self, ordered: OrderedReading, index: int) -> list[KeyRange]:
+        return _read_entry(self.path, 1 + ordered.first_entry + index, list[KeyRange])
 
     def reader(self, input: InputPlan, memory: int) -> Reader:
         spec, root = self.settings.spec, self.settings.root

@@ -1,8 +1,9 @@
 """Lays a Program out as stages: the graph for the scheduler, and the work of each for the tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,15 +11,11 @@ from kreduce.model.merge_grid import Grid
 from kreduce.model.spec import MAX_TASKS
 from kreduce.model.stages import (
     COMMIT,
-    PLAN,
-    Edge,
     Loop,
     Need,
-    Node,
     Round,
     StageGraph,
     StageKind,
-    StepOutline,
     slug,
 )
 from kreduce.model.work import (
@@ -31,6 +28,7 @@ from kreduce.model.work import (
     Lookup,
     Map,
     MergeSegments,
+    OrderedReading,
     Outlet,
     Reading,
     Reduce,
@@ -39,6 +37,7 @@ from kreduce.model.work import (
     Until,
     lookup_name,
 )
+from kreduce.plan.stage_graph import Stage, graph_of
 from kreduce.program.model import Input, Program, Source, Step
 
 _EDGE = Outlet(Destination.EDGE)
@@ -47,25 +46,14 @@ ChooseGrid = Callable[[Step, int, int], Grid | None]
 ChooseChores = Callable[[int], dict[Chore, int]]  # gets the number of tasks that write parts
 
 
-@dataclass(eq=False)
-class _Stage:
-    kind: StageKind
-    name: str
-    work: AnyWork
-    step: Step | None = None
-    tasks: int = 1
-    first_tasks: int = 0
-    reads: list[tuple["_Stage", Need, Round]] = field(default_factory=list)
+class Unshuffled(NamedTuple):
+    """How a step reads its inputs that lie in order."""
 
-    def outlet(self, outlet: Outlet) -> Feed:
-        """Readers that want the same share one."""
-        assert isinstance(self.work, Map | Reduce | Keep)
-        if outlet not in self.work.outlets:
-            self.work.outlets.append(outlet)
-        return Feed(self.name, self.work.outlets.index(outlet))
+    reading: OrderedReading
+    bounds: list[bytes] | None  # by which any other sources are shuffled
 
 
-_Shuffle = dict[Feed, _Stage]  # with the stage that writes each
+_Shuffle = dict[Feed, Stage]  # with the stage that writes each
 
 
 def lay_out(
@@ -76,16 +64,18 @@ def lay_out(
     grid: ChooseGrid = lambda step, maps, partitions: None,
     chores: ChooseChores = lambda parts: {},
     partial: Collection[Input] = (),
+    unshuffled: Callable[[Step], Unshuffled | None] = lambda step: None,
 ) -> tuple[StageGraph, dict[str, AnyWork]]:
     """`splits` holds the number of map tasks for each of the program's inputs.
 
     Of the `partial` inputs, the plan has not seen all columns.
     """
-    layout = _Layout(program, splits, partitions, has_cache, grid, partial)
+    layout = _Layout(program, splits, partitions, has_cache, grid, partial, unshuffled)
     for step in program.steps:
         layout.add_step(step)
     layout.add_commit(chores)
-    return layout.graph(), {stage.name: stage.work for stage in layout.stages}
+    work = {stage.name: stage.work for stage in layout.stages}
+    return graph_of(layout.stages, layout.loops, program), work
 
 
 @dataclass
@@ -96,23 +86,26 @@ class _Layout:
     _has_cache: bool
     _grid: ChooseGrid
     _partial: Collection[Input]
+    _unshuffled: Callable[[Step], Unshuffled | None]
 
     def __post_init__(self) -> None:
         program = self._program
-        self.stages: list[_Stage] = []
+        self.stages: list[Stage] = []
         self._inputs = program.inputs
-        self._loops: list[Loop] = []
+        self.loops: list[Loop] = []
         # For each step and tag: the stages that write it, and the tag under which they do.
-        self._writers: dict[Source, list[tuple[_Stage, str | None]]] = {}
+        self._writers: dict[Source, list[tuple[Stage, str | None]]] = {}
         self._inputs_read: list[Input] = []
-        self._surveys: dict[Input, _Stage] = {}
+        self._surveys: dict[Input, Stage] = {}
         reads = [each for step in program.steps for each in (*step.sources, *step.side.values())]
         self._readers = Counter([*reads, *(output.source for output in program.outputs)])
 
     def add_step(self, step: Step) -> None:
         count = self._partitions(step) if step.reduces else 0
-        samples = step.total_order and count > 1
-        positions = range(len(step.sources))
+        unshuffled = self._unshuffled(step)
+        samples = step.total_order and count > 1 and not unshuffled
+        in_order = [each.source for each in unshuffled.reading.readings] if unshuffled else []
+        positions = [at for at in range(len(step.sources)) if at not in in_order]
         for at in positions:
             self._add_survey(step, at)
         # What a repeated step reads besides the round before is shuffled once, before the loop.
@@ -138,7 +131,7 @@ class _Layout:
             self._close_loop(step, first, maps[0], count)
 
     def add_commit(self, choose_chores: ChooseChores) -> None:
-        commit = _Stage(StageKind.COMMIT, COMMIT, work := CommitWork(parts=[], skipping=[]))
+        commit = Stage(StageKind.COMMIT, COMMIT, work := CommitWork(parts=[], skipping=[]))
         for index, output in enumerate(self._program.outputs):
             writers = self._writers[output.source]
             work.parts.append(
@@ -152,39 +145,16 @@ class _Layout:
                 commit.reads.append((stage, Need.WINNERS, Round.FIRST))
         for chore, tasks in work.chores.items():
             self.stages.append(
-                _Stage(StageKind.COMMIT, chore.value, work, tasks=tasks, reads=[*commit.reads])
+                Stage(StageKind.COMMIT, chore.value, work, tasks=tasks, reads=[*commit.reads])
             )
             commit.reads.append((self.stages[-1], Need.WINNERS, Round.LATEST))
         self.stages.append(commit)
 
-    def graph(self) -> StageGraph:
-        index = {stage: number for number, stage in enumerate(self.stages, 1)}
-        nodes = [Node(PLAN)]
-        for stage in self.stages:
-            needs: dict[tuple[int, Round], Need] = {}
-            if nodes[-1].looks_up:
-                needs[len(nodes) - 1, Round.LATEST] = Need.WINNERS
-            for earlier, need, round in stage.reads:
-                needs[index[earlier], round] = max(need, needs.get((index[earlier], round), need))
-            node = Node(
-                stage.name,
-                stage.tasks,
-                tuple(Edge(at, need, round) for (at, round), need in needs.items()),
-                stage.first_tasks if stage.first_tasks != stage.tasks else 0,
-                stage.step.name if stage.step else "",
-                moves_data=isinstance(stage.work, Survey | Map | MergeSegments | Reduce | Keep),
-                commits=stage.name in (Chore.BEGIN, Chore.PLACE, COMMIT),
-                looks_up=isinstance(stage.work, Lookup),
-                kind=stage.kind,
-            )
-            nodes.append(node)
-        return StageGraph(tuple(nodes), tuple(self._loops), tuple(_outlines(self._program)))
-
     # Stages
 
-    def _add(self, kind: StageKind, step: Step, work: AnyWork, suffix: str = "") -> _Stage:
+    def _add(self, kind: StageKind, step: Step, work: AnyWork, suffix: str = "") -> Stage:
         work.step = self._program.steps.index(step)
-        stage = _Stage(kind, f"{kind}-{slug(step.name)}{suffix}", work, step)
+        stage = Stage(kind, f"{kind}-{slug(step.name)}{suffix}", work, step)
         # Its code may read the counters of all that the step reads, so it is undone with those.
         for earlier in step.earlier_steps():
             writers = self._writers[Source(earlier)]
@@ -196,7 +166,7 @@ class _Layout:
             # One list for both, since the lookup must know all that the stage reads.
             lookup = Lookup(step=work.step, stage=stage.name)
             self.stages.append(
-                _Stage(StageKind.LOOKUP, lookup_name(stage.name), lookup, step, reads=stage.reads)
+                Stage(StageKind.LOOKUP, lookup_name(stage.name), lookup, step, reads=stage.reads)
             )
         self.stages.append(stage)
         return stage
@@ -212,13 +182,13 @@ class _Layout:
             self._surveys[input] = self._add(StageKind.SURVEY, step, work, _source_suffix(step, at))
             self._surveys[input].tasks = self._splits[index]
 
-    def _add_sample(self, step: Step, count: int) -> _Stage:
+    def _add_sample(self, step: Step, count: int) -> Stage:
         stage = self._add(StageKind.SAMPLE, step, work := Sample(readings=[], partitions=count))
         in_loop = bool(step.rounds) and len(step.sources) == 1
         work.readings = [self._reading(stage, step, at, in_loop) for at in range(len(step.sources))]
         return stage
 
-    def _add_map(self, step: Step, at: int, count: int, sample: _Stage | None) -> _Stage:
+    def _add_map(self, step: Step, at: int, count: int, sample: Stage | None) -> Stage:
         work = Map(reading=Reading(at), tasks=(1, 1))
         stage = self._add(StageKind.MAP, step, work, _source_suffix(step, at))
         work.reading = self._reading(stage, step, at, in_loop=bool(step.rounds) and at == 0)
@@ -243,7 +213,7 @@ class _Layout:
         reading.lists_misfits = not any(each.converts_like(input) for each in earlier)
         self._inputs_read.append(input)
 
-    def _add_shuffle(self, step: Step, at: int, map: _Stage | None, count: int) -> _Shuffle:
+    def _add_shuffle(self, step: Step, at: int, map: Stage | None, count: int) -> _Shuffle:
         """What the reducers read of one source: its files, or those of a stage that merges them."""
         outlet = self._shuffle(step, at, count)
         writers = [(map, None)] if map else self._writers[step.sources[at]]
@@ -258,15 +228,17 @@ class _Layout:
         stage.reads += [(writer, Need.FILES, Round.LATEST) for writer in files.values()]
         return {Feed(stage.name, band=grid.band): stage}
 
-    def _add_reduce(self, step: Step, shuffles: dict[int, _Shuffle], count: int) -> _Stage:
-        sources = [shuffles[at] for at in sorted(shuffles)]
+    def _add_reduce(self, step: Step, shuffles: dict[int, _Shuffle], count: int) -> Stage:
+        sources = [shuffles.get(at, {}) for at in range(len(step.sources))]
         work = Reduce(sources=[list(files) for files in sources], partitions=count)
+        if unshuffled := self._unshuffled(step):
+            work.ordered = unshuffled.reading
         stage = self._add(StageKind.REDUCE, step, work)
         stage.tasks = count
         stage.reads += [(w, Need.FILES, Round.LATEST) for files in sources for w in files.values()]
         return stage
 
-    def _close_loop(self, step: Step, first: int, map: _Stage, count: int) -> None:
+    def _close_loop(self, step: Step, first: int, map: Stage, count: int) -> None:
         assert isinstance(map.work, Map)
         map.first_tasks, map.tasks = map.tasks, count or map.tasks
         map.work.tasks = map.first_tasks, map.tasks
@@ -284,14 +256,14 @@ class _Layout:
             self._add(StageKind.UNTIL, step, Until()).reads.append(
                 (before, Need.COUNTERS, Round.LATEST)
             )
-        self._loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
+        self.loops.append(Loop(first + 1, len(self.stages), step.rounds, step.until is not None))
         for number, (tag, keep) in enumerate(zip(tags, keeps, strict=True), 1):
             whole = (
                 self._add_gathering(step, keep, f"@tag{number}-all") if self._has_cache else keep
             )
             self._writers[tag] = [(whole, None)]
 
-    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int, first: int) -> _Stage:
+    def _add_keep(self, step: Step, source: Source, suffix: str, tasks: int, first: int) -> Stage:
         """A tag holds what all rounds sent to it, so each round adds to that of the one before.
 
         A cache keeps every round's files, so there each holds only its own round's pairs.
@@ -309,7 +281,7 @@ class _Layout:
         stage.reads.append((stage, Need.WINNERS if self._has_cache else Need.FILES, Round.PREVIOUS))
         return stage
 
-    def _add_gathering(self, step: Step, keep: _Stage, suffix: str) -> _Stage:
+    def _add_gathering(self, step: Step, keep: Stage, suffix: str) -> Stage:
         """With a cache: joins the files that the rounds kept, once the loop has ended."""
         reading = Reading(0, feeds=[Feed(keep.name, of_all_rounds=True)])
         stage = self._add(StageKind.KEEP, step, Keep(reading=reading, tasks=keep.tasks), suffix)
@@ -319,7 +291,7 @@ class _Layout:
 
     # Edges
 
-    def _reading(self, reader: _Stage, step: Step, at: int, in_loop: bool) -> Reading:
+    def _reading(self, reader: Stage, step: Step, at: int, in_loop: bool) -> Reading:
         source = step.sources[at]
         if isinstance(source.origin, Input):
             if survey := self._surveys.get(source.origin):
@@ -329,7 +301,7 @@ class _Layout:
         return Reading(at, feeds=self._connect(reader, source, _EDGE, round))
 
     def _connect(
-        self, reader: _Stage, source: Source, outlet: Outlet, round: Round = Round.LATEST
+        self, reader: Stage, source: Source, outlet: Outlet, round: Round = Round.LATEST
     ) -> list[Feed]:
         feeds = []
         for writer, tag in self._writers[source]:
@@ -338,8 +310,9 @@ class _Layout:
         return feeds
 
     def _shuffle(self, step: Step, at: int, count: int) -> Outlet:
-        target = self._program.steps.index(step)
-        return Outlet(Destination.SHUFFLE, None, target, at, count)
+        target, unshuffled = self._program.steps.index(step), self._unshuffled(step)
+        bounds = unshuffled.bounds if unshuffled else None
+        return Outlet(Destination.SHUFFLE, None, target, at, count, bounds)
 
     def _fuses(self, step: Step, at: int) -> bool:
         """Whether the source can partition for the step, which then needs no pass of its own."""
@@ -357,15 +330,3 @@ class _Layout:
 
 def _source_suffix(step: Step, at: int) -> str:
     return f"@{at + 1}" if len(step.sources) > 1 else ""
-
-
-def _outlines(program: Program) -> Iterable[StepOutline]:
-    def show(source: Source) -> str:
-        if isinstance(source.origin, Input):
-            return f"input {source.origin.name}".strip()
-        return source.origin.name + ("" if source.tag is None else f"[{source.tag[:60]}]")
-
-    for step in program.steps:
-        outputs = [output.name for output in program.outputs if output.source.origin is step]
-        sources, side = map(show, step.sources), map(show, step.side.values())
-        yield StepOutline(step.name, tuple(sources), tuple(side), tuple(outputs), step.asks)

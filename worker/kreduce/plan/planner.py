@@ -11,7 +11,7 @@ import msgspec
 from kreduce.formats import format_named
 from kreduce.formats.source import Piece
 from kreduce.inputs.advice import advice_for
-from kreduce.inputs.splitting import MAX_PARTITION, cut_splits, default_reducers, size_splits
+from kreduce.inputs.splitting import cut_splits, size_splits
 from kreduce.inputs.survey import Survey, check_inputs_match, survey_input, survey_items
 from kreduce.model.formats import OWN_WRITER, TABLE_OUTPUT
 from kreduce.model.merge_grid import Grid, choose_grid
@@ -31,23 +31,21 @@ from kreduce.output.targets import check_folder, note_inputs_within, open_target
 from kreduce.plan import shipped_files
 from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_plan
 from kreduce.plan.layout import lay_out
+from kreduce.plan.partitions import Partitions, SteadyPartitions
 from kreduce.plan.step_size import StepSize, size_of
-from kreduce.plan.table_memory import TableMemory
 from kreduce.program.loading import Loader
-from kreduce.program.model import Input, Output, Program, Records, Step, invalid_job
+from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
 from kreduce.program.step_settings import check_spec_of_steps
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import storage_at
 
 
-class CachePlanner(Protocol):
+class CachePlanner(SteadyPartitions, Protocol):
     """A cache's part in a plan: it keeps splits and partitions as the last run had them."""
 
     def splits(
         self, input: Input, survey: Survey, capacity: int, is_combined: bool
     ) -> tuple[list[list[Piece]], InputState]: ...
-
-    def partitions(self, step: Step, size: int, capacity: int, largest: int) -> int: ...
 
     def finish(self, program: Program, header: Header) -> None:
         """Adds the stages' recipes to the header."""
@@ -84,17 +82,14 @@ def make_plan(
         capacities = {each: _capacity_for(each, sizes) or capacity for each in program.inputs}
         inputs, surveys, splits = _plan_inputs(settings, program, capacities, pulse, steady)
 
-        def partitions(step: Step) -> int:
-            own, has_tables = sizes[step], step.records is Records.TABLES
-            largest = TableMemory(own.memory).partition if has_tables else MAX_PARTITION
-            choose = partial(steady.partitions, step) if steady else default_reducers
-            asked = step.reducers or spec.reducers
-            return asked or choose(_upstream_size(step, surveys), own.capacity, largest)
+        partitions = Partitions(spec, surveys, len(splits), pulse.advance, steady)
+        for step in (step for step in program.steps if step.reduces):
+            partitions.add(step, sizes[step])
 
-        def grid(step: Step, maps: int, partitions: int) -> Grid | None:
+        def grid(step: Step, maps: int, count: int) -> Grid | None:
             if not is_remote(settings.intermediate_root):  # a disk charges little for a read
                 return None
-            return choose_grid(maps, partitions, _upstream_size(step, surveys))
+            return choose_grid(maps, count, partitions.size_of([Source(step)]))
 
         chores = partial(
             choose_chores,
@@ -109,7 +104,16 @@ def make_plan(
         )
         counts = [input.splits for input in inputs]
         partly_seen = [i for i, each in surveys.items() if each.tables and each.tables.is_partial]
-        graph, work = lay_out(program, counts, partitions, bool(steady), grid, chores, partly_seen)
+        graph, work = lay_out(
+            program,
+            counts,
+            partitions.counts.__getitem__,
+            bool(steady),
+            grid,
+            chores,
+            partly_seen,
+            partitions.unshuffled.get,
+        )
         _check_size(graph)
         if exists and isinstance(commit := work[COMMIT], CommitWork):
             files = (file.name for each in surveys.values() for file in each.listed)
@@ -126,7 +130,7 @@ def make_plan(
             archive.seek(0)
             with storage.create(f"{path}.files") as file:
                 shutil.copyfileobj(archive, file, 1 << 20)
-        write_plan(path, header, splits)
+        write_plan(path, header, splits, partitions.ranges)
     return graph
 
 
@@ -173,12 +177,6 @@ def _capacity_for(input: Input, sizes: dict[Step, StepSize]) -> int:
 def _is_combined(input: Input, program: Program) -> bool:
     combining = (step for step in program.steps if step.combiner)
     return any(source.origin == input for step in combining for source in step.sources)
-
-
-def _upstream_size(step: Step, surveys: dict[Input, Survey]) -> int:
-    """The size of the inputs that a step reads, directly or not."""
-    origins = {source.origin for each in (step, *step.ancestors()) for source in each.sources}
-    return sum(survey.size for input, survey in surveys.items() if input in origins)
 
 
 def _check_size(graph: StageGraph) -> None:

@@ -191,6 +191,7 @@ def read_step(written: graph.Producer, name: str, sources: list[Source], describ
     _require(step.reducer or not step.rounds or len(sources) == 1, described, problem)
     if isinstance(given, graph.TableStep):
         _read_table_rules(given, step)
+        _read_divisible(written, given, step)
     else:
         _read_rules(given, step)
     for role in ("map_task", "reducer", "combiner", "partitioner", "until"):
@@ -278,6 +279,33 @@ def _read_table_rules(given: graph.TableStep, step: Step) -> None:
         _require(holds, described, problem)
     if not step.by[0]:
         step.reducers = 1
+
+
+def _read_divisible(written: graph.Producer, given: graph.TableStep, step: Step) -> None:
+    if given.divisible is None:
+        return
+
+    def identity(source: object) -> tuple[int, str | None]:
+        return (
+            (id(source.step), source.tag) if isinstance(source, graph.Tag) else (id(source), None)
+        )
+
+    def listed(sources: object) -> list[object]:
+        return list(sources) if isinstance(sources, list | tuple) else [sources]
+
+    own = [] if given is written or given.source is None else listed(given.source)
+    sources = list(map(identity, [*listed(written.source), *own]))
+    wanted = identity(given.divisible)
+    rules = {
+        "`divisible` says what a reducer may get: add a `reducer`, or leave it out": step.reducer,
+        "`divisible` must be one of the very objects in `source`, as in source=[items, orders],"
+        " divisible=items": wanted in sources,
+        "`divisible` stands twice in `source`: read it through a second Input or step, and name"
+        " one of the two": sources.count(wanted) < 2,
+    }
+    for problem, holds in rules.items():
+        _require(holds, step.described, problem)
+    step.divisible = sources.index(wanted)
 
 
 def _columns(given: object, argument: str, described: str) -> list[str]:

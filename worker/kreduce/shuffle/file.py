@@ -25,6 +25,7 @@ TABLE_MAGIC = b"krtabl\x00\x01"
 MIN_CHUNK = 64 << 10
 _LANDMARKS = 16
 _BLOCK = struct.Struct("<2I")  # size, checksum
+BLOCK_HEADER = _BLOCK.size
 _RANGE = struct.Struct("<2QI")  # start, size, largest block; its checksum follows
 _TRAILER = struct.Struct(f"<{_LANDMARKS}QI8s")  # starts of blocks, partitions, MAGIC
 _ENTRY_SIZE = _RANGE.size + 4
@@ -48,6 +49,7 @@ class Segment(NamedTuple):
     start: int
     size: int
     largest: int  # the size of its largest block
+    wanted: range | None = None  # of tables: only the rows that lie at these offsets are read
 
     @property
     def content_size(self) -> int:
@@ -147,6 +149,21 @@ def find_landmarks(segment: Segment) -> list[Segment]:
     *starts, _, _ = _read_trailer(segment.path)
     inside = sorted({start for start in starts if segment.start <= start < end})
     return [segment._replace(start=start, size=end - start) for start in inside]
+
+
+def narrowed(segment: Segment, wanted: range, advance: Callable[[], None]) -> Segment:
+    """The blocks of a segment that reach into some of its bytes. It reads their headers alone."""
+    start, end = segment.start, segment.start + segment.size
+    position, last = start, wanted.stop if wanted.stop < end else wanted.start
+    while position < last:
+        size, _ = _BLOCK.unpack(read_range(segment.path, position, _BLOCK.size))
+        if not 0 < size <= min(segment.largest, end - position - _BLOCK.size):
+            raise UnreadableError(segment.path, f"is damaged after byte {position}")
+        position += _BLOCK.size + size
+        start = position if position <= wanted.start else start
+        advance()
+    end = position if wanted.stop < end else end
+    return segment._replace(start=start, size=end - start, wanted=wanted)
 
 
 def read_blocks(

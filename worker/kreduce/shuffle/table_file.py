@@ -15,6 +15,7 @@ import pyarrow as pa
 from kreduce.arrow.tables import Columns
 from kreduce.model.settings import is_remote
 from kreduce.shuffle.file import (
+    BLOCK_HEADER,
     TABLE_MAGIC,
     FileWriter,
     Segment,
@@ -109,11 +110,21 @@ def read_batches(
     `note` is told the stored size and the rows of each.
     """
 
+    end = segment.start
+
     def decode(block: memoryview) -> Any:
+        nonlocal end
         number, size = _TAIL.unpack(block[-_TAIL.size :])
         data = pa.py_buffer(block[: -_TAIL.size])
         data = pa.decompress(data, size, _CODEC) if size else data
         batch = pa.ipc.read_record_batch(data, pa.schema(columns[number].dtype))
+        start, end = end, end + BLOCK_HEADER + len(block)
+        if wanted := segment.wanted:  # a row lies where it would, were all of one size
+            first, last = (
+                len(batch) * (min(max(offset, start), end) - start) // (end - start)
+                for offset in (wanted.start, wanted.stop)
+            )
+            batch = batch[first:last]
         note(len(block), len(batch))
         return batch
 

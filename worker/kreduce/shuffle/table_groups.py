@@ -5,7 +5,7 @@ disk. Ranges keep the order that a sort needs, and give a heavy key a range of i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +26,14 @@ class Rows(NamedTuple):
     read: Callable[[], Iterator[Any]]  # each time from the start
     dtype: Any
     by: Sequence[str]
+    is_divisible: bool = False  # then a call may get part of a key's rows
+    combine: Callable[[Iterator[Any]], Iterator[Any]] | None = None  # if no map task has done so
+    is_combined: bool = False
+
+    def combined(self) -> "Rows":
+        if not (combine := self.combine):
+            return self
+        return self._replace(read=lambda: combine(self.read()), combine=None, is_combined=True)
 
 
 class KeyTooLargeError(Exception):
@@ -37,24 +45,42 @@ class KeyGroups:
     """A call gets `share` bytes. One key may have `most`, or any number if that is None."""
 
     def __init__(
-        self, share: int, most: int | None, spills: Spills, make_room: Callable[[], None]
+        self,
+        share: int,
+        most: int | None,
+        spills: Spills,
+        make_room: Callable[[], None],
+        keeps_order: bool = True,
     ) -> None:
         """`make_room` is called before a step that takes much memory."""
         self._share = share
         self._most = most
         self._spills = spills
         self._make_room = make_room
+        self._keeps_order = keeps_order
 
     def tables(self, sources: Sequence[Rows], is_one_key: bool) -> Iterator[list[Any]]:
-        """A table for each source at a time. Ranges come in the order of their keys."""
+        """A table for each source at a time. If it keeps the order, ranges come by their keys."""
         if is_one_key and self._most is None:
             yield from self.as_they_come(sources)
             return
-        if (tables := self._load(sources, is_one_key)) is not None:
-            if any(map(len, tables)):
-                yield tables
-            return
-        bounds, heavy = self._cut(sources)
+        divided = next((at for at, source in enumerate(sources) if source.is_divisible), None)
+        if divided is not None and (is_one_key or not self._keeps_order):
+            others = [*sources[:divided], *sources[divided + 1 :]]
+            tables = self._load_key(others) if is_one_key else self._load(others, self._share // 2)
+            if tables is not None:
+                yield from self._in_parts(sources[divided], divided, tables)
+                return
+        tables = self._load_key(sources) if is_one_key else self._load(sources, self._share)
+        if tables is None:
+            yield from self.by_ranges(sources, *self._cut(sources))
+        elif any(map(len, tables)):
+            yield tables
+
+    def by_ranges(
+        self, sources: Sequence[Rows], bounds: list[bytes], heavy: Collection[bytes] = ()
+    ) -> Iterator[list[Any]]:
+        """Splits the rows on the local disk. Each `heavy` key begins a range that has no other."""
         paths = [self._split(source, bounds) for source in sources]
         for index, first in enumerate([None, *bounds]):
             ranges = [
@@ -72,19 +98,50 @@ class KeyGroups:
     def _batches(self, source: Rows) -> Iterator[Any]:
         return gathered(source.read(), min(self._share // 16, 256 << 10))
 
-    def _load(self, sources: Sequence[Rows], is_one_key: bool) -> list[Any] | None:
+    def _in_parts(self, source: Rows, at: int, others: list[Any]) -> Iterator[list[Any]]:
+        """As much of the divisible source as fits at a time, each time with all of the others."""
+        room = max(self._share - sum(map(weight_of, others)), self._share // 4)
+        held: list[Any] = []
+        size = 0
+
+        def take() -> list[Any]:
+            table = table_of(held, source.dtype)
+            held.clear()
+            return [*others[:at], table, *others[at:]]
+
+        for batch in filter(len, self._batches(source)):
+            if (size := size + weight_of(batch)) > room and held:
+                yield take()
+                size = weight_of(batch)
+            held.append(batch)
+        if held or any(map(len, others)):
+            yield take()
+
+    def _load(self, sources: Sequence[Rows], room: int) -> list[Any] | None:
         """A table for each source, or None if they do not fit."""
-        room, held = (self._most or 0) if is_one_key else self._share, []
+        held = []
         for source in sources:
             batches = []
             for batch in self._batches(source):
                 batches.append(batch)
                 if (room := room - weight_of(batch)) < 0:
-                    if is_one_key:
-                        raise KeyTooLargeError(batch.select(list(source.by)).slice(0, 1))
                     return None
             held.append(batches)
-        return [table_of(each, source.dtype) for each, source in zip(held, sources, strict=True)]
+        return [
+            # A combiner may have widened the types.
+            table_of(batches, None if source.is_combined and batches else source.dtype)
+            for batches, source in zip(held, sources, strict=True)
+        ]
+
+    def _load_key(self, sources: Sequence[Rows]) -> list[Any]:
+        """A table for each source, which all hold one key."""
+        tables = self._load(sources, self._most or 0)
+        if tables is None and any(source.combine for source in sources):
+            tables = self._load([source.combined() for source in sources], self._most or 0)
+        if tables is None:
+            keys = (b.select(list(s.by)) for s in sources for b in filter(len, s.read()))
+            raise KeyTooLargeError(next(keys).slice(0, 1))
+        return tables
 
     def _cut(self, sources: Sequence[Rows]) -> tuple[list[bytes], set[bytes]]:
         """The first key of each range but the first, and those keys that are alone in theirs."""

@@ -1,6 +1,6 @@
 """The key columns of tables: what the core compares, and the one type that job code gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from kreduce.arrow.carried import categories_of, ranks
 from kreduce.arrow.conform import conform
 from kreduce.arrow.misfit import InField, MisfitError
 from kreduce.arrow.names import recased
-from kreduce.arrow.tables import Columns, common_type
+from kreduce.arrow.tables import Columns, common_type, plain_batches
 from kreduce.core import KeyColumns
 
 
@@ -28,6 +28,28 @@ def with_keys_named(batch: Any, by: Sequence[str]) -> Any:
     """The batch, with key columns of another letter case spelled as in `by`."""
     names = recased(batch.schema.names, by)
     return batch if names == batch.schema.names else batch.rename_columns(names)
+
+
+def as_keyed(batch: Any, by: Sequence[str]) -> Any:
+    """A batch of an input, with the layout and the names that a shuffle would give it."""
+    [plain] = plain_batches(batch, 1 << 62)
+    return with_keys_named(plain, by)
+
+
+def encode_numbers(numbers: Iterable[int], unit: str) -> list[bytes]:
+    """As keys of one column: of timestamps in `unit` or, with none, of integers or dates."""
+    keys = []
+    for number in numbers:
+        arrow_type = pa.timestamp(unit) if unit else pa.int64() if number < 0 else pa.uint64()
+        batch = pa.RecordBatch.from_arrays([array_of_number(number, arrow_type)], ["key"])
+        keys += KeyColumns(batch).encoded()
+    return keys
+
+
+def array_of_number(number: int, arrow_type: Any) -> Any:
+    """An array with one stored number. `pa.array` would import pandas."""
+    data = number.to_bytes(arrow_type.byte_width, "little", signed=number < 0)
+    return pa.Array.from_buffers(arrow_type, 1, [None, pa.py_buffer(data)])
 
 
 def in_key_order(table: Any, by: Sequence[str]) -> Any:

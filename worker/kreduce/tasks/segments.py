@@ -5,7 +5,13 @@ from functools import partial
 from typing import TypeVar
 
 from kreduce.model.activity import Activity
-from kreduce.shuffle.file import Segment, UnreadableError, find_segment, read_alone
+from kreduce.shuffle.file import (
+    Segment,
+    UnreadableError,
+    find_segment,
+    find_segments_of,
+    read_alone,
+)
 from kreduce.storage import map_concurrently
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
@@ -51,6 +57,22 @@ def find_segments(
 
     found = look_into(context, edges, list(pieces), find)
     return [segment for segment in found if segment.size]
+
+
+def partition_sizes(context: TaskContext, edges: Edges, partitions: int) -> list[int]:
+    """The size of each partition in all files together."""
+    sizes: list[int] = []
+    while len(sizes) < partitions:
+        pieces = edges.pieces(len(sizes), partitions)
+        width = next((width for _, width in pieces.values()), 1)  # a merged file holds a band
+
+        def sizes_in(path: str, width: int = width) -> list[int]:
+            found = find_segments_of(path, range(width), width + edges.records.extra_partitions)
+            return [segment.size for segment in found]
+
+        found = look_into(context, edges, list(pieces), sizes_in)
+        sizes += map(sum, zip([0] * width, *found, strict=True))
+    return sizes[:partitions]
 
 
 def find_whole_files(

@@ -42,14 +42,16 @@ _known: dict[tuple[str, ...], tuple[dict[str, tuple[Columns, ...]], Columns]] = 
 
 
 class TableFiles:
-    def __init__(self, context: TaskContext, edges: Edges, partitions: int = 1) -> None:
+    def __init__(
+        self, context: TaskContext, edges: Edges, partitions: int = 1, partition: int = 0
+    ) -> None:
         self._context = context
         self._edges = edges
         self._announced = Counter[str]()  # how many batches of each file the pulse has been told
-        pieces = edges.pieces(context.task.id.index % partitions, partitions)
+        pieces = edges.pieces(partition, partitions)
         if (paths := tuple(pieces)) not in _known:
             found = look_into(context, edges, list(paths), lambda p: read_columns(p, pieces[p][1]))
-            with _explained(context):
+            with explained(context):
                 common = common_columns(each for own in found for each in own)
             if len(_known) == _KEPT_STAGES:
                 del _known[next(iter(_known))]
@@ -63,7 +65,7 @@ class TableFiles:
 
     def read(self, segments: list[Segment], dtype: Any = None) -> Iterator[Any]:
         dtype = self.columns.dtype if dtype is None else dtype
-        with self._edges.blaming_makers(), _explained(self._context):
+        with self._edges.blaming_makers(), explained(self._context):
             try:
                 yield from (as_type(batch, dtype) for batch in self._read_ahead(segments))
             except UnreadableError:
@@ -150,7 +152,7 @@ def digest_of_columns(paths: list[str]) -> bytes:
 
 
 @contextmanager
-def _explained(context: TaskContext) -> Iterator[None]:
+def explained(context: TaskContext) -> Iterator[None]:
     try:
         yield
     except MisfitError as error:

@@ -6,15 +6,12 @@ from functools import partial
 from typing import Any
 
 from kreduce.arrow.misfit import MisfitError
-from kreduce.arrow.tables import BatchJoiner, copy_of, table_of
 from kreduce.core import Sink, UnreadTagError
 from kreduce.formats.interface import Write
 from kreduce.model.activity import Activity
 from kreduce.model.warnings import warn
 from kreduce.model.work import Destination, Outlet, Reduce
-from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
-from kreduce.program.table_results import batches_of, for_job_code
 from kreduce.shuffle.file import FileWriter
 from kreduce.shuffle.table_file import TableWriter
 from kreduce.shuffle.table_keys import check_has_keys, keys_of, with_keys_named
@@ -23,6 +20,7 @@ from kreduce.tasks.context import TaskContext
 from kreduce.tasks.outlets import count_sorts, open_sinks
 from kreduce.tasks.sampling import read_bounds
 from kreduce.tasks.tables.calls import Put
+from kreduce.tasks.tables.combining import Combining, joining
 
 ACTIVITY = Activity.PASSING_ON
 
@@ -37,7 +35,7 @@ def open_outlets(context: TaskContext) -> Iterator[Put]:
         writer = TableWriter(file, context.table_memory.partition)
         is_edge = outlet.to is Destination.EDGE
         target = nullcontext(writer.put) if is_edge else _shuffle(context, outlet, writer, memory)
-        with target as put, _joining(put, context.table_memory.batch // 4) as joined:
+        with target as put, joining(put, context.table_memory.batch // 4) as joined:
             yield joined
         writer.finish()
 
@@ -75,13 +73,6 @@ def _route(step: Step, puts: dict[str | None, list[Write]], tag: str | None, bat
 
 
 @contextmanager
-def _joining(put: Write, size: int) -> Iterator[Write]:
-    joiner = BatchJoiner(put, size)
-    yield joiner.put
-    joiner.flush()
-
-
-@contextmanager
 def _shuffle(
     context: TaskContext, outlet: Outlet, writer: TableWriter, memory: int
 ) -> Iterator[Write]:
@@ -91,7 +82,8 @@ def _shuffle(
     # Rows of JSON, and of pairs, may lack a column that later ones have. The reducers check those.
     may_lack_keys = is_own and not reader.mappers[outlet.source]
     memory //= 2 if reader.combiner else 1
-    by_partition = PartitionWriter(writer, by, read_bounds(context, reader), memory, context.spills)
+    bounds = read_bounds(context, reader) if outlet.bounds is None else outlet.bounds
+    by_partition = PartitionWriter(writer, by, bounds, memory, context.spills)
 
     def put(batch: Any) -> None:
         try:
@@ -103,47 +95,9 @@ def _shuffle(
             raise invalid_job(f"{reader.described or 'the step'}: {problem}") from None
 
     if reader.combiner:
-        combining = _Combining(context, reader, put, min(memory, context.table_memory.call))
+        combining = Combining(context, reader, put, min(memory, context.table_memory.call))
         yield lambda batch: combining.put(with_keys_named(batch, by))
         combining.flush()
     else:
         yield lambda batch: put(with_keys_named(batch, by))
     by_partition.finish()
-
-
-class _Combining:
-    def __init__(self, context: TaskContext, step: Step, emit: Write, memory: int) -> None:
-        self._context = context
-        self._step = step
-        self._emit = emit
-        self._memory = memory
-        self._held: list[Any] = []
-        self._size = 0
-
-    def put(self, batch: Any) -> None:
-        if not len(batch):
-            self._emit(batch)
-            return
-        self._held.append(copy_of(batch))
-        self._size += batch.nbytes
-        if self._size > self._memory:
-            self.flush()
-
-    def flush(self) -> None:
-        held, self._held, self._size = self._held, [], 0
-        if not held:
-            return
-        assert self._step.combiner
-        size = self._context.table_memory.batch
-        with JobCode("the combiner", str), _joining(self._emit, size // 4) as emit:
-            table = table_of(held)
-            held.clear()
-            for tag, batch in batches_of(self._step.combiner(*for_job_code([table])), size):
-                if tag is not None or set(batch.schema.names) != set(table.schema.names):
-                    raise invalid_job(
-                        f"{self._step.described}: a combiner may run any number of times, so it"
-                        f" must give the columns that it gets, with no tag: it got"
-                        f" {table.schema.names} and gave {batch.schema.names}"
-                    )
-                emit(batch)
-        self._context.pulse.advance()
