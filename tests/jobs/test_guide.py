@@ -11,7 +11,9 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["writing-jobs.md", "tables.md", "cache.md", "output.md"])
+@pytest.mark.parametrize(
+    "page", ["writing-jobs.md", "tables.md", "joins.md", "cache.md", "output.md"]
+)
 def test_every_example_prints_what_the_guide_shows(page):
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     unused = set()
