@@ -11,7 +11,7 @@ from bench import measures, report
 from bench.inputs import DATA, MissingInputError
 from bench.launch import ROOT
 from bench.race import race
-from bench.results import Results, Run, describe_machine, load
+from bench.results import Results, Run, current_commit, describe_machine, load
 
 NAMES = [*measures.LOCAL, *measures.S3, *measures.CLUSTER]
 
@@ -21,7 +21,12 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} (default: the local ones)")
     add("--scale", type=float, default=1, help="multiplies the inputs' sizes (default: 1)")
-    add("--rounds", type=int, default=3, help="runs of each entrant (default: 3)")
+    add(
+        "--rounds",
+        type=int,
+        default=3,
+        help="runs of each entrant; 0 only makes the inputs (default: 3)",
+    )
     add("--cores", type=int, default=2, help="the cores that everyone gets (default: 2)")
     add(
         "--cutoff",
@@ -54,19 +59,19 @@ def measure(args: argparse.Namespace) -> Results:
     results = load(args.results) if args.results.exists() else fresh
     if (results.scale, results.cutoff) != (args.scale, args.cutoff):
         sys.exit(f"{args.results} is of another scale or cut-off: give other --results")
+    commit = current_commit().removesuffix("-dirty")
     for name in args.names:
+        if args.again:
+            is_race = name in (*measures.RACES, *measures.TABLE_RACES)
+            results.start_again(name, args.peers if is_race else ())
         mine = [run for run in results.runs if run.measure == name]
-        if (
-            mine
-            and not args.again
-            and results.elsewhere.get(name, results.machine) != fresh.machine
-        ):
+        if mine and results.elsewhere.get(name, results.machine) != fresh.machine:
             sys.exit(f"{args.results} has runs of {name} from another machine: add --again")
-        results.elsewhere.pop(name, None)
+        if any(not run.commit.startswith(commit) for run in mine):
+            sys.exit(f"{args.results} has runs of {name} from another commit: add --again")
         if fresh.machine != results.machine:
             results.elsewhere[name] = fresh.machine
-        dropped = [run for run in mine if args.again or run.outcome == "failed"]
-        results.runs = [run for run in results.runs if run not in dropped]
+        results.runs = [run for run in results.runs if run not in mine or run.outcome != "failed"]
         try:
             with measures.prepare(name, args.scale) as prepared:
                 for run in race(name, prepared, results, args.rounds, args.peers):

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import pyarrow.parquet as pq
 
 from bench import cluster, corpus, expensive, inputs, readers, remote
 from bench.crowd import trials
 from bench.entrants import Entrant, Measure
+from bench.join_inputs import shuffled_tpch, skewed_tpch
 from bench.launch import JOBS, KREDUCE, PEERS, run_isolated
 from bench.outputs import digest, digest_of_lines, digest_of_query, digest_of_rows, read_lines
 from bench.peers.tpch import SQL, TABLES
@@ -26,14 +28,18 @@ MEMORY = {
     **dict.fromkeys(["memory-join", "memory-by_date"], "512Mi"),
 }
 CACHED_FILES = 100
-TABLE_RACES = list(TABLES)
-TABLE_RIVALS = ["spark_sql", "dask_frame", "ray_data"]
+JOIN_FACTOR = 3  # TPC-H's scale for the joins, whose runs are long
+TABLE_RACES = ["q1", "q3", "by_part", "by_date", "join", "join-random", "join-10"]
 # A bag cannot sort, and a data frame gains nothing on lines of words.
 UNFIT = {("dask_bag", "sort"), ("dask_frame", "words"), ("dask_frame", "books")}
 
 
+def _tables_of(job: str) -> list[str]:
+    return TABLES.get(job.removesuffix("_divisible"), [])
+
+
 def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
-    paths = [f"--input={table}={source / table}" for table in TABLES.get(job, ())] or [str(source)]
+    paths = [f"--input={table}={source / table}" for table in _tables_of(job)] or [str(source)]
     command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", *paths, "-o", "out", *flags]
 
     def run(work: Path, limit: float) -> Reading:
@@ -55,7 +61,7 @@ def _peer(peer: str, job: str, source: Path) -> Entrant:
 
 def _warm(job: str, source: Path) -> None:
     """Puts the input in the page cache, from which the run before may have pushed it."""
-    for table in TABLES.get(job, ["."]):
+    for table in _tables_of(job) or ["."]:
         for path in (source / table).rglob("*.*"):
             path.read_bytes()
 
@@ -74,12 +80,39 @@ def _race(job: str, scale: float) -> Measure:
     return Measure([_kreduce(job, source), *entrants], _digest_for(job))
 
 
-def _table_race(job: str, scale: float) -> Measure:
-    source, floats = tpch(FACTOR * scale), plain_tpch(FACTOR * scale)
+def _table_race(job: str, factor: int, scale: float) -> Measure:
+    source, floats = tpch(factor * scale), plain_tpch(factor * scale)
     entrants = [_peer(peer, job, source) for peer in ("duckdb", "polars")]
     entrants += [_peer("daft", job, floats)._replace(is_cut=True), _peer("spark_sql", job, source)]
     entrants += [_peer(peer, job, floats) for peer in ("dask_frame", "ray_data")]
     return Measure([_kreduce(job, source), *entrants], _digest_for(job))
+
+
+def _random_join(scale: float) -> Measure:
+    source = shuffled_tpch(JOIN_FACTOR * scale)
+    return Measure([_kreduce("join", source), _peer("polars", "join", source)], digest_of_rows)
+
+
+def _skewed_join(scale: float) -> Measure:
+    entrants = []
+    for name, make in {"even": shuffled_tpch, "skewed": skewed_tpch}.items():
+        source = make(JOIN_FACTOR * scale)
+        entrant = _kreduce("join_divisible", source, "--memory=512Mi", name=name)
+        entrants.append(entrant._replace(expected=_answer_to("join", source)))
+    return Measure(entrants, digest_of_rows)
+
+
+def _answer_to(job: str, source: Path) -> str:
+    """The digest of DuckDB's result. It is kept, since it takes as long as a run."""
+    if not (path := source / f"{job}-{duckdb.__version__}.digest").exists():
+        path.write_text(digest_of_query(SQL[job], {name: source / name for name in TABLES[job]}))
+    return path.read_text()
+
+
+def _chain(scale: float) -> Measure:
+    source = inputs.folder(inputs.clicks, scale)
+    flags = {"one": "--param=steps=1", "five": "--param=steps=5"}
+    return Measure([_kreduce("chain", source, flag, name=name) for name, flag in flags.items()])
 
 
 def _digest_for(job: str) -> Callable[[Path], str]:
@@ -142,7 +175,7 @@ def _memory(kind: str, scale: float) -> Measure:
         if kind in TABLES:
             source = tpch(FACTOR * scale * times / 10)
             entrant = _kreduce(kind, source, limit, name=name)
-            expected = digest_of_query(SQL[kind], {table: source / table for table in TABLES[kind]})
+            expected = _answer_to(kind, source)
         else:
             source = inputs.folder(getattr(inputs, kind), scale * times)
             entrant = _kreduce("sort" if kind == "sort" else "totals", source, limit, name=name)
@@ -201,7 +234,12 @@ def _operator(scale: float) -> Measure:
 
 LOCAL: dict[str, Callable[[float], Measure]] = {
     **{job: partial(_race, job) for job in RACES},
-    **{job: partial(_table_race, job) for job in TABLE_RACES},
+    **{job: partial(_table_race, job, FACTOR) for job in ("q1", "q3", "by_part", "by_date")},
+    "join": partial(_table_race, "join", JOIN_FACTOR),
+    "join-random": _random_join,
+    "join-skew": _skewed_join,
+    "join-10": partial(_table_race, "join", FACTOR),
+    "chain": _chain,
     "scaling": _scaling,
     "startup": _startup,
     "tasks": _tasks,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from bench.chart import draw
 from bench.launch import ROOT
 from bench.measures import RACES, TABLE_RACES
-from bench.results import Results
+from bench.results import EARLIER, Results
 from bench.targets import targets
 
 
@@ -25,7 +25,18 @@ def sections(results: Results) -> dict[str, str]:
         "tables": _by_job(results, TABLE_RACES),
         "pairs": _by_job(results, RACES),
         "calls": _by_job(results, ["ask"]),
+        "earlier": _earlier(results),
     }
+
+
+def _earlier(results: Results) -> str:
+    if not (table := _by_job(results, [job + EARLIER for job in (*TABLE_RACES, *RACES)])):
+        return ""
+    commits = sorted({run.commit for run in results.runs if run.measure.endswith(EARLIER)})
+    return (
+        "**Earlier races,** with the peers that the latest left out. Compare only within a column:"
+        f" kreduce is that of {', '.join(commits)}.\n\n{table}"
+    )
 
 
 def publish(results: Results) -> None:

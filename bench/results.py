@@ -4,12 +4,15 @@ import os
 import platform
 import statistics
 import subprocess
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 import psutil
 from msgspec import Struct
+
+EARLIER = " (earlier)"  # ends the name of a race that is kept for the peers that a later one lacks
 
 
 class Reading(Struct, omit_defaults=True):
@@ -65,6 +68,22 @@ class Results(Struct):
         """For an entrant with runs but no median."""
         outcomes = {run.outcome for run in self.of(measure, entrant)} - {"finished", "stopped"}
         return min(outcomes, default=f"over {self.cutoff:g}x")
+
+    def start_again(self, measure: str, peers: Collection[str]) -> None:
+        """Drops a race. If the next has only some `peers`, the one with most stays as a whole."""
+        earlier = measure + EARLIER
+        fields = {
+            name: {run.entrant for run in self.runs if run.measure == name}
+            for name in (measure, earlier)
+        }
+        kept = max(fields, key=lambda name: len(fields[name]))
+        lacking = {name for name in fields[kept] - {*peers} if not name.startswith("kreduce")}
+        runs = [run for run in self.runs if run.measure == kept and peers and lacking]
+        machines = {name: self.elsewhere.pop(name, None) for name in fields}
+        self.runs = [run for run in self.runs if run.measure not in fields]
+        self.runs += [msgspec.structs.replace(run, measure=earlier) for run in runs]
+        if runs and (machine := machines[kept]):
+            self.elsewhere[earlier] = machine
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".draft")

@@ -6,22 +6,11 @@ from typing import NamedTuple
 from bench.cluster import IDLE_JOBS
 from bench.crowd.trials import TASKS, WORKERS
 from bench.expensive import SLOW_RECORDS, SLOW_SECONDS, SLOW_WORKERS
-from bench.measures import (
-    CACHED_FILES,
-    MEMORY,
-    RACES,
-    RIVALS,
-    TABLE_RACES,
-    TABLE_RIVALS,
-    UNFIT,
-    task_counts,
-)
+from bench.measures import CACHED_FILES, MEMORY, task_counts
 from bench.reader_inputs import KINDS
 from bench.results import Results
 from kreduce.model.quantity import parse_size
 
-# At most so many times as long as the faster of DuckDB and Polars.
-TABLE_TARGETS = {"join": 1.5, "by_date": 1.5, "by_part": 2, "q1": 2.5, "q3": 2.5}
 FLAT = 1.2  # a cost that grows less than this, for ten times the tasks or input, is called flat
 
 
@@ -35,8 +24,16 @@ class Target(NamedTuple):
 def targets(results: Results) -> Iterator[Target]:
     """Those whose runs are in `results`."""
     time = results.median
-    yield from _tables(results)
+    yield from _against_daft(results)
     for name, entrant, base, most, what in [
+        ("q1", "kreduce", "duckdb", 1.4, "`q1`, against DuckDB"),
+        ("q3", "kreduce", "duckdb", 2, "`q3`, against DuckDB"),
+        ("by_part", "kreduce", "duckdb", 1.6, "`by_part`, against DuckDB"),
+        ("join", "kreduce", "polars", 1.3, "`join`, against Polars"),
+        ("join-random", "kreduce", "polars", 1.9, "`join-random`, against Polars"),
+        ("join-skew", "skewed", "even", 1.3, "`join-skew`, against even keys"),
+        ("clean", "kreduce", "datatrove", 0.4, "`clean`, against datatrove's MinHash"),
+        ("chain", "five", "one", 1.2, "`chain`: five map-only steps, against one"),
         ("words", "kreduce", "floor", 1.8, "`words`, against the floor"),
         ("median", "kreduce", "floor", 1.8, "`median`, against the floor"),
         ("clicks", "kreduce_table", "dask_frame", 1, "`clicks` as a `TableStep`, against Dask"),
@@ -44,7 +41,6 @@ def targets(results: Results) -> Iterator[Target]:
         ("startup", "kreduce", "python", 1.5, "One small file, against importing grpc twice"),
         ("backups", "slowed", "clean", 1.5, "One worker of four ten times slower, against none"),
         ("ask", "kreduce", "asyncio_script", 1.2, "20,000 calls, against a bare asyncio script"),
-        ("clean", "kreduce", "datatrove", 0.4, "`clean`, against datatrove's MinHash"),
         ("cache", "first", "no cache", 1.1, "A first run with a cache, against one with none"),
         ("cache", "unchanged", "no cache", 0.1, "An unchanged run, against one with no cache"),
         *[(name, "whole", "tenth", 12, f"`{name}`, against a tenth of it") for name in MEMORY],
@@ -60,11 +56,6 @@ def targets(results: Results) -> Iterator[Target]:
         if (ours := time(name, entrant)) and (theirs := time(name, base)):
             measured = f"{theirs / ours:.2f}x ({ours:.2f} s, {theirs:.2f} s)"
             yield Target(what, f"at least {least}x as fast", measured, theirs >= least * ours)
-    for job in RACES:
-        rivals = [rival for rival in RIVALS if (rival, job) not in UNFIT]
-        yield from _faster_than(
-            results, job, rivals, 3, "the fastest of Spark, Dask, Ray and mrjob"
-        )
     yield from _expensive(results)
     yield from _readers(results)
     yield from _new_file(results)
@@ -90,38 +81,16 @@ def _operator(results: Results) -> Iterator[Target]:
         yield Target(what, "at least 5,000 a second", f"{rate:,.0f} a second", rate >= 5000)
 
 
-def _tables(results: Results) -> Iterator[Target]:
-    for job in TABLE_RACES:
-        ours, most = results.median(job, "kreduce"), TABLE_TARGETS[job]
-        times = [
-            (time, peer) for peer in ("duckdb", "polars") if (time := results.median(job, peer))
-        ]
-        if ours and times:
-            best, peer = min(times)
-            what = f"`{job}`, against the faster of DuckDB and Polars"
-            measured = f"{ours / best:.2f}x (`{peer}`)"
-            yield Target(what, f"at most {most}x the time", measured, ours <= most * best)
-        yield from _faster_than(results, job, ["daft"], 1, "Daft")
-        yield from _faster_than(results, job, TABLE_RIVALS, 3, "the fastest of Spark, Dask and Ray")
-
-
-def _faster_than(
-    results: Results, job: str, rivals: list[str], least: float, named: str
-) -> Iterator[Target]:
-    ours = results.median(job, "kreduce")
-    raced = [results.of(job, rival) for rival in rivals]
-    if not ours or not all(raced) or any(run.outcome == "failed" for runs in raced for run in runs):
-        return  # the fastest is not known
-    times = [(seconds, rival) for rival in rivals if (seconds := results.median(job, rival))]
-    if times:
-        ratio = min(times)[0] / ours
-        measured = f"{ratio:.2f}x (`{min(times)[1]}`)"
-    else:
-        reasons = {results.why_unfinished(job, rival) for rival in rivals}
-        ratio, measured = results.cutoff, " or ".join(sorted(reasons))
-    yield Target(
-        f"`{job}`, against {named}", f"at least {least}x as fast", measured, ratio >= least
-    )
+def _against_daft(results: Results) -> Iterator[Target]:
+    for job in "q1", "q3", "join":
+        ours, theirs = results.median(job, "kreduce"), results.median(job, "daft")
+        what, target = f"`{job}`, against Daft", "less time"
+        if ours and theirs:
+            measured = f"{ours / theirs:.2f}x ({ours:.2f} s, {theirs:.2f} s)"
+            yield Target(what, target, measured, ours < theirs)
+        elif ours and results.of(job, "daft"):
+            why = results.why_unfinished(job, "daft")
+            yield Target(what, target, f"Daft: {why}", why != "failed")
 
 
 def _expensive(results: Results) -> Iterator[Target]:
