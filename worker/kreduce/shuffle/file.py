@@ -23,6 +23,7 @@ from kreduce.storage.threads import MOST_AHEAD, REQUEST_SIZE, Fetches
 MAGIC = b"krpair\x00\x01"  # the last byte is the version
 TABLE_MAGIC = b"krtabl\x00\x01"
 MIN_CHUNK = 64 << 10
+LARGE_BLOCK = 256 << 10  # from a disk, such a block is read by itself
 _LANDMARKS = 16
 _BLOCK = struct.Struct("<2I")  # size, checksum
 BLOCK_HEADER = _BLOCK.size
@@ -232,20 +233,25 @@ class _Stream:
         self._read_ahead()
 
     def read(self, size: int) -> memoryview:
+        if size > len(self._data) and size >= LARGE_BLOCK and not self._ahead:
+            # Reading its start again is cheaper than joining two chunks. The next header comes too.
+            self._next -= len(self._data)
+            self._data = self._read_locally(size + _BLOCK.size)
+            self._next += len(self._data)
         parts = []
         while size > len(self._data):
             if self._next == self._end:
                 raise UnreadableError(self._path, "has a block that is cut short")
             parts += [bytes(self._data)] if self._data else []
             size, self._data = size - len(self._data), memoryview(b"")
-            self._data = self._ahead.take() if self._ahead else self._read_locally()
+            self._data = self._ahead.take() if self._ahead else self._read_locally(self._chunk)
             self._next += len(self._data)
             self._read_ahead()
         last, self._data = self._data[:size], self._data[size:]
         return memoryview(b"".join([*parts, last])) if parts else last
 
-    def _read_locally(self) -> memoryview:
-        path, start, size = self._path, self._next, min(self._chunk, self._end - self._next)
+    def _read_locally(self, most: int) -> memoryview:
+        path, start, size = self._path, self._next, min(most, self._end - self._next)
         data = memoryview(self._allocate(size)).cast("B")
         with _reading(path), storage_at(path).open(path) as file:
             file.seek(start)

@@ -16,6 +16,7 @@ from kreduce.arrow.tables import Columns
 from kreduce.model.settings import is_remote
 from kreduce.shuffle.file import (
     BLOCK_HEADER,
+    LARGE_BLOCK,
     TABLE_MAGIC,
     FileWriter,
     Segment,
@@ -129,7 +130,7 @@ def read_batches(
         return batch
 
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
-    chunk = min(_CHUNK, 4 * segment.largest + 64)
+    chunk = min(_CHUNK if is_remote(segment.path) else LARGE_BLOCK, 4 * segment.largest + 64)
     return map(decode, view_blocks(segment, chunk, advance, pa.allocate_buffer))
 
 

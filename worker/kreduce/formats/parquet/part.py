@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kreduce.arrow.carried import is_carried, pack, unpack
@@ -41,6 +42,7 @@ _ROWS = 4 << 20  # about the memory of the rows that become columns at once
 _COLUMN = 4 << 10  # at least this for each column, whose fixed cost enough rows must share
 _ROW_GROUP = 16 << 20
 _SAMPLE = 4096  # rows, by which to judge whether the values of a column repeat
+_FEW = 256  # different values in those rows
 _NEARLY = 0.9  # of `max_size`. The footer takes some of the rest
 _FLAT_TYPES = pa.DataType, pa.Decimal128Type, pa.TimestampType
 _ARRAY = 512  # what an array takes beside its values
@@ -269,7 +271,7 @@ class _Writer:
         arrays = [conform(array, self.dtype) for array in group.take()]
         if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
             table = unpack(pa.Table.from_batches(batches))
-            self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table))
+            self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table), write_batch_size=_rows_at_once(table))
             self._writer.write_table(table)
 
     def close(self, footer: dict[bytes, bytes] | None = None) -> None:
@@ -290,7 +292,21 @@ def _repeating_columns(table: Any) -> list[str] | bool:
     if len(table) < _SAMPLE or not is_flat:
         return True
     sample = zip(table.schema.names, table.slice(0, _SAMPLE).columns, strict=True)
-    return [name for name, column in sample if len(column.unique()) < 0.98 * _SAMPLE]
+    return [name for name, column in sample if _repeats(column)]
+
+
+def _repeats(sample: Any) -> bool:
+    """A value that repeats only in the next rows, as after a join, is left to the compression."""
+    if (distinct := len(sample.unique())) < _FEW:
+        return True
+    runs = sum(len(chunk.values) for chunk in pc.run_end_encode(sample).chunks)
+    return distinct < 0.98 * runs
+
+
+def _rows_at_once(table: Any) -> int:
+    """More at once are faster to encode, but the writer can end a page only after them."""
+    widest = max((column.nbytes for column in table.columns), default=0) / max(1, len(table))
+    return max(1024, min(int((256 << 10) / max(1, widest)), 8192))
 
 
 def schema_of(file: BinaryIO) -> PartSchema | None:
