@@ -1,15 +1,15 @@
 """Totals of TPC-H's lineitem for each part: many groups, so a combiner would gain nothing."""
 
-import pyarrow as pa
+from duckdb import DuckDBPyRelation
 
 from kreduce import Input, Output, TableStep
 
 
-def totals(items: pa.Table) -> pa.Table:
-    sums = [("l_quantity", "sum"), ("l_extendedprice", "sum"), ([], "count_all")]
-    table = items.group_by("l_partkey").aggregate(sums)
-    return table.rename_columns(["l_partkey", "quantity", "price", "items"])
+def totals(items: DuckDBPyRelation) -> DuckDBPyRelation:
+    return items.aggregate(
+        "l_partkey, sum(l_quantity) as quantity, sum(l_extendedprice) as price, count(*) as items"
+    )
 
 
 items = Input("lineitem", columns=["l_partkey", "l_quantity", "l_extendedprice"])
-outputs = [Output(TableStep(reducer=totals, source=items, by=["l_partkey"]))]
+outputs = [Output(TableStep(reducer=totals, source=items, by=["l_partkey"], engine="duckdb"))]

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreduce.shuffle.table_keys import keys_of
+from tests.tables.jobs import run
 
 INTEGERS = {pa.int8(): (-128, 127), pa.uint16(): (0, 65535), pa.int64(): (-(2**63), 2**63 - 1)}
 INTEGERS[pa.uint64()] = 0, 2**64 - 1
@@ -79,3 +80,16 @@ def test_a_rows_partition_does_not_depend_on_the_rows_around_it(rows):
         alone = [partitions_of(batch.slice(row, 1), each)[0] for row in range(rows)]
         assert partitions_of(batch, each) == alone
         assert len(set(alone)) > 3
+
+
+@pytest.mark.parametrize("text", ["-9999999999999999.99", "10000000000000000000000000.00"])
+def test_a_decimal_passes_a_shuffle_whole_even_with_more_digits_than_its_type(tmp_path, text):
+    code = f"""
+from decimal import Decimal
+def rows(t):
+    wide = pa.array([Decimal("{text}"), None], pa.decimal128(38, 2))
+    return pa.table({{"k": [1, 2], "d": wide.view(pa.decimal128(18, 2))}})
+def show(t): return pa.table({{"d": t["d"].drop_null().cast(pa.string())}})
+outputs = [Output(TableStep(rows, show, source=Input("a"), by="k"))]"""
+    found = run(tmp_path, code, {"a/0.parquet": {"k": [1]}}, reducers=2)
+    assert found["d"].to_pylist() == [text]

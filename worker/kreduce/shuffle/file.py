@@ -21,7 +21,8 @@ from kreduce.storage.errors import storage_errors
 from kreduce.storage.threads import MOST_AHEAD, REQUEST_SIZE, Fetches
 
 MAGIC = b"krpair\x00\x01"  # the last byte is the version
-TABLE_MAGIC = b"krtabl\x00\x01"
+TABLE_MAGIC = b"krtabl\x00\x02"
+_TABLE_MAGIC_V1 = b"krtabl\x00\x01"  # such a file is one of today's with no narrowed block
 MIN_CHUNK = 64 << 10
 LARGE_BLOCK = 256 << 10  # from a disk, such a block is read by itself
 _LANDMARKS = 16
@@ -276,6 +277,8 @@ def _entry_checksum(entry: bytes, partition: int, file_size: int) -> bytes:
 
 def _read_trailer(path: str) -> tuple[Any, ...]:
     trailer = _TRAILER.unpack(_read_end(path, _TRAILER.size)[0])
+    if trailer[-1] == _TABLE_MAGIC_V1:
+        trailer = *trailer[:-1], TABLE_MAGIC
     if trailer[-1] not in (MAGIC, TABLE_MAGIC) or not trailer[-2]:
         raise UnreadableError(path, "is damaged, or is not a file of pairs that this kreduce reads")
     return trailer

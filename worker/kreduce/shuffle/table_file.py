@@ -6,7 +6,7 @@ columns of all rows, also of those that go to other readers.
 
 import struct
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -28,6 +28,7 @@ from kreduce.shuffle.file import (
 
 # After a batch: the index of its columns in the list, and its size if it is compressed, or else 0.
 _TAIL = struct.Struct("<2I")
+_NARROWED = 1 << 31  # added to that index, if its short decimals are stored in 64 bits
 _CODEC = "lz4_raw"
 # A smaller shuffle tends to stay in the kernel's page cache, which is faster than any codec.
 _SMALL_SHUFFLE = 4 << 30
@@ -47,9 +48,10 @@ class TableWriter:
         self._numbers: dict[bytes, int] = {}
         self._columns: list[Columns] = []
 
-    def note(self, batch: Any) -> int:
-        """Returns the index of the batch's columns."""
-        return self.note_columns(Columns.of(batch))
+    def prepare(self, batch: Any) -> tuple[int, Any]:
+        """What `write` takes: the number for the batch's columns, and its stored form."""
+        number, narrow = self.note_columns(Columns.of(batch)), _narrowed(batch)
+        return (number, batch) if narrow is None else (number | _NARROWED, narrow)
 
     def note_columns(self, own: Columns) -> int:
         key = pa.schema(own.dtype).serialize().to_pybytes()
@@ -61,7 +63,7 @@ class TableWriter:
         return number
 
     def put(self, batch: Any) -> None:
-        number = self.note(batch)
+        number, batch = self.prepare(batch)
         if len(batch):
             self.write(self.file, number, batch)
 
@@ -76,7 +78,8 @@ class TableWriter:
     def copy(self, block: bytes, numbers: list[int]) -> None:
         """A block of another file. `numbers` has the index here of each of that file's columns."""
         number, size = _TAIL.unpack(block[-_TAIL.size :])
-        self.file.add(memoryview(block)[: -_TAIL.size], _TAIL.pack(numbers[number], size))
+        number = numbers[number & ~_NARROWED] | number & _NARROWED
+        self.file.add(memoryview(block)[: -_TAIL.size], _TAIL.pack(number, size))
 
     def finish(self) -> None:
         notes = zip(self._numbers, self._columns, strict=True)
@@ -113,12 +116,18 @@ def read_batches(
 
     end = segment.start
 
+    @cache
+    def schemas(number: int) -> tuple[Any, Any]:
+        schema = pa.schema(columns[number & ~_NARROWED].dtype)
+        return schema, _narrow_schema(schema) if number & _NARROWED else schema
+
     def decode(block: memoryview) -> Any:
         nonlocal end
         number, size = _TAIL.unpack(block[-_TAIL.size :])
         data = pa.py_buffer(block[: -_TAIL.size])
         data = pa.decompress(data, size, _CODEC) if size else data
-        batch = pa.ipc.read_record_batch(data, pa.schema(columns[number].dtype))
+        schema, stored = schemas(number)
+        batch = pa.ipc.read_record_batch(data, stored)
         start, end = end, end + BLOCK_HEADER + len(block)
         if wanted := segment.wanted:  # a row lies where it would, were all of one size
             first, last = (
@@ -127,11 +136,48 @@ def read_batches(
             )
             batch = batch[first:last]
         note(len(block), len(batch))
-        return batch
+        return batch if stored is schema else _cast(batch, schema)
 
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
     chunk = min(_CHUNK if is_remote(segment.path) else LARGE_BLOCK, 4 * segment.largest + 64)
     return map(decode, view_blocks(segment, chunk, advance, pa.allocate_buffer))
+
+
+def _narrowed(batch: Any) -> Any:
+    """Money takes 128 bits in Arrow, and half of that in a file. None if it must stay so."""
+    if not len(batch) or not any(map(_is_short_decimal, batch.schema.types)):
+        return None
+    narrow = _cast(batch, _narrow_schema(batch.schema))
+    # Nothing in Arrow keeps a value from having more digits than its type says.
+    changed = (
+        pair
+        for pair in zip(narrow.columns, batch.columns, strict=True)
+        if pair[0].type != pair[1].type
+    )
+    is_exact = all(short.cast(whole.type, safe=False).equals(whole) for short, whole in changed)
+    return narrow if is_exact else None
+
+
+def _is_short_decimal(arrow_type: Any) -> bool:
+    return (
+        isinstance(arrow_type, pa.Decimal128Type)
+        and 0 <= arrow_type.scale <= arrow_type.precision <= 18
+    )
+
+
+def _narrow_schema(schema: Any) -> Any:
+    return pa.schema(
+        field.with_type(pa.decimal64(field.type.precision, field.type.scale))
+        if _is_short_decimal(field.type)
+        else field
+        for field in schema
+    )
+
+
+def _cast(batch: Any, schema: Any) -> Any:
+    pairs = zip(batch.columns, schema.types, strict=True)
+    arrays = [array if array.type == to else array.cast(to, safe=False) for array, to in pairs]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def read_all(path: str) -> Iterator[tuple[int, Any]]:

@@ -17,7 +17,7 @@ _LEAST_BLOCK, _BLOCK = 1 << 20, 8 << 20
 
 
 class _Ordered(NamedTuple):
-    columns: int  # an index into the file's list
+    columns: int  # the writer's number for them
     batch: Any  # with its rows by partition
     starts: list[int]  # of each partition's rows
     row_size: float
@@ -54,7 +54,8 @@ class PartitionWriter:
             return
         order, starts = keys.split(partitions, self._bounds)
         indexes = pa.Array.from_buffers(pa.uint32(), len(batch), [None, pa.py_buffer(order)])
-        size, number = batch.nbytes, self._writer.note(batch)
+        number, batch = self._writer.prepare(batch)
+        size = batch.nbytes
         ordered = pc.take(batch, indexes, boundscheck=False)
         self._held.append(_Ordered(number, ordered, starts, size / len(batch)))
         self._size += size + 40 * partitions

@@ -271,7 +271,9 @@ class _Writer:
         arrays = [conform(array, self.dtype) for array in group.take()]
         if batches := list(map(pa.RecordBatch.from_struct_array, arrays)):
             table = unpack(pa.Table.from_batches(batches))
-            self._writer = self._writer or self._open(use_dictionary=_repeating_columns(table), write_batch_size=_rows_at_once(table))
+            self._writer = self._writer or self._open(
+                use_dictionary=_repeating_columns(table), write_batch_size=_rows_at_once(table)
+            )
             self._writer.write_table(table)
 
     def close(self, footer: dict[bytes, bytes] | None = None) -> None:
