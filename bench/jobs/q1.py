@@ -25,4 +25,6 @@ def report(parts: Relation) -> Relation:
         from parts group by all order by all""")
 
 
-outputs = [Output(TableStep(sums, report, source=Input("lineitem"), by=[], engine="duckdb"))]
+amounts = ["l_quantity", "l_extendedprice", "l_discount", "l_tax"]
+items = Input("lineitem", columns=["l_returnflag", "l_linestatus", "l_shipdate", *amounts])
+outputs = [Output(TableStep(sums, report, source=items, by=[], engine="duckdb"))]

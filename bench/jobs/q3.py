@@ -38,11 +38,10 @@ def top(parts: Relation) -> Relation:
         from parts group by all order by revenue desc, o_orderdate limit 10""")
 
 
-builders = TableStep(in_segment, source=Input("customer"), engine="duckdb")
-chosen = TableStep(
-    of_builders, source=Input("orders"), side={"builders": builders}, engine="duckdb"
-)
-best = TableStep(
-    revenues, top, source=Input("lineitem"), by=[], side={"chosen": chosen}, engine="duckdb"
-)
+customers = Input("customer", columns=["c_custkey", "c_mktsegment"])
+orders = Input("orders", columns=["o_orderkey", "o_custkey", "o_orderdate", "o_shippriority"])
+items = Input("lineitem", columns=["l_orderkey", "l_extendedprice", "l_discount", "l_shipdate"])
+builders = TableStep(in_segment, source=customers, engine="duckdb")
+chosen = TableStep(of_builders, source=orders, side={"builders": builders}, engine="duckdb")
+best = TableStep(revenues, top, source=items, by=[], side={"chosen": chosen}, engine="duckdb")
 outputs = [Output(best)]

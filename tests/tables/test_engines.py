@@ -1,6 +1,7 @@
 """With `engine`, a function gets what `from_arrow` makes of its table, whoever reads the files."""
 
 import os
+import shutil
 import sys
 from datetime import date, datetime
 from decimal import Decimal
@@ -123,6 +124,8 @@ def test_files_with_a_meaning_of_their_own_get_our_reader(tmp_path, engine):
         write(tmp_path / name, files)
         assert not is_scanned(tmp_path / name, engine), name
     assert is_scanned(tmp_path / "hive", engine, "columns=['n']")
+    archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "hive/a/day=2025-01-01")
+    assert not is_scanned(tmp_path / "hive", engine, paths=[os.fspath(archive)])
     write(tmp_path, NUMBERS)
     assert not is_scanned(tmp_path, engine, limit=7)
     assert not is_scanned(tmp_path, engine, "schema=pa.schema(dict(n=pa.float32()))")

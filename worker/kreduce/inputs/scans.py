@@ -177,7 +177,7 @@ class _Scanner(NamedTuple):
             if is_whole and file.layout == layout:
                 runs[-1].paths.append(path)
             else:
-                runs.append(Run([path], None if is_whole else rows))
+                runs.append(Run([path], file.layout, None if is_whole else rows))
             layout = file.layout if is_whole else None
         return runs
 

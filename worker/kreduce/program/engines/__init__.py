@@ -17,7 +17,8 @@ class Run(NamedTuple):
     """Local Parquet files that have one schema, or some rows of one file."""
 
     paths: list[str]
-    rows: range | None = None  # None is all
+    layout: str  # equal for files with equal columns
+    rows: range | None  # None is all
 
 
 class Scan(NamedTuple):

@@ -18,6 +18,9 @@ _ROW = "file_row_number"
 _OPTIONS = "hive_partitioning = false, can_have_nan = true"
 _TESTS = {"true": "{}", "null": "{} is null", "nan": "isnan({})", "in": "{} in ({})"}
 
+# By the files' layout and the planned schema. To find it out takes a few ms, in each task.
+_agrees: dict[tuple[str, Any], bool] = {}
+
 
 def from_table(table: Any) -> Any:
     try:
@@ -29,18 +32,14 @@ def from_table(table: Any) -> Any:
 def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[str]) -> Any:
     connection, queries = _connection(), []
     try:
-        expected = connection.from_arrow(table_of([], pa.struct(schema)))
-        for paths, rows in runs:
+        for paths, layout, rows in runs:
             files = f"read_parquet([{', '.join(map(_text, paths))}], {_OPTIONS})"
-            found = connection.sql(f"from {files}")
-            types = dict(zip(found.columns, map(str, found.types), strict=True))
-            if [types.get(name) for name in schema.names] != list(map(str, expected.types)):
+            if (layout, schema) not in _agrees:
+                _agrees[layout, schema] = _has_types_of(connection.sql(f"from {files}"), schema)
+            if not _agrees[layout, schema]:
                 return None
             tests = [_sql(where)] if where else []
-            if rows is not None:
-                if _ROW in map(str.lower, types):
-                    return None
-                tests.append(f"{_ROW} between {rows[0]} and {rows[-1]}")
+            tests += [f"{_ROW} between {rows[0]} and {rows[-1]}"] if rows else []
             columns, condition = ", ".join(map(_name, names)), " and ".join(tests) or "true"
             queries.append(f"select {columns} from {files} where {condition}")
         return connection.sql(" union all ".join(queries))
@@ -50,6 +49,14 @@ def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[
 
 def count(frame: Any) -> int:
     return int(frame.aggregate("count(*)").fetchall()[0][0])
+
+
+def _has_types_of(files: Any, schema: Any) -> bool:
+    """A column of the files must not hide the rows' numbers either."""
+    expected = _connection().from_arrow(table_of([], pa.struct(schema))).types
+    types = dict(zip(files.columns, map(str, files.types), strict=True))
+    are_equal = [types.get(name) for name in schema.names] == list(map(str, expected))
+    return are_equal and _ROW not in map(str.lower, types)
 
 
 def _connection() -> Any:

@@ -41,7 +41,7 @@ def scan(runs: Sequence[Run], schema: Any, where: Condition | None, names: list[
         return None  # Polars would take it for a pattern
     try:
         types, frames = from_table(table_of([], pa.struct(schema))).collect_schema(), []
-        for paths, rows in runs:
+        for paths, _, rows in runs:
             frame = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
             if frame.select(schema.names).collect_schema() != types:
                 return None
