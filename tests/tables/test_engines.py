@@ -271,6 +271,18 @@ def test_duckdb_downloads_no_extension():
     assert testing.run(job, [{"n": 1}]).table.to_pylist() == [{"downloads": False}]
 
 
+def test_the_tasks_memory_binds_both_engines(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job = """import os
+duck = TableStep(lambda rows: rows.select("current_setting('memory_limit') duck"), engine="duckdb")
+polars = os.environ.get("POLARS_OVERRIDE_TOTAL_MEMORY_MB")
+steps = [duck, TableStep(lambda rows: rows.append_column("polars", [[polars]]))]
+"""
+    write(tmp_path, {"job.py": HEAD + job, "in/0.csv": "n\n1\n"})
+    kreduce("run", "job.py", "in", "--memory=562Mi", "--workers=1", "--processes=1", "-o", "out")
+    assert table_in(tmp_path / "out").to_pylist() == [{"duck": "256.0 MiB", "polars": "134"}]
+
+
 def test_an_engine_that_is_not_installed_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "polars", None)
     code = "outputs = [Output(TableStep(lambda rows: rows, source=Input('a'), engine='polars'))]"

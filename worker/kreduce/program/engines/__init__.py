@@ -31,6 +31,9 @@ class Scan(NamedTuple):
 class Library(Protocol):
     """The modules `on_duckdb` and `on_polars` each have these functions."""
 
+    def prepare(self, memory: int) -> None:
+        """Sets the engine up, for a process that may hold so much."""
+
     def from_table(self, table: Any) -> Any:
         """The lazy frame of a pyarrow.Table."""
 
@@ -50,31 +53,34 @@ def library_of(engine: Engine) -> Library:
     return cast(Library, import_module(f"{__name__}.on_{engine}"))
 
 
-def bind_engines(program: Program) -> None:
+def bind_engines(program: Program, memory: int) -> None:
     """Makes the functions of steps with an engine take tables and scans, as all others do."""
     for step in program.steps:
         if engine := step.engine:
-            step.mappers = [_bound(mapper, engine) for mapper in step.mappers]
-            step.reducer, step.combiner = (_bound(f, engine) for f in (step.reducer, step.combiner))
+            bind = partial(_bound, engine, memory)
+            step.mappers = list(map(bind, step.mappers))
+            step.reducer, step.combiner = bind(step.reducer), bind(step.combiner)
 
 
 class _OnEngine(partial[Any]):
     """It is a `partial`, through which Python sees whether a function is `async`."""
 
     engine: Engine
+    memory: int
 
     def __call__(self, /, *tables: Any, **_: Any) -> Any:
         library = library_of(self.engine)
+        library.prepare(self.memory)
         frames = (t.frame if isinstance(t, Scan) else _frame_of(library, t) for t in tables)
         return super().__call__(*frames)
 
 
-def _bound(function: Function | None, engine: Engine) -> Function | None:
+def _bound(engine: Engine, memory: int, function: Function | None) -> Function | None:
     if function is None or isinstance(function, _OnEngine):
         return function
     is_object = is_async(function) and not (isroutine(function) or isinstance(function, partial))
     bound = _OnEngine(cast(Any, function).__call__ if is_object else function)
-    bound.engine = engine
+    bound.engine, bound.memory = engine, memory
     return update_wrapper(bound, function, updated=())
 
 

@@ -1,5 +1,6 @@
 """The Library of `engine="duckdb"`. Its relations belong to the default connection."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from kreduce.program.engines import Run
 from kreduce.program.engines.conditions import Condition, Logic
 from kreduce.program.open_results import set_results_aside
 
+_LEAST_MEMORY = 128 << 20
 _ROW = "file_row_number"
 # Without `can_have_nan` it rules row groups out by their greatest number, which leaves NaN out.
 _OPTIONS = "hive_partitioning = false, can_have_nan = true"
@@ -20,6 +22,20 @@ _TESTS = {"true": "{}", "null": "{} is null", "nan": "isnan({})", "in": "{} in (
 
 # By the files' layout and the planned schema. To find it out takes a few ms, in each task.
 _agrees: dict[tuple[str, Any], bool] = {}
+
+
+@cache
+def prepare(memory: int) -> None:
+    connection = _connection()
+    settings = """select current_setting('autoinstall_known_extensions'),
+        parse_formatted_bytes(current_setting('memory_limit'))"""
+    [(may_download, limit)] = connection.sql(settings).fetchall()
+    if may_download:  # extensions that are installed still load by themselves
+        connection.execute("set autoinstall_known_extensions = false")
+    # Unless job code has chosen, it takes 80% of the process's memory. That leaves too little for
+    # the tables that go in and come out.
+    if math.isclose(limit, 0.8 * memory, rel_tol=0.06) and limit > _LEAST_MEMORY:
+        connection.execute(f"set memory_limit = '{max(memory // 2, _LEAST_MEMORY)}B'")
 
 
 def from_table(table: Any) -> Any:
@@ -61,16 +77,7 @@ def _has_types_of(files: Any, schema: Any) -> bool:
 
 def _connection() -> Any:
     set_results_aside()
-    _forbid_downloads()
     return duckdb.default_connection()
-
-
-@cache
-def _forbid_downloads() -> None:
-    """Extensions that are installed still load by themselves."""
-    may_download = "select current_setting('autoinstall_known_extensions')"
-    if duckdb.sql(may_download).fetchall()[0][0]:
-        duckdb.sql("set autoinstall_known_extensions = false")
 
 
 def _sql(condition: Condition) -> str:

@@ -29,6 +29,10 @@ _OPERATORS: dict[str, Any] = {
 }
 
 
+def prepare(memory: int) -> None:
+    """The task process has set Polars' variables already."""
+
+
 def from_table(table: Any) -> Any:
     try:
         return pl.DataFrame(pl.from_arrow(table, rechunk=False)).lazy()

@@ -18,5 +18,5 @@ from kreduce.tasks.tables.outlets import key_sink, open_outlets
 
 
 def reduce(context: TaskContext, work: Reduce) -> None:
-    bind_engines(context.program)
+    bind_engines(context.program, context.process_memory)
     reducing.reduce(context, work)

@@ -63,7 +63,7 @@ def find_columns(
 
 
 def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: Put) -> None:
-    bind_engines(context.program)
+    bind_engines(context.program, context.process_memory)
     step, has_rows = context.step, False
     mapper = None if source is None else step.mappers[source]
     if isinstance(stream, Rest):
