@@ -51,3 +51,22 @@ def test_tables_are_compressed_and_come_back_whole(tmp_path, bucket, memory):  #
     found = table_in(job.run().output)
     assert found.to_pydict() == {name: sorted(values) for name, values in table.items()}
     assert 0 < max(sizes) < found.nbytes / 4
+
+
+@pytest.mark.parametrize("is_ordered", [True, False])
+def test_a_join_reads_ranges_of_inputs_and_slices_of_a_shuffle(tmp_path, bucket, is_ordered):  # noqa: F811
+    code = """
+    a, b = Input("a"), Input("b")
+    join = TableStep(reducer=lambda a, b: a.join(b, "k"), source=[a, b], by="k", divisible=a)
+    outputs = [Output(join)]
+    """
+    keys = [n // 3 if is_ordered else n % 2 * n // 3 for n in range(9000)]
+    files = {"a/1.parquet": {"k": keys, "n": range(9000)}, "b/1.parquet": {"k": range(3000)}}
+    job = job_on(tmp_path, code, files, reducers=3)
+    job.settings.scratch_root = f"{bucket}/scratch"
+    for name in files:
+        with storage_at(bucket).create(path := f"{bucket}/{name}") as file:
+            file.write((tmp_path / name).read_bytes())
+        job.settings.spec.inputs[name[0]].paths[:] = [path]
+    assert table_in(job.run().output).sort_by("n")["k"].to_pylist() == keys
+    assert any(stage.startswith("map") for stage in job.results) != is_ordered

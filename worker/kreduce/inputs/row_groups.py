@@ -16,7 +16,7 @@ from kreduce.arrow.names import recased
 from kreduce.formats.compression import last_extension
 from kreduce.formats.interface import Cut
 from kreduce.formats.parquet import Parquet, legacy_calendar
-from kreduce.formats.source import Piece, Source
+from kreduce.formats.source import Piece, Source, is_from_content
 from kreduce.inputs.logged_tables.snapshot import ID, NAMES, FileNote
 from kreduce.inputs.reader import Reader
 
@@ -58,9 +58,14 @@ def _groups_in(reader: Reader, key: Any, unit: str, source: Source) -> list[RowG
     file = source.piece
     if not file.size:
         return []
-    if not source.head.startswith(b"PAR1"):
+    if not (isinstance(reader.format_of(file), Parquet) or source.head.startswith(b"PAR1")):
         return None
-    footer = pq.read_metadata(source.file)
+    try:
+        footer = pq.read_metadata(source.file)
+    except (pa.ArrowException, OSError) as error:
+        if is_from_content(error):
+            return None  # the file's map task will tell what is wrong with it
+        raise
     chunks = [footer.row_group(number) for number in range(footer.num_row_groups)]
     if not (total := sum(chunk.num_rows for chunk in chunks)):
         return []
