@@ -126,12 +126,13 @@ class _IpcStream(_Ipc):
 
 def _validate(batch: Any) -> None:
     """Nothing has checked the offsets in a batch, and a wrong one would crash the process."""
+    import numpy as np
     import pyarrow as pa
 
     batch.validate()
     for column in batch.columns:
         is_text = column.type in (pa.string(), pa.large_string())
         # To check the UTF-8 of each short string takes half as long as reading it.
-        if is_text and (data := column.buffers()[2]) is not None and data.to_pybytes().isascii():
+        if is_text and (data := column.buffers()[2]) and np.frombuffer(data, np.uint8).max() < 128:
             column = column.view(pa.binary() if column.type == pa.string() else pa.large_binary())
         column.validate(full=True)

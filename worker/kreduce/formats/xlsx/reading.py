@@ -1,7 +1,9 @@
 """A sheet's table as rows or batches. Each column has one type, which all of its cells decide."""
 
+import gc
 import threading
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import repeat
 from operator import itemgetter
@@ -36,7 +38,7 @@ _TYPES: dict[frozenset[type], str] = {
 class _Column(NamedTuple):
     name: str
     type: str  # by pyarrow's name for it
-    values: list[Any]
+    values: tuple[Any, ...]  # the collector stops looking at a tuple of plain values
 
 
 class _Table(NamedTuple):
@@ -104,6 +106,19 @@ def _runs(source: Source, table: _Table) -> Iterator[tuple[slice, Callable[[int]
         start = end + 1
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A sheet's rows hold no cycles, and to look for them again and again takes a fifth longer."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collections()
 def _read(source: Source, wanted: Collection[str] | None, numbers: Collection[str]) -> _Table:
     """Only a cell of the `wanted` columns makes its row bad. `numbers` are declared as such."""
     grid = read_grid(source)
@@ -128,7 +143,8 @@ def _read(source: Source, wanted: Collection[str] | None, numbers: Collection[st
                     reject(table.rows[at], column, cells[at].problem)
                 cells[at] = None
         mark = (source.options.decimal or ".") if spelled in numbers else ""
-        table.columns.append(_Column(name, *_typed(cells, kinds - {Unreadable, NoneType}, mark)))
+        type_name, values = _typed(cells, kinds - {Unreadable, NoneType}, mark)
+        table.columns.append(_Column(name, type_name, tuple(values)))
     return table
 
 

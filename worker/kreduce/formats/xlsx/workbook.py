@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
+from zlib_ng import zlib_ng
+
 from kreduce.formats.source import Source, bad_input, head_of, is_from_content, too_large
 from kreduce.model.quantity import show_size
 
@@ -128,6 +130,8 @@ class Workbook:
     def _chunks(self, sheet: Sheet) -> Iterator[bytes]:
         """The sheet's XML, cut after cells."""
         with self._archive.open(sheet.member) as file:
+            if self._archive.getinfo(sheet.member).compress_type == zipfile.ZIP_DEFLATED:
+                vars(file)["_decompressor"] = zlib_ng.decompressobj(-15)  # over twice as fast
             rest = b""
             while data := file.read(_CHUNK):
                 data = rest + data
