@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from kreduce.arrow.conform import conform
+from kreduce.arrow.frames import RangeIndex, noted_index
 from kreduce.arrow.nesting import map_fields
 from kreduce.arrow.tables import gathered, no_rows
 from kreduce.arrow.types import plain_layout
@@ -49,6 +50,8 @@ def _write(piece: Any, number: int, folder: str) -> str:
 def _pieces_of(table: Any) -> Iterator[Any]:
     """A record batch for each file, and at least one."""
     reader, has_rows = pa.RecordBatchReader.from_stream(table), False
+    if index := noted_index(reader.schema):
+        reader = _with_index(reader, index)
     # pandas notes the length of its index, by which one more row would change every file.
     notes = {key: text for key, text in (reader.schema.metadata or {}).items() if key != b"pandas"}
     schema = pa.schema([field.with_type(_layout(field.type)) for field in reader.schema], notes)
@@ -60,6 +63,19 @@ def _pieces_of(table: Any) -> Iterator[Any]:
         yield from _cut(gathered(alike, _STEP_BYTES))
     if not has_rows:
         yield no_rows(pa.struct(schema))
+
+
+def _with_index(reader: Any, index: RangeIndex) -> Any:
+    """A named index becomes a column, also where pandas has only noted its range."""
+
+    def batches() -> Iterator[Any]:
+        done = 0
+        for batch in reader:
+            values = index.values[done : (done := done + len(batch))]
+            yield batch.append_column(index.name, pa.arange(values.start, values.stop, values.step))
+
+    schema = reader.schema.append(pa.field(index.name, pa.int64()))
+    return pa.RecordBatchReader.from_batches(schema, batches())
 
 
 def _layout(dtype: Any) -> Any:

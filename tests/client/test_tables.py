@@ -171,3 +171,10 @@ def test_a_job_that_appends_reads_its_own_rows_in_each_format(here):
             assert job.read(name).to_pylist() == job.batches(name).read_all().to_pylist() == rows
     with pytest.raises(kreduce_client.KreduceError, match=r"\.bin, which is the job's own kind"):
         jobs[0].batches("own")
+
+
+def test_a_frame_s_named_index_is_a_column(tmp_path):
+    frame = pd.DataFrame({"v": [1, 2]}, pd.RangeIndex(2025, 2021, -2, name="year"))
+    [name] = table_files.write_tables({"": [frame]}, str(tmp_path))[""]
+    found = pa.ipc.open_file(tmp_path / name).read_all()
+    assert found.to_pydict() == {"v": [1, 2], "year": [2025, 2023]}

@@ -25,6 +25,8 @@ PACK = {
     "a.tar.gz": lambda files: tar_of(files, "gz"),
     "a.TGZ": lambda files: tar_of(files, "gz"),
     "a.tar.xz": lambda files: tar_of(files, "xz"),
+    "padded.txz": lambda files: tar_of(files, "xz").ljust(10240, b"\0"),
+    "padded.tbz2": lambda files: tar_of(files, "bz2").ljust(10240, b"\0"),
 }
 each_kind = pytest.mark.parametrize("name", list(PACK)[:3])
 
@@ -74,6 +76,7 @@ def test_tables_in_an_archive_have_the_columns_of_all_and_of_their_folders(tmp_p
         {"id": "2", "city": None, "year": 2024, "n": 5},
         {"id": "3", "city": None, "year": 2025, "n": None},
     ]
+    write_files(tmp_path, {name: PACK[name](files | {"year=2026/d.csv": "id\n1,2,3\n"})})
     chosen = table(tmp_path, name, input="columns=['id'], where=pc.field('year') == 2024")
     assert chosen.to_pydict() == {"id": ["2"]}
 
@@ -128,6 +131,17 @@ def test_names_are_as_windows_and_macos_meant_them(tmp_path):
     ]
 
 
+def test_half_a_japanese_letter_is_no_backslash(tmp_path):
+    write_files(tmp_path, {"a.zip": zip_of({"XX.txt": "1"}).replace(b"XX", "表".encode("cp932"))})
+    assert len(pairs(tmp_path, "a.zip")) == 1
+
+
+def test_spark_s_finished_output_is_read_beside_what_a_later_job_left(tmp_path):
+    files = {"o/_temporary/0/a": "0", "o/part-0": "1", "o/_SUCCESS": ""}
+    write_files(tmp_path, {"a.tar": tar_of(files)})
+    assert pairs(tmp_path, "a.tar") == [("a.tar/o/part-0", "1")]
+
+
 TAR = tar_of({"a.txt": "1\n" * 600, "b.txt": "2\n"})
 ZIP = zip_of({"a.txt": "".join(map(str, range(999)))})
 REFUSED = {
@@ -136,6 +150,8 @@ REFUSED = {
     "a damaged header": ("a.tar", TAR[:2050] + b"?" + TAR[2051:], "damaged"),
     "two in one file": ("a.tar", TAR + TAR, "more after its end"),
     "a wrong checksum": ("a.tgz", gzip.compress(TAR)[:-8] + bytes(8), "damaged"),
+    "a Delta table": ("a.zip", zip_of({"t/a.txt": "1", "t/_delta_log/0.json": ""}), "unpack"),
+    "Spark's, unfinished": ("a.zip", zip_of({"o/part-0": "1", "o/_temporary/": ""}), "_SUCCESS"),
     "no tar": ("a.tar", b"hello\n" * 200, "damaged"),
     "a name twice": ("a.tar", tar_of([("a", "1"), ("./a", "2")]), "twice"),
     "a hard link": ("a.tar", tar_of({"a": "1", "b": link(tarfile.LNKTYPE, "a")}), "a link"),

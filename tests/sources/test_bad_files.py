@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from kreduce.formats import decompression
 from kreduce.model.reasons import Reason
 from tests.cache import runs
 from tests.formats.files import write_files
@@ -75,6 +76,30 @@ def test_a_fault_of_the_job_is_no_damage(tmp_path):
     declared = "outputs = [Output(TableStep(source=Input(schema=pa.schema({'id': pa.int8()}))))]"
     with fails(Reason.BAD_INPUT, "first"):
         job_on(tmp_path, declared, "in", maxBadFiles=1).run()
+
+
+def test_a_file_that_only_needs_an_option_is_no_damage(tmp_path):
+    write_files(tmp_path, {"in/a.csv": "day\n01/02/2024\n"})
+    declared = "outputs = [Output(Step(source=Input(schema=pa.schema({'day': pa.date32()}))))]"
+    with fails(Reason.BAD_INPUT, "--date-format"):
+        job_on(tmp_path, declared, "in", maxBadFiles=1).run()
+
+
+def test_a_compressed_tar_is_not_read_again_for_each_member(tmp_path, monkeypatch):
+    starts, rewind = [], decompression._Stream._rewind
+    monkeypatch.setattr(decompression._Stream, "_rewind", lambda s: starts.append(1) or rewind(s))
+    member = parquet(data=[random.Random(0).randbytes(5 << 20)])
+
+    def passes(count):
+        packed = gzip.compress(tar_of({f"{n}.parquet": member for n in range(count)}), 0)
+        write_files(tmp_path, {"a.tgz": packed})
+        starts.clear()
+        job_on(
+            tmp_path, "outputs = [Output(TableStep(lambda t: None))]", "a.tgz", maxBadFiles=1
+        ).run()
+        return len(starts)
+
+    assert passes(2) == passes(5)
 
 
 def test_a_splitter_runs_once_and_never_on_a_file_that_is_cut_short(tmp_path):

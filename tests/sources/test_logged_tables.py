@@ -87,6 +87,19 @@ def test_the_plan_fixes_the_version(tmp_path):
     assert [row["id"] for _, row in pairs_in(job.run().output)] == [1]
 
 
+def test_two_inputs_see_one_version_of_a_table(tmp_path):
+    write_deltalake(tmp_path / "t", rows(1))
+    code = f"""
+def later():
+    import deltalake
+    table = deltalake.DeltaTable({str(tmp_path / "t")!r})
+    deltalake.write_deltalake(table, table.to_pyarrow_table(), mode="append")
+    return ["./t"]
+outputs = [Output(Step(source=[Input(paths="t"), Input(paths=later)]), format="jsonl")]
+"""
+    assert len(pairs_in(job_on(tmp_path, code).run().output)) == 2
+
+
 def test_where_rules_files_out_by_the_log_and_loses_no_row(tmp_path):
     late = datetime(2025, 1, 1, 0, 0, 0, 999, UTC)
     first = rows(1, None, 5).append_column("at", [[late] * 3])
@@ -232,6 +245,17 @@ def test_an_iceberg_table_follows_its_columns_by_their_ids(tmp_path, catalog):
     assert ids(table(tmp_path, "lake/shop/t")) == [1, 3]
     shutil.rmtree(tmp_path / "lake/shop/t/data/day=2025-01-02")
     assert ids(table(tmp_path, name, input="where=pc.field('id') < 3")) == [1]
+
+
+def test_an_iceberg_default_holds_only_for_the_files_that_lack_its_column(tmp_path, catalog):
+    (iceberg := catalog.create_table("shop.t", rows(1).schema)).append(rows(1))
+    with iceberg.update_schema() as schema:
+        schema.add_column("n", LongType(), default_value=0)
+    iceberg.append(rows(2).append_column("n", [[5]]))
+    for n, id in (0, 1), (5, 2):
+        assert ids(
+            table(tmp_path, "iceberg://own/shop.t", input=f"where=pc.field('n') == {n}")
+        ) == [id]
 
 
 def test_rows_that_iceberg_deleted_by_position_are_gone(tmp_path, catalog, monkeypatch):

@@ -71,6 +71,14 @@ def test_a_cached_job_maps_only_new_and_changed_items(tmp_path):
     assert ran(["a", "B", "c"]) == [1, 2]
 
 
+def test_a_cached_job_sees_an_edit_to_a_function_that_its_items_hold(tmp_path):
+    for factor in 10, 1000:
+        head = f"import functools\ndef score(n): return n * {factor}\n"
+        head += "def sweep(): return [functools.partial(score, 2)]"
+        code = job_of("items=sweep", "Step(lambda at, call: [(at, call())], source=source)", head)
+        assert pairs_in(runs.run(tmp_path, code, inputs={}).output) == [(0, 2 * factor)]
+
+
 def test_the_paths_that_a_job_is_started_with_win_over_its_own(tmp_path):
     write_files(tmp_path, {"a.txt": "1", "b.txt": "2", "in/c.txt": "3"})
     for own in "['b.txt', 'a.*']", "lambda: map(pathlib.Path, ['b.txt', 'a.txt'])":

@@ -20,12 +20,16 @@ KINDS = ["ranges", "whole", "chunked"]  # the last tells neither a size nor a ve
 
 
 class Handler(BaseHTTPRequestHandler):
+    encoding = "identity"
+
     def do_GET(self):
         site, content = self.server, self.server.files.get(self.path)
         if not isinstance(content, bytes):
             return self.send_error(content or 404)
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
         headers, status = {"ETag": f'"{hash(content)}"'}, 200
+        if content.startswith(b"\x1f\x8b"):
+            self.encoding = "gzip"
         if asked and site.kind == "ranges":
             start, whole = int(asked[1]), len(content)
             content = content[start : int(asked[2]) + 1]
@@ -35,6 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         headers["Content-Length"] = len(content)
         for name, value in headers.items() if site.kind != "chunked" else ():
             self.send_header(name, value)
+        self.send_header("Content-Encoding", self.encoding)
         self.end_headers()
         self.wfile.write(content[: site.breaks_at])
         return None
@@ -69,10 +74,11 @@ def test_formats_codecs_and_archives_are_known_by_the_url_s_path(tmp_path, site)
         "/a.parquet?x=1": parquet(id=["1"]),
         "/a.parquet?x=2": parquet(id=["2"]),
         "/b.csv.gz": gzip.compress(b"id\nthree\n"),
-        "/c.zip": zip_of({"a.csv": "id\nfour\n", "read me.txt": "no table"}),
+        "/unasked.csv": gzip.compress(b"id\nmore\n"),
+        "/c.zip?sig=1": zip_of({"a.csv": "id\nfour\n", "read me.txt": "no table"}),
     }
     paths = (site.url + path.replace(".zip", ".zip/*.csv") for path in site.files)
-    assert table(tmp_path, *paths)["id"].to_pylist() == ["1", "2", "three", "four"]
+    assert table(tmp_path, *paths)["id"].to_pylist() == ["1", "2", "three", "more", "four"]
 
 
 @pytest.mark.parametrize("site", KINDS, indirect=True)
@@ -104,6 +110,11 @@ def test_a_server_s_refusal_is_told_without_the_signature(tmp_path, site, answer
     with fails(reason, f"{site.url}/a.csv", words) as caught:
         pairs(tmp_path, f"{site.url}/a.csv?sig=secret")
     assert "secret" not in caught.value.message
+
+
+def test_a_password_in_a_url_is_refused_and_not_shown(tmp_path, site):
+    with fails(Reason.STORAGE_ERROR, f"{site.url}/a: a URL with a user's name"):
+        pairs(tmp_path, site.url.replace("//", "//ann:secret@") + "/a")
 
 
 @pytest.mark.parametrize("site", KINDS[:2], indirect=True)

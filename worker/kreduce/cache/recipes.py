@@ -79,6 +79,9 @@ class Recipes:
             input = None if reading.input is None else self._program.inputs[reading.input]
             own = step.mappers[reading.source], step.map_task, input.splitter if input else None
             yield from (*filter(None, own), *step.user_code.get("mapper", ()))
+            state = None if reading.input is None else self._header.inputs[reading.input].state
+            if input and input.items and state and state.holds_code:
+                yield from filter(callable, [input.items.value])
         # A step with either of these has map tasks of its own, unless its inputs lie in order.
         if isinstance(work, Map) or (isinstance(work, Reduce) and work.ordered):
             yield from (*code["combiner"], *code["partitioner"])

@@ -98,9 +98,8 @@ class SteadyLayout:
         blank: dict[str, Any] = {"url": "", "note": b""} if input.items else {"url": ""}
         now.splits = [[store_piece(piece._replace(**blank)) for piece in each] for each in splits]
         digests = [digest(*(self._describe(survey, piece) for piece in each)) for each in splits]
-        return splits, InputState(
-            digests, now.sample_key, _changes(before, survey.files) if kept else ""
-        )
+        changes = _changes(before, survey.files) if kept else ""
+        return splits, InputState(digests, now.sample_key, changes, survey.holds_code)
 
     def partitions(self, step: Step, size: int, capacity: int, largest: int) -> int:
         """The number of partitions, for a step that leaves it to kreduce."""

@@ -10,7 +10,15 @@ from kreduce.arrow.names import recased
 from kreduce.formats.compression import last_extension
 from kreduce.formats.damage import WatchedFile, refusing_damage
 from kreduce.formats.interface import FileColumns, FileFormat, LookInto, Read, TableRequest
-from kreduce.formats.source import Batch, MisfitValueError, Piece, Source, bad_input, from_row
+from kreduce.formats.source import (
+    Batch,
+    DamagedFileError,
+    MisfitValueError,
+    Piece,
+    Source,
+    bad_input,
+    from_row,
+)
 from kreduce.model.spec import InputSpec
 
 BATCH = 4 << 20
@@ -58,7 +66,7 @@ class BinaryTable(FileFormat):
             # Hive leaves an empty file, with no extension, for a bucket that has no rows.
             if not file.size and last_extension(file.name):
                 problem = f"is empty, which a whole {self.title} file never is"
-                raise bad_input(file.name, f"{problem}: write it again, or remove it")
+                raise DamagedFileError(file.name, f"{problem}: write it again, or remove it")
         return []
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:

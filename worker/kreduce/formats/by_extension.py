@@ -49,7 +49,7 @@ class Rows(FileFormat):
 
     def unknown(self, name: str) -> TaskError:
         known = _by_extension()
-        advice = "rename this file, or leave it out"
+        advice = "rename this file, or leave it out with a glob such as 'sales.zip/*.csv'"
         if not self.gives_batches:  # a job that expects batches would misread those formats' dicts
             # Text comes first, since it is what most often has a name such as `a.txt`.
             likely = sorted(set(known.values()), key=lambda each: (not each.is_text, each.name))

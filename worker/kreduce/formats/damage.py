@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import Source, bad_input, head_of, is_from_content
+from kreduce.formats.source import DamagedFileError, Source, head_of, is_from_content
 
 _TAIL = 512
 _TRUSTED_READ = 16 << 20
@@ -70,6 +70,6 @@ def refusing_damage(source: Source, format: str, title: str) -> Iterator[Watched
         check_signature(source.name, head_of(source.file), expected=format)
         cause = "it ends early" if isinstance(error, EOFError) else str(error).partition("\n")[0]
         problem = f"not a whole {title} file, or an invalid one ({cause:.200})"
-        raise bad_input(source.name, f"{problem}: replace it or leave it out") from None
+        raise DamagedFileError(source.name, f"{problem}: replace it or leave it out") from None
     if file.error:
         raise file.error

@@ -11,10 +11,17 @@ from typing import Any, BinaryIO, cast
 from kreduce.formats.compression import compression_of, open_stream
 from kreduce.formats.position import ChunksAhead
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import Piece, bad_input, head_of, is_from_content, too_large
+from kreduce.formats.source import (
+    DamagedFileError,
+    Piece,
+    head_of,
+    is_from_content,
+    too_large,
+)
 from kreduce.model.quantity import show_size
 
 _CHUNK = 1 << 16
+_TAR_PADDING = 10240
 _LARGEST_HADOOP_CHUNK = 64 << 20  # Hadoop's default is 256 KiB
 _ORDINARY_ZSTD_WINDOW = 128 << 20  # the most that zstd uses unless `--long` names a size
 _WINDOW_SHARE = 0.6  # of the memory. Over half, so twice the window will do, less the worker's own
@@ -71,7 +78,7 @@ def _checked_chunks(file: BinaryIO, kind: str, name: str, memory: int) -> Chunks
             raise
         check_signature(name, head, expected=kind)
         problem = "is cut short" if isinstance(error, EOFError) else f"is damaged ({error})"
-        raise bad_input(
+        raise DamagedFileError(
             name, f"the {kind} data {problem}: replace the file or leave it out"
         ) from None
 
@@ -79,6 +86,14 @@ def _checked_chunks(file: BinaryIO, kind: str, name: str, memory: int) -> Chunks
 def _chunks(file: BinaryIO, kind: str, head: bytes) -> Chunks:
     if kind == "deflate":
         return _zlib_chunks(file)
+    if kind == "bz2":
+        import bz2
+
+        return _stream_chunks(file, bz2.BZ2Decompressor)
+    if kind == "xz":
+        import lzma
+
+        return _stream_chunks(file, lzma.LZMADecompressor)
     if kind == "snappy":
         return _hadoop_chunks(file, _snappy)
     if kind == "lz4":
@@ -89,9 +104,6 @@ def _chunks(file: BinaryIO, kind: str, head: bytes) -> Chunks:
         content = lz4.frame.open(file)
     else:
         content = open_stream(file, kind, "rb")
-    if kind in ("bz2", "xz"):
-        # These take damage early in a later stream, as pbzip2 writes many, for the file's end.
-        content._buffer.raw._trailing_error = ()
     return iter(partial(content.read, _CHUNK), b"")
 
 
@@ -106,6 +118,22 @@ def _zlib_chunks(file: BinaryIO) -> Chunks:
                 raise EOFError
             yield chunk
             data = stream.unused_data if stream.eof else stream.unconsumed_tail or file.read(_CHUNK)
+
+
+def _stream_chunks(file: BinaryIO, begin: Callable[[], Any]) -> Chunks:
+    """One stream after another. Python's own files take damage in a later one for the end."""
+    data = b""
+    while data := data + file.read(max(0, _CHUNK - len(data))):
+        is_first = file.tell() == len(data)
+        if not is_first and len(data) < _TAR_PADDING and not any(data):  # as bsdtar adds in a pipe
+            return
+        stream = begin()
+        while not stream.eof:
+            if stream.needs_input and not (data := data or file.read(_CHUNK)):
+                raise EOFError
+            yield stream.decompress(data, _CHUNK)
+            data = b""
+        data = stream.unused_data
 
 
 def _hadoop_chunks(file: BinaryIO, unpack: Callable[[bytes, int], bytes]) -> Chunks:

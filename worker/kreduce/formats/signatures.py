@@ -7,7 +7,7 @@ import codecs
 import re
 from typing import NoReturn
 
-from kreduce.formats.source import bad_input
+from kreduce.formats.source import DamagedFileError, bad_input
 
 NOT_TEXT = "is not text: leave it out, or read it with a splitter"
 
@@ -113,7 +113,7 @@ def check_is_text(name: str, head: bytes, encoding: str) -> None:
         problem = f"has the byte order mark of UTF-8, so it is not {given}: {set_encoding} utf-8"
         raise bad_input(name, problem)
     if given == "utf-8" and head.count(0) > max(3, len(head) * 0.4):  # NUL is valid UTF-8
-        raise bad_input(name, NOT_TEXT)
+        raise DamagedFileError(name, NOT_TEXT)
 
 
 def _fitting_encodings(head: bytes) -> tuple[str, ...]:

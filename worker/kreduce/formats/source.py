@@ -27,6 +27,7 @@ class Piece(NamedTuple):
     url: str = ""  # with its query, which the name leaves out
     members: tuple[str, ...] = ()  # of an archive: the patterns of the members that are read
     note: bytes = b""  # what a table's log says of the file, or an Input's items
+    ruled_out: tuple[str, ...] = ()  # an archive's folders in which `where` matches no row
     member: "Member | None" = None
 
     def holds(self, offset: int) -> bool:
@@ -138,6 +139,13 @@ def bad_input(place: str, problem: str) -> TaskError:
 
 class MisfitValueError(TaskError):
     """A record that is whole in its file, and does not fit the way in which the job reads it."""
+
+    def __init__(self, place: str, problem: str) -> None:
+        super().__init__(Reason.BAD_INPUT, f"{place}: {problem}", place=place)
+
+
+class DamagedFileError(TaskError):
+    """A file that is broken, and not one that needs an option. `maxBadFiles` may skip it."""
 
     def __init__(self, place: str, problem: str) -> None:
         super().__init__(Reason.BAD_INPUT, f"{place}: {problem}", place=place)

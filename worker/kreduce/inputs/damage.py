@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from kreduce.formats.interface import TableRequest
-from kreduce.formats.source import MisfitValueError, Piece, Skip, Source
+from kreduce.formats.source import DamagedFileError, MisfitValueError, Piece, Source
 from kreduce.inputs.reader import Reader
-from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.reasons import TaskError
 
 MOST_SURVEYED = 1 << 20  # bytes of a file's start, from which the plan takes its columns
 _FOR_COLUMNS = TableRequest(None, None, MOST_SURVEYED)
@@ -18,11 +18,6 @@ class Checked(NamedTuple):
     damaged: dict[str, TaskError]  # by name
 
 
-def is_damage(error: TaskError) -> bool:
-    """A value that does not fit the job's types is no fault of its file."""
-    return error.reason is Reason.BAD_INPUT and not isinstance(error, MisfitValueError)
-
-
 def check_files(reader: Reader, piece: Piece, check: Callable[[Piece], None]) -> Checked:
     """An archive that cannot be read to its end counts as one file, with all its members."""
     found = Checked([], {})
@@ -31,13 +26,9 @@ def check_files(reader: Reader, piece: Piece, check: Callable[[Piece], None]) ->
             try:
                 check(file)
                 found.sound.append(file)
-            except TaskError as error:
-                if not is_damage(error):
-                    raise
+            except DamagedFileError as error:
                 found.damaged[file.name] = error
-    except TaskError as error:
-        if not is_damage(error):
-            raise
+    except DamagedFileError as error:
         return Checked([], {piece.name: error})
     return found
 
@@ -50,8 +41,16 @@ def check_start(reader: Reader, as_tables: bool, advance: Callable[[], None], fi
         look_into([file], lambda source: format.columns(source, _FOR_COLUMNS))
 
 
-def check_whole(reader: Reader, skip: Skip, advance: Callable[[], None], file: Piece) -> None:
+def check_whole(
+    reader: Reader, skips_records: bool, advance: Callable[[], None], file: Piece
+) -> None:
     """A splitter is job code, and runs once. So its files are only decompressed."""
+
+    def skip(error: TaskError, record: str) -> None:
+        # A value that does not fit the job's types is no fault of its file.
+        if not (skips_records or isinstance(error, MisfitValueError)):
+            raise DamagedFileError(error.place, error.message.removeprefix(f"{error.place}: "))
+
     check_start(reader, bool(reader.tables), advance, file)
     if reader.format.name:
         for _ in reader.read([file], skip):

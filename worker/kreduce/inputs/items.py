@@ -1,7 +1,9 @@
 """An input of items that the job itself gives. They lie in the plan file, in place of paths."""
 
 import hashlib
+import io
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -43,15 +45,17 @@ def take(
     return taken
 
 
-def item_pieces(input: Input, capacity: int, limit: int | None, is_cached: bool) -> list[Piece]:
-    """One piece for each map task."""
+def item_pieces(
+    input: Input, capacity: int, limit: int | None, is_cached: bool
+) -> tuple[list[Piece], bool]:
+    """One piece for each map task, and whether any item names code that is not Python's own."""
     assert input.items
-    total = 0
+    total, pickler = 0, _Pickler()
 
     def pickled(item: Any) -> bytes:
         nonlocal total
         try:
-            total += len(data := pickle.dumps(item))
+            total += len(data := pickler.dumps(item))
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             problem = f"the item {item!r:.80} cannot be sent to a task ({error}): give plain values"
             raise TaskError(Reason.INVALID_JOB, f"{input.described}: {problem}") from None
@@ -65,7 +69,30 @@ def item_pieces(input: Input, capacity: int, limit: int | None, is_cached: bool)
         step = 1 << (max(0, len(items) - 1) // _STEADY_TASKS).bit_length()
     else:
         step = max(1, -(-len(items) // (capacity * WAVES)))
-    return [_piece(at, items[at : at + step]) for at in range(0, len(items), step)]
+    return [
+        _piece(at, items[at : at + step]) for at in range(0, len(items), step)
+    ], pickler.has_met_code
+
+
+class _Pickler(pickle.Pickler):
+    """A pickle holds only the name of a function, so a cache must look at its source."""
+
+    def __init__(self) -> None:
+        self._file = io.BytesIO()
+        self.has_met_code = False
+        super().__init__(self._file)
+
+    def dumps(self, item: Any) -> bytes:
+        self._file.seek(0)
+        self._file.truncate()
+        self.clear_memo()
+        self.dump(item)
+        return self._file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        package = str(getattr(value, "__module__", "") or "builtins").partition(".")[0]
+        self.has_met_code |= callable(value) and package not in sys.stdlib_module_names
+        return NotImplemented
 
 
 def _piece(first: int, items: list[bytes]) -> Piece:

@@ -3,13 +3,12 @@
 import math
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from kreduce.formats.source import Piece, bad_input
+from kreduce.formats.source import DamagedFileError, Piece, bad_input
 from kreduce.inputs.archives import EVERYTHING, is_archive, ways_inside
-from kreduce.inputs.damage import is_damage
 from kreduce.inputs.globs import expand_braces, has_wildcard, is_glob, is_hidden, leads_to, matcher
 from kreduce.inputs.hive import expanded_tops
 from kreduce.inputs.links import once_each
@@ -28,7 +27,7 @@ from kreduce.model.paths import is_url, without_query
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote, resolve
 from kreduce.output.folder import LIMITED, SUCCESS
-from kreduce.storage import Entry, is_away, readable_at, storage_at
+from kreduce.storage import Entry, is_away, map_concurrently, readable_at, storage_at
 
 _MOST_NAMES = 12
 _LEAST_FILES, _LARGE_RECORD = 100, 64 << 10  # for a guess at how many files hold `limit` records
@@ -41,7 +40,7 @@ class Listing(NamedTuple):
 
 
 def list_input(
-    patterns: Iterable[str],
+    patterns: Sequence[str],
     reader: Reader,
     advance: Callable[[], None],
     limit: int | None = None,
@@ -52,6 +51,7 @@ def list_input(
     hive_tops, fixed_parts, root = set(), [], reader.root
     tables = tables or LoggedTables(root, advance)
     search = _Search(reader, advance, limit, tables)
+    search.look_up(patterns)
     for pattern in patterns:
         known_tables = len(tables.schemas)
         try:
@@ -132,7 +132,16 @@ class _Search:
         self._root = reader.root
         self._advance = advance
         self._tables = tables
+        self._known: dict[str, Entry | None] = {}
         self._marked = MarkedFolders([*TABLE_LOGS, BEING_WRITTEN])
+
+    def look_up(self, patterns: Sequence[str]) -> None:
+        """Asks about many remote paths at once, since a job may name a million."""
+        remote = [each for each in patterns if is_remote(each) and not each.startswith(CATALOG)]
+        remote = [each for each in remote if not any(ways_inside(without_query(each)))]
+        if len(remote) > 1:
+            found = map_concurrently(remote[0], self._stat, remote)
+            self._known = dict(zip(remote, found, strict=True))
 
     def find(self, pattern: str) -> tuple[str, list[Piece]]:
         """The fixed part of a pattern, and its files. Each archive has its members' pattern."""
@@ -143,11 +152,12 @@ class _Search:
         return fixed, found if any(map(self._has_a_file, found)) else []
 
     def _archives_entered_by(self, pattern: str) -> Iterator[Piece]:
-        for choice in [without_query(pattern)] if is_url(pattern) else expand_braces(pattern):
+        path, mark, query = pattern.partition("?") if is_url(pattern) else (pattern, "", "")
+        for choice in [path] if is_url(path) else expand_braces(path):
             for outer, inner in ways_inside(choice):
                 # A folder may be called a.zip too, and the files in it are not meant.
                 matches = matcher(posixpath.basename(outer))
-                for file in self._find_files(outer)[1]:
+                for file in self._find_files(outer + mark + query)[1]:
                     if is_archive(file.name) and matches(posixpath.basename(file.name)):
                         yield file._replace(members=(inner,))
 
@@ -155,14 +165,14 @@ class _Search:
         self._advance()
         try:
             return any(self._reader.files_of(piece))
-        except TaskError as error:  # which the job meets again, and may be allowed to skip
-            if not is_damage(error):
-                raise
+        except DamagedFileError:  # which the job meets again, and may be allowed to skip
             return True
 
     def _find_files(self, pattern: str) -> tuple[str, list[Piece]]:
         if is_url(pattern):
-            name, entry = without_query(pattern), readable_at(pattern).stat(pattern)
+            # A server may call a path that goes on inside an archive forbidden, and not missing.
+            name = without_query(pattern)
+            entry = None if any(ways_inside(name)) else self._stat(pattern)
             return name, [
                 Piece(name, entry.size, entry.version, 0, entry.size, pattern)
             ] if entry else []
@@ -183,6 +193,10 @@ class _Search:
 
     def _stat(self, name: str) -> Entry | None:
         self._advance()
+        if name in self._known:
+            return self._known[name]
+        if is_url(name):
+            return readable_at(name).stat(name)
         if not name or (is_remote(name) and is_glob(name.split("/")[2])):  # s3://{a,b} is no bucket
             return None
         path = resolve(self._root, name)

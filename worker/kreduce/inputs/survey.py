@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from kreduce.inputs.damage import check_files, check_start
 from kreduce.inputs.hive import FolderColumns
 from kreduce.inputs.items import ITEMS, MAX_ITEMS, ItemReader, item_pieces, take
 from kreduce.inputs.listing import Listing, list_input
-from kreduce.inputs.logged_tables.finding import LoggedTables
+from kreduce.inputs.logged_tables.finding import LoggedTables, Snapshots
 from kreduce.inputs.reader import Reader, input_format
 from kreduce.inputs.splitting import decompressed_size
 from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT
@@ -63,13 +63,18 @@ class Survey(NamedTuple):
     size: int  # about that of their records in memory
     is_cut: bool
     tables: TablePlan | None = None
+    table_folders: Sequence[str] = ()  # of the Delta tables that it reads, be it no file of them
+    holds_code: bool = False  # whether its items name functions or classes
 
 
-def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[], None]) -> Survey:
+def survey_input(
+    settings: JobSettings, input: model.Input, advance: Callable[[], None], snapshots: Snapshots
+) -> Survey:
     """Checks the options, chooses the format, and lists the files."""
     options, limit = settings.spec.input_named(input.name), settings.spec.limit
+    logged = LoggedTables(settings.root, advance, options.version, input.options, limit, snapshots)
     with _naming(input):
-        reader, (listed, tops, is_cut) = _list(settings, input, advance)
+        reader, (listed, tops, is_cut) = _list(settings, input, advance, logged)
         as_tables = reader.format.is_table and bool(input.as_tables or input.options or reader.logs)
         files = _files_to_survey(reader, listed, as_tables, advance)
     if tops and reader.format.is_table:
@@ -94,20 +99,31 @@ def survey_input(settings: JobSettings, input: model.Input, advance: Callable[[]
     with _naming(input):
         survey = TableSurvey(reader, input.options or TableOptions(), files, look_into)
         size = sum(survey.decoded_size(file) or decompressed_size(file) for file in survey.files)
-    ruled_out = set(files) - set(survey.files)
-    wanted = [file for file in listed if file not in ruled_out]
-    return Survey(reader, listed, wanted, _within(limit, size), is_cut, survey.plan)
+    wanted = _without(listed, set(files) - set(survey.files))
+    return Survey(reader, listed, wanted, _within(limit, size), is_cut, survey.plan, logged.folders)
+
+
+def _without(listed: list[Piece], ruled_out: set[Piece]) -> list[Piece]:
+    """`where` rules files out by their folders, so an archive need only know those."""
+    folders: dict[Piece, set[str]] = {}
+    for file in ruled_out:
+        if file.member:
+            folders.setdefault(file.member.archive, set()).add(file.name.rpartition("/")[0])
+    kept = (file for file in listed if file not in ruled_out)
+    return [file._replace(ruled_out=tuple(sorted(folders.get(file, ())))) for file in kept]
 
 
 def survey_items(settings: JobSettings, input: model.Input, capacity: int) -> Survey:
     spec = settings.spec
-    pieces = item_pieces(input, capacity, spec.limit, bool(spec.cache))
+    pieces, holds_code = item_pieces(input, capacity, spec.limit, bool(spec.cache))
     reader = ItemReader(InputSpec(), settings.root, ITEMS)
-    return Survey(reader, [], pieces, sum(piece.size for piece in pieces), False)
+    return Survey(
+        reader, [], pieces, sum(piece.size for piece in pieces), False, holds_code=holds_code
+    )
 
 
 def _list(
-    settings: JobSettings, input: model.Input, advance: Callable[[], None]
+    settings: JobSettings, input: model.Input, advance: Callable[[], None], tables: LoggedTables
 ) -> tuple[Reader, Listing]:
     spec, root = settings.spec, settings.root
     options = spec.input_named(input.name)
@@ -117,7 +133,6 @@ def _list(
     asked = options.format or input.format
     format = input_format(None if input.splitter else asked or DEFAULT_INPUT)
     reader = Reader(options, root, format, skips_files=allows_any(spec.max_bad_files))
-    tables = LoggedTables(root, advance, options.version, input.options, spec.limit)
     listing = list_input(options.paths or _own_paths(input), reader, advance, spec.limit, tables)
     reader = replace(reader, logs=tables.schemas)
     if not (asked or input.splitter) and _is_read_as_rows(input, reader, listing.files):

@@ -48,6 +48,7 @@ class StoredPiece(msgspec.Struct, array_like=True, omit_defaults=True):
     url: str = ""
     members: tuple[bytes, ...] = ()
     note: bytes = b""
+    ruled_out: tuple[bytes, ...] = ()
 
 
 class Stretch(msgspec.Struct, array_like=True):
@@ -82,6 +83,7 @@ class InputState(msgspec.Struct):
     splits: list[bytes]  # a digest of each
     sample_key: bytes  # stays the same for as long as a sample of the input would do
     changes: str  # since the last run, for people
+    holds_code: bool = False  # whether its items name functions or classes that a mapper may call
 
 
 class InputPlan(msgspec.Struct):
@@ -120,18 +122,20 @@ class Header(msgspec.Struct):
 
 
 def store_piece(piece: Piece) -> StoredPiece:
-    name, *members = (
-        each.encode(errors="surrogateescape") for each in (piece.name, *piece.members)
-    )
-    return StoredPiece(name, *piece[1:6], tuple(members), piece.note)
+    def encode(name: str) -> bytes:
+        return name.encode(errors="surrogateescape")
+
+    members, ruled_out = (tuple(map(encode, names)) for names in (piece.members, piece.ruled_out))
+    return StoredPiece(encode(piece.name), *piece[1:6], members, piece.note, ruled_out)
 
 
 def load_piece(stored: StoredPiece) -> Piece:
-    name, *members = (
-        each.decode(errors="surrogateescape") for each in (stored.name, *stored.members)
-    )
-    range = stored.start, stored.end
-    return Piece(name, stored.size, stored.version, *range, stored.url, tuple(members), stored.note)
+    def decode(name: bytes) -> str:
+        return name.decode(errors="surrogateescape")
+
+    members, ruled_out = (tuple(map(decode, names)) for names in (stored.members, stored.ruled_out))
+    where = stored.size, stored.version, stored.start, stored.end, stored.url
+    return Piece(decode(stored.name), *where, members, stored.note, ruled_out)
 
 
 def plan_path(settings: JobSettings, attempt: str) -> str:

@@ -11,6 +11,7 @@ import msgspec
 from kreduce.formats import format_named
 from kreduce.formats.source import Piece
 from kreduce.inputs.advice import advice_for
+from kreduce.inputs.logged_tables.finding import Snapshots
 from kreduce.inputs.splitting import cut_splits, size_splits
 from kreduce.inputs.survey import Survey, check_inputs_match, survey_input, survey_items
 from kreduce.model.formats import OWN_WRITER, TABLE_OUTPUT
@@ -38,6 +39,7 @@ from kreduce.program.model import Input, Output, Program, Source, Step, invalid_
 from kreduce.program.step_settings import check_spec_of_steps
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import storage_at
+from kreduce.storage.delta_log import LOG
 
 
 class CachePlanner(SteadyPartitions, Protocol):
@@ -116,7 +118,8 @@ def make_plan(
         )
         _check_size(graph)
         if exists and isinstance(commit := work[COMMIT], CommitWork):
-            files = (file.name for each in surveys.values() for file in each.listed)
+            files = [file.name for each in surveys.values() for file in each.listed]
+            files += (f"{t}/{LOG}" for each in surveys.values() for t in each.table_folders)
             note_inputs_within(settings, targets, files, commit)
         header = Header(inputs, outputs, digest, work, code, program.shape)
         if steady:
@@ -144,13 +147,14 @@ def _plan_inputs(
     """The plan and the survey of each input, and the splits of all."""
     plans, surveys = [], {}
     splits: list[list[Piece]] = []
+    snapshots: Snapshots = {}
     for input in program.inputs:
         capacity = capacities[input]
         with advice_for(settings.spec, input.name):
             if input.items:
                 survey = surveys[input] = survey_items(settings, input, capacity)
             else:
-                survey = surveys[input] = survey_input(settings, input, pulse.advance)
+                survey = surveys[input] = survey_input(settings, input, pulse.advance, snapshots)
             reader, is_combined, state = survey.reader, _is_combined(input, program), None
             if settings.spec.limit:
                 own = [survey.files]  # one task, which stops when it has enough

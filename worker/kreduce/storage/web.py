@@ -1,25 +1,26 @@
 """A file behind an http:// or https:// URL. It can only be read."""
 
 import errno
+import gzip
 import hashlib
 import io
 import re
 import ssl
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.client import HTTPException, HTTPResponse, IncompleteRead, InvalidURL
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
-from kreduce.model.paths import without_query
+from kreduce.model.paths import NO_USERS, has_user, without_query
 from kreduce.observer import unobserved
 from kreduce.storage.bucket_files import Download
 from kreduce.storage.interface import WITHOUT_RANGES, ChangedError, Entry
+from kreduce.storage.spool import Spool
 
 _SECONDS = 60  # of silence
 _CHUNK = 1 << 20
@@ -37,16 +38,18 @@ class Web:
             with _errors(path), _get(path, 0, _HEAD) as answer:
                 head = answer.read(_HEAD)
                 size, version = _size_of(answer), _steady_version(answer)
-                takes_ranges = answer.status == 206
+                takes_ranges, is_encoded = answer.status == 206, _is_encoded(answer, path)
         except FileNotFoundError:
             return None
         if _PAGE.match(head) and _NAMES_DATA.search(without_query(path)):
             problem = "the server sends a web page, such as a login: give the URL of the raw file"
             raise OSError(errno.EINVAL, problem, without_query(path))
-        if size is None or not version:  # only the content tells whether it has changed
+        if (
+            size is None or is_encoded or not version
+        ):  # only the content tells whether it has changed
             with _errors(path), _get(path) as answer:
                 digest, size = hashlib.sha256(), 0
-                for chunk in _chunks(answer):
+                for chunk in _chunks(answer, path):
                     digest.update(chunk)
                     size += len(chunk)
             return Entry(path, size, _BY_CONTENT + digest.hexdigest())
@@ -56,7 +59,7 @@ class Web:
         assert known
         file: io.RawIOBase
         if known.version.startswith(WITHOUT_RANGES):
-            file = _Copy(known)
+            file = Spool(_download(known), known.size)
         else:
             file = Download(known.size, end or known.size, partial(_read_version, known))
         return cast(BinaryIO, io.BufferedReader(file))
@@ -78,65 +81,30 @@ def _read_version(entry: Entry, start: int, size: int) -> memoryview:
         return memoryview(answer.read())
 
 
-class _Copy(io.RawIOBase):
-    """Without ranges a file can only be read in order, so what has come is kept on disk."""
-
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
-        self._coming = self._download()
-        self._file = tempfile.SpooledTemporaryFile(4 * _CHUNK)  # noqa: SIM115
-        self._position = self._size = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, (0, self._position, self._entry.size)[whence] + offset)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        self._file.seek(self._size)
-        while self._size <= self._position < self._entry.size:
-            if not (chunk := next(self._coming, b"")):  # an earlier read has met the cause
-                raise OSError(errno.ECONNABORTED, "the download broke off", self._entry.name)
-            self._size += self._file.write(chunk)
-        self._file.seek(self._position)
-        self._position += (size := self._file.readinto(buffer))
-        return size
-
-    def close(self) -> None:
-        self._coming = iter(())
-        self._file.close()
-        super().close()
-
-    def _download(self) -> Iterator[bytes]:
-        """The last chunk comes only once the whole is known to be that version."""
-        entry, digest, size = self._entry, hashlib.sha256(), 0
-        by_content = entry.version.startswith(_BY_CONTENT)
-        with _errors(entry.path), _get(entry.path) as answer:
-            if not by_content:
-                _check_version(answer, entry)
-            chunks = _chunks(answer)
-            for chunk in chunks:
-                digest.update(chunk if by_content else b"")
-                size += len(chunk)
-                if size >= entry.size:
-                    is_same = not by_content or entry.version.endswith(digest.hexdigest())
-                    if size > entry.size or any(chunks) or not is_same:
-                        break
-                yield chunk
-            raise ChangedError(without_query(entry.path))
+def _download(entry: Entry) -> Iterator[bytes]:
+    """The last chunk comes only once the whole is known to be that version."""
+    digest, size = hashlib.sha256(), 0
+    by_content = entry.version.startswith(_BY_CONTENT)
+    with _errors(entry.path), _get(entry.path) as answer:
+        if not by_content:
+            _check_version(answer, entry)
+        chunks = _chunks(answer, entry.path)
+        for chunk in chunks:
+            digest.update(chunk if by_content else b"")
+            size += len(chunk)
+            if size >= entry.size:
+                is_same = not by_content or entry.version.endswith(digest.hexdigest())
+                if size > entry.size or any(chunks) or not is_same:
+                    break
+            yield chunk
+        raise ChangedError(without_query(entry.path))
 
 
 @unobserved()
 def _get(url: str, start: int = 0, size: int = 0) -> HTTPResponse:
     """A range past the file's end is an answer too, with the status 416."""
-    if "@" in url.split("/")[2]:
-        problem = "a URL with a user's name is not offered: sign it, or fetch the file first"
-        raise OSError(errno.EINVAL, problem, without_query(url))
+    if has_user(url):
+        raise OSError(errno.EINVAL, NO_USERS, without_query(url))
     headers = {"User-Agent": "kreduce"}
     if size:
         headers["Range"] = f"bytes={start}-{start + size - 1}"
@@ -149,8 +117,15 @@ def _get(url: str, start: int = 0, size: int = 0) -> HTTPResponse:
         return cast(HTTPResponse, error)
 
 
-def _chunks(answer: HTTPResponse) -> Iterator[bytes]:
-    yield from iter(partial(answer.read, _CHUNK), b"")
+def _is_encoded(answer: HTTPResponse, url: str) -> bool:
+    """Some servers send gzip unasked. Of a file called .gz, they only mean that it is one."""
+    is_named_so = without_query(url).lower().endswith((".gz", ".gzip", ".tgz"))
+    return answer.headers["Content-Encoding"] == "gzip" and not is_named_so
+
+
+def _chunks(answer: HTTPResponse, url: str) -> Iterator[bytes]:
+    content = gzip.GzipFile(fileobj=answer) if _is_encoded(answer, url) else answer
+    yield from iter(partial(content.read, _CHUNK), b"")
     if answer.length:  # http.client takes a connection that breaks for the body's end
         raise IncompleteRead(b"", answer.length)
 
@@ -209,7 +184,14 @@ def _errors(url: str) -> Iterator[None]:
         raise OSError(code, said, name) from None
     except (InvalidURL, ValueError):
         raise OSError(errno.EINVAL, "this is no URL: check its host and port", name) from None
-    except (URLError, HTTPException, ConnectionError, TimeoutError, ssl.SSLError) as error:
+    except (
+        URLError,
+        HTTPException,
+        ConnectionError,
+        TimeoutError,
+        EOFError,
+        ssl.SSLError,
+    ) as error:
         cause = getattr(error, "reason", error)
         if isinstance(cause, ssl.SSLCertVerificationError):
             way_out = "name its certificate authority in SSL_CERT_FILE"

@@ -114,8 +114,7 @@ class InputReader:
         """The files to leave out. A bad record makes its file one, unless it may be skipped."""
         if not self._bad_files:
             return ()
-        skip = Skipper().skip if skipper else refuse
-        check = partial(check_whole, self.reader, skip, self._context.pulse.advance)
+        check = partial(check_whole, self.reader, bool(skipper), self._context.pulse.advance)
         sound, damaged = check_files(self.reader, piece, check)
         self._bad_files.skip_files(len(sound), damaged, self.reader.format.is_text)
         return damaged

@@ -9,6 +9,7 @@ from kreduce.formats.compression import extension_of
 from kreduce.formats.source import (
     MAX_RECORD,
     Batch,
+    DamagedFileError,
     MisfitValueError,
     Source,
     bad_input,
@@ -132,7 +133,9 @@ class _Array:
         return bool(more)
 
     def _not_json(self, at: int, problem: str) -> TaskError:
-        return bad_input(self._place(at), f"not a whole JSON array ({problem}): mend the file")
+        return DamagedFileError(
+            self._place(at), f"not a whole JSON array ({problem}): mend the file"
+        )
 
     def _line(self, at: int) -> int:
         return self._lines_dropped + self._buffer.count("\n", 0, at)

@@ -18,7 +18,7 @@ from kreduce.formats.interface import (
     TableRequest,
 )
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
-from kreduce.formats.source import Batch, Piece, Source, bad_input, head_of
+from kreduce.formats.source import Batch, DamagedFileError, Piece, Source, head_of
 from kreduce.model.spec import Compression, InputSpec
 
 
@@ -36,7 +36,7 @@ class Parquet(FileFormat):
                 problem = (
                     "is empty, which a whole Parquet file never is: write it again, or remove it"
                 )
-                raise bad_input(file.name, problem)
+                raise DamagedFileError(file.name, problem)
         return []
 
     def cut(self, encoding: str) -> Cut:

@@ -19,7 +19,7 @@ from kreduce.formats.interface import FileColumns, TableRequest
 from kreduce.formats.parquet import int96
 from kreduce.formats.parquet.batches import BATCH, BatchReader
 from kreduce.formats.parquet.meanings import Meanings, refusal
-from kreduce.formats.source import Batch, Piece, Source, bad_input, from_row
+from kreduce.formats.source import Batch, DamagedFileError, Piece, Source, bad_input, from_row
 from kreduce.model.place import row_places
 
 _EVERYTHING = TableRequest(None, None, BATCH)
@@ -41,7 +41,7 @@ def read_columns(source: Source, request: TableRequest) -> FileColumns:
 
 
 def stored_schema(source: Source) -> Any:
-    """With the ids of its fields."""
+    """The columns as the file has them, with the ids that its writer gave its fields."""
     with _opened(source, _EVERYTHING, False) as file:
         return file.reader.whole_schema
 
@@ -86,7 +86,8 @@ def _opened(source: Source, request: TableRequest, any_layout: bool) -> Iterator
         if "more than 64 bits" in cause:
             names = ", ".join(map(repr, _columns_of_16_bytes(source.file)))
             problem = f"Arrow has no integers of 128 bits, as in {names}: cast them to Decimal"
-        raise bad_input(source.name, problem) from None
+            raise bad_input(source.name, problem) from None
+        raise DamagedFileError(source.name, problem) from None
 
 
 def _columns_of_16_bytes(file: BinaryIO) -> list[str]:

@@ -30,6 +30,7 @@ def read_grid(source: Source) -> Grid:
         if not (chosen := book.choose(source.options.sheet)):
             return Grid([], [])
         uncalculated, own_rows = book.check(chosen), book.own_rows()
+        totals = [] if source.options.total_row == "keep" else list(book.total_rows(chosen))
         sheet = book.load(chosen)
         rows: list[list[Any]] = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
         grid = Grid(rows, sheet.merged_cell_ranges, own_rows is not None)
@@ -44,6 +45,9 @@ def read_grid(source: Source) -> Grid:
         rows[row][column] = Unreadable(f"has a formula that was never calculated: {_CALCULATE}")
     for cells in rows if CellError in kinds else ():
         cells[:] = [_of_error(cell) if type(cell) is CellError else cell for cell in cells]
+    for (row, left), (_, right) in totals:
+        for cells in rows[row : row + 1]:
+            cells[left : right + 1] = [None] * len(cells[left : right + 1])
     _fill_down(grid)
     return grid
 

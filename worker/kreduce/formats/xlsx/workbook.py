@@ -15,7 +15,14 @@ from xml.etree import ElementTree
 
 from zlib_ng import zlib_ng
 
-from kreduce.formats.source import Source, bad_input, head_of, is_from_content, too_large
+from kreduce.formats.source import (
+    DamagedFileError,
+    Source,
+    bad_input,
+    head_of,
+    is_from_content,
+    too_large,
+)
 from kreduce.model.quantity import show_size
 
 MOST_CELLS = 30_000_000  # a sheet's rows times its columns
@@ -69,7 +76,7 @@ def opened(source: Source) -> Iterator["Workbook"]:
             raise
         cause = str(error).partition("\n")[0][:200]
         problem = f"not a whole workbook, or an invalid one ({cause}): replace it or leave it out"
-        raise bad_input(source.name, problem) from None
+        raise DamagedFileError(source.name, problem) from None
 
 
 class Workbook:
@@ -179,6 +186,14 @@ class Workbook:
         self._archive.fp.seek(0)
         with load_workbook(self._archive.fp) as book:
             return book.get_sheet_by_name(sheet.name, load_merged_cells=True)
+
+    def total_rows(self, sheet: Sheet) -> Iterator[tuple[Cell, Cell]]:
+        """The first and last cell of each Total Row that the sheet's tables have."""
+        for table in map(self._parsed, self._links(sheet.member, "table").values()):
+            if table.get("totalsRowCount") == "1":
+                corners = re.findall(rb"([A-Z]+)(\d+)", table.get("ref", "").encode())
+                (_, left), (bottom, right) = (_cell(*corner) for corner in corners)
+                yield (bottom, left), (bottom, right)
 
     def negative_cells(self, sheet: Sheet) -> Iterator[Cell]:
         return (_cell(*found) for c in self._chunks(sheet) for found in _NEGATIVE.findall(c))

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 EVERYTHING = "**"
-_ARCHIVE = r"\.(zip|tgz|tar(\.(gz|gzip|bz2|xz|zst|zstd|lz4))?)"
+_ARCHIVE = r"\.(zip|tgz|tbz2?|txz|tzst|tar(\.(gz|gzip|bz2|xz|zst|zstd|lz4))?)"
 
 
 def is_archive(name: str) -> bool:

@@ -12,6 +12,7 @@ from kreduce.formats.decompression import content_of
 from kreduce.formats.position import Position
 from kreduce.formats.source import Member, Piece, bad_input, too_large
 from kreduce.inputs.archives import EVERYTHING, is_archive, is_zip, tar, ways_inside, zip
+from kreduce.inputs.archives.marks import MarksInArchive
 from kreduce.inputs.archives.stored import Stored
 from kreduce.inputs.globs import is_hidden, leads_to
 from kreduce.model.quantity import show_size
@@ -68,6 +69,7 @@ class _Walk:
         self._top = top
         self._opens_inner = opens_inner
         self._memory = memory
+        self._ruled_out = set(top.ruled_out)
         self._unpacked = 0
         self._seen: set[int] = set()  # the names' hashes
 
@@ -77,22 +79,27 @@ class _Walk:
         else:
             content = content_of(archive, file, self._memory)
             found = tar.members(archive, content, self._expect, content is not file or depth > 1)
+        marked = MarksInArchive()
         for stored in found:
             names = _names_in(stored.name)
+            marked.notice(name := "/".join([archive.name, *names]))
             is_wanted = _matches(archive.members, names)
             inside = self._patterns_inside(archive.members, names, is_wanted)
-            if not (is_wanted or inside):
+            if stored.is_folder or not (is_wanted or inside):
                 continue
-            name = "/".join([archive.name, *names])
+            marked.read_folders.add(name[: name.rfind("/") + 1])
             if stored.link is not None:
                 _check_link(name, stored.link, archive.members)
                 continue
             member = Member(self._top, self._count(name))
+            if not stored.is_in_piece or name.rpartition("/")[0] in self._ruled_out:
+                continue
             piece = Piece(name, stored.size, self._top.version, 0, stored.size, members=inside)
             if inside:
                 yield from self._inside(piece, stored, depth + 1)
             else:
                 yield piece._replace(member=member), stored.open
+        marked.refuse_any(archive.members)
 
     def _patterns_inside(
         self, patterns: Sequence[str], names: list[str], is_wanted: bool

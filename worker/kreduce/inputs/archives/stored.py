@@ -3,9 +3,9 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from kreduce.formats.source import bad_input, is_from_content
+from kreduce.formats.source import DamagedFileError, is_from_content
 
 
 class Stored(NamedTuple):
@@ -13,6 +13,8 @@ class Stored(NamedTuple):
     size: int
     open: Callable[[], io.RawIOBase]  # valid until the next member is asked for
     link: str | None = None  # what it leads to, from the archive's top
+    is_folder: bool = False
+    is_in_piece: bool = True  # or else it is another task's
 
 
 @contextmanager
@@ -24,20 +26,19 @@ def damage_of(name: str, kind: str) -> Iterator[None]:
             raise
         cause = str(error) or "it ends early"
         problem = f"the {kind} archive is damaged or cut short ({cause})"
-        raise bad_input(name, f"{problem}: replace the file or leave it out") from None
+        raise DamagedFileError(name, f"{problem}: replace the file or leave it out") from None
 
 
 class MemberFile(io.RawIOBase):
-    """Readers look at a file's start several times. With `head`, that asks nothing of `stream`."""
+    """One opening of a member. `read_at` gives some bytes from a position, up to a number."""
 
     def __init__(
-        self, name: str, kind: str, stream: IO[bytes], size: int, is_stream: bool, head: bytes = b""
+        self, name: str, kind: str, read_at: Callable[[int, int], bytes], size: int, is_stream: bool
     ) -> None:
-        self.is_stream = is_stream and len(head) < size  # whether a step back may start over
+        self.is_stream = is_stream  # whether a step back may start over
         self._described = name, kind
-        self._stream = stream
+        self._read_at = read_at
         self._size = size
-        self._head = head
         self._position = 0
 
     def readable(self) -> bool:
@@ -51,14 +52,16 @@ class MemberFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        start = self._position
-        if len(self._head) <= start < self._size:
-            with damage_of(*self._described):
-                self._stream.seek(start)
-                if not (data := self._stream.read(len(buffer))):
-                    raise EOFError
-        else:
-            data = self._head[start : start + len(buffer)]
+        if self._position >= self._size:
+            return 0
+        with damage_of(*self._described):
+            if not (data := self._read_at(self._position, len(buffer))):
+                raise EOFError
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+def read_at(file: Any, position: int, size: int) -> bytes:
+    file.seek(position)
+    return bytes(file.read(size))

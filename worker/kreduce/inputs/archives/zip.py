@@ -5,12 +5,11 @@ import posixpath
 import stat
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
 
 from kreduce.formats.source import Piece, bad_input, too_large
-from kreduce.inputs.archives.stored import MemberFile, Stored, damage_of
+from kreduce.inputs.archives.stored import MemberFile, Stored, damage_of, read_at
 from kreduce.model.quantity import show_size
 
 MAX_DIRECTORY = 128 << 20  # bytes: about a million members
@@ -20,7 +19,7 @@ _LONGEST_LINK = 4096
 
 
 def members(archive: Piece, file: BinaryIO, expect: Callable[[int], None]) -> Iterator[Stored]:
-    """Those that start in the piece's range. `expect` hears of all their bytes first."""
+    """In the order in which they lie. `expect` hears of all their bytes first."""
     with damage_of(archive.name, "zip"):
         opened = zipfile.ZipFile(_SmallReads(archive.name, file))
     infos = sorted(opened.infolist(), key=lambda info: info.header_offset)
@@ -28,15 +27,12 @@ def members(archive: Piece, file: BinaryIO, expect: Callable[[int], None]) -> It
     if infos and not 0 <= infos[0].header_offset <= infos[-1].header_offset < archive.size:
         problem = "is one of several volumes, or is damaged: pack it again, as one file"
         raise bad_input(archive.name, problem)
-    # Each piece must know of a name that stands twice, wherever the other one lies.
-    first_of_name = {info.filename: info for info in reversed(infos)}
     for info in infos:
-        name = _name_of(info)
-        if name.endswith("/") or not archive.start <= info.header_offset < archive.end:
+        if (name := _name_of(info)).endswith("/"):
+            yield Stored(name, 0, io.RawIOBase, is_folder=True)
             continue
-        if (first := first_of_name[info.filename]).header_offset < archive.start:
-            yield Stored(name, first.file_size, partial(_open, opened, archive.name, first))
         member = Stored(name, info.file_size, partial(_open, opened, archive.name, info))
+        member = member._replace(is_in_piece=archive.holds(info.header_offset))
         if stat.S_ISLNK(info.external_attr >> 16):
             target = io.BufferedReader(member.open()).read(_LONGEST_LINK).decode(errors="replace")
             member = member._replace(link=posixpath.join(posixpath.dirname(name), target))
@@ -47,8 +43,10 @@ def _name_of(info: zipfile.ZipInfo) -> str:
     """macOS writes UTF-8 and does not say so. PowerShell writes backslashes."""
     name = info.filename
     if not (info.flag_bits & _UTF8 or name.isascii()):
-        with suppress(UnicodeError):
+        try:
             name = name.encode("cp437").decode()
+        except UnicodeError:  # in Japanese and Chinese code pages, half a letter may be a backslash
+            return name
     return name.replace("\\", "/")
 
 
@@ -61,7 +59,9 @@ def _open(opened: zipfile.ZipFile, archive: str, info: zipfile.ZipInfo) -> io.Ra
         problem = f"is compressed with {method}, which Python cannot read: unpack it, as with 7z"
         raise bad_input(name, problem)
     with damage_of(name, "zip"):
-        return MemberFile(name, "zip", opened.open(info), info.file_size, is_stream=True)
+        return MemberFile(
+            name, "zip", partial(read_at, opened.open(info)), info.file_size, is_stream=True
+        )
 
 
 class _SmallReads:

@@ -1,21 +1,28 @@
 """Tells whether a path names a table with a log. It is asked of every path, so it loads little."""
 
+import os
 import re
 from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from kreduce.formats.source import Piece
 from kreduce.inputs.logged_tables import CATALOG
 from kreduce.model.extras import require
-from kreduce.model.settings import resolve
+from kreduce.model.settings import is_remote, resolve
 from kreduce.model.table_options import TableOptions
 from kreduce.storage import Entry, is_away, storage_at
 from kreduce.storage.delta_log import LOG
 
+if TYPE_CHECKING:
+    from kreduce.inputs.logged_tables.snapshot import Snapshot
+
+Snapshots = dict[tuple[str, int | None], "Snapshot"]  # by the path, and the version asked for
 _METADATA = re.compile(r"\.metadata\.json(\.gz)?$")
 
 
 class LoggedTables:
-    """Those of one input."""
+    """Finds the Delta and Iceberg tables among one input's paths, and the files to read of each."""
 
     def __init__(
         self,
@@ -24,7 +31,11 @@ class LoggedTables:
         version: int | None = None,
         options: TableOptions | None = None,
         limit: int | None = None,
+        snapshots: "Snapshots | None" = None,
     ) -> None:
+        """All inputs of a job share their `snapshots`, so that it sees one version of a table."""
+        self.folders: list[str] = []  # of its Delta tables
+        self._snapshots = {} if snapshots is None else snapshots
         self.schemas: dict[str, bytes] = {}  # by the table's name, in Arrow's IPC form
         self.is_cut = False  # whether files were left out, since the others hold `limit` rows
         self._root = root
@@ -39,14 +50,17 @@ class LoggedTables:
         if entry and entry.is_folder and self._has(f"{name}/{LOG}"):
             from kreduce.inputs.logged_tables import delta
 
-            snapshot = delta.snapshot(name, entry.path.rstrip("/"), self._version)
+            self.folders.append(path := entry.path.rstrip("/"))
+            load = partial(delta.snapshot, name, path)
         elif metadata := self._iceberg_metadata(name, entry):
             require("pyiceberg", "an Iceberg table")
             from kreduce.inputs.logged_tables import iceberg
 
-            snapshot = iceberg.snapshot(metadata, self._root, self._version)
+            path, load = resolve(self._root, name), partial(iceberg.snapshot, metadata, self._root)
         else:
             return None
+        key = path if is_remote(path) else os.path.realpath(path), self._version
+        snapshot = self._snapshots[key] = self._snapshots.get(key) or load(self._version)
         from kreduce.inputs.logged_tables.pieces import first_files, may_hold_matches, pieces_of
 
         # By their number and not their path, which for Iceberg changes with each version.

@@ -44,7 +44,9 @@ def snapshot(name: str, root: str, version: int | None) -> Snapshot:
     mapped = dict(_mapped_names(metadata.name_mapping() or ()))
     plain = table_layout(schema_to_pyarrow(schema))
     types = {field.name: field.type for field in plain}
-    defaults = _defaults(name, schema)
+    defaults = {
+        column: pa.array([v], types[column]) for column, v in _defaults(name, schema).items()
+    }
     specs = metadata.specs()
     by_name = {
         _name_of(task.file.file_path): task
@@ -52,7 +54,7 @@ def snapshot(name: str, root: str, version: int | None) -> Snapshot:
     }
 
     def values(file: Any) -> dict[str, Any]:
-        found = dict(defaults)
+        found = {}
         for at, part in enumerate(specs[file.spec_id].fields):
             column = schema.find_column_name(part.source_id)
             if isinstance(part.transform, IdentityTransform) and column in types:
@@ -95,7 +97,9 @@ def snapshot(name: str, root: str, version: int | None) -> Snapshot:
             LoggedFile(path, task.file.record_count, values(task.file), partial(bounds, task.file))
             for path, task in by_name.items()
         ]
-    return Snapshot(pa.schema([located(field, locate) for field in plain]), files, live_rows)
+    return Snapshot(
+        pa.schema([located(field, locate) for field in plain]), files, live_rows, defaults
+    )
 
 
 def _from_catalog(name: str, catalog: str, identifier: str) -> Any:
@@ -145,6 +149,10 @@ def _name_of(location: str) -> str:
 def _errors(name: str) -> Iterator[None]:
     try:
         yield
+    except FileNotFoundError as error:
+        way_out = "if the table was copied or moved, have Spark's rewrite_table_path mend it"
+        problem = f"names {error.filename}, which is missing: {way_out}"
+        raise bad_input(name, f"the Iceberg table's metadata {problem}") from None
     except Exception as error:  # pyiceberg, pydantic and each catalog have errors of their own
         if not is_from_content(error):
             raise

@@ -70,7 +70,9 @@ def pieces_of(
         if not (entry := storage_at(path).stat(path)):
             problem = "is in its table's log, and is missing: read a version whose files are kept"
             raise bad_input(file.name, problem)
-        note = FileNote(table, file.rows, pack(file.values), live.get(file.name, b""))
+        note = FileNote(
+            table, file.rows, pack({**snapshot.defaults, **file.values}), live.get(file.name, b"")
+        )
         stored = msgspec.msgpack.encode(note)
         return Piece(file.name, entry.size, entry.version, 0, entry.size, note=stored)
 

@@ -26,7 +26,7 @@ from kreduce.arrow.tables import Columns, table_layout
 from kreduce.formats.interface import FileColumns, LookInto, Read, TableRequest
 from kreduce.formats.parquet import Parquet
 from kreduce.formats.parquet.reading import stored_schema
-from kreduce.formats.source import Batch, FolderColumn, Piece, Source, bad_input
+from kreduce.formats.source import Batch, DamagedFileError, FolderColumn, Piece, Source, bad_input
 from kreduce.inputs.logged_tables.snapshot import ID, NAMES, FileNote, unpack
 from kreduce.model.place import number_of
 from kreduce.model.spec import InputSpec
@@ -43,7 +43,9 @@ class LoggedParquet(Parquet):
 
     def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
         for file in (file for file in files if not file.size):
-            raise bad_input(file.name, "is empty, though its table's log lists it: restore it")
+            raise DamagedFileError(
+                file.name, "is empty, though its table's log lists it: restore it"
+            )
         return []
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:

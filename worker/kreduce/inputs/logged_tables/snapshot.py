@@ -19,7 +19,7 @@ ID, NAMES = b"PARQUET:field_id", b"names"
 class LoggedFile(NamedTuple):
     name: str
     rows: int  # 0 if the log does not tell
-    values: Mapping[str, Any]  # arrays of one value: the columns that the file may leave out
+    values: Mapping[str, Any]  # arrays of one value: what its partition has in all its rows
     bounds: Callable[[str], tuple[Any, Any]]  # a column's least and greatest value, or None
 
 
@@ -28,6 +28,7 @@ class Snapshot(NamedTuple):
     files: list[LoggedFile]  # the oldest first, so that a cache finds the new ones at the end
     # For those of the named files that have deleted rows: whether each row is still there.
     live_rows: Callable[[set[str]], Iterator[tuple[str, Any]]]
+    defaults: Mapping[str, Any] = {}  # as a file's `values`, but only for the files that lack them
 
 
 class FileNote(msgspec.Struct, array_like=True):
