@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 import pandas as pd
@@ -11,7 +12,9 @@ import pytest
 
 from kreduce.model.reasons import Reason
 from kreduce.model.spec import OutputSpec
+from kreduce.output import old_parts
 from kreduce.output.receipt import read_receipt
+from kreduce.storage.disk import Disk
 from kreduce.transfer.job_files import own_output
 from kreduce.transfer.messages import TransferError
 from tests.jobs.tasks import fails
@@ -173,3 +176,55 @@ def test_a_receipt_gives_the_parts_of_its_own_job(tmp_path, format):
     first.unlink()
     with pytest.raises(TransferError, match="was replaced or changed"):
         own_output(f"{tmp_path}/out", receipt, "")
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_nightly_commit_reads_one_old_part_unless_others_have_written(format):
+    options = {"arguments": BY_DAY, "format": format, "overwritePartitions": True}
+    write([{"n": 1, "first": 1, "day": 0}], **options)
+    write(days(*((day, 1) for day in range(1, 20))), **options)
+    write([], **options)
+    with (
+        mock.patch.object(old_parts, "columns_of", wraps=old_parts.columns_of) as reads,
+        mock.patch.object(Disk, "walk", autospec=True, side_effect=Disk.walk) as walks,
+    ):
+        write(days((19, 2), (20, 2)), **options)
+    assert reads.call_count == 1
+    assert sum(call.args[1].endswith("/day=0") for call in walks.call_args_list) == 2
+    with fails(Reason.OUTPUT_EXISTS, "is spelled 'first' there"):
+        write([{"n": 1, "First": 1, "day": 21}], **options)
+    write([{"n": 1, "late": 1}], format=format, path="other")
+    parts("other")[0].rename(f"out/day=7/other.{format}")
+    with fails(Reason.OUTPUT_EXISTS, "is spelled 'late' there"):
+        write([{"n": 1, "Late": 1, "day": 21}], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "row", "problem"),
+    [
+        ({"format": "jsonl"}, {"n": "2"}, "'n' holds text in this job, and numbers there"),
+        ({"format": "jsonl", "compression": "gzip"}, {"s": {"a": 1}}, "'s.a' holds numbers"),
+        ({"format": "xlsx"}, {"n": "two"}, "'n' holds text in this job, and numbers there"),
+    ],
+)
+def test_values_of_another_kind_are_refused_where_files_declare_no_types(options, row, problem):
+    write([{"n": 1, "s": {"a": "x"}, "none": None}], **options)
+    before = files()
+    with fails(Reason.OUTPUT_EXISTS, problem):
+        write([row], **options, append=True)
+    assert files() == before
+    write([{"n": 2.5, "s": None, "none": "x"}], **options, append=True)
+    assert read_table()["n"].to_pylist() == [1, 2.5]
+
+
+def test_json_that_is_mixed_already_takes_either_kind():
+    write([{"n": 1}, {"n": "one"}], format="jsonl")
+    write([{"n": "two"}], format="jsonl", append=True)
+    write([{"n": 3}], format="jsonl", append=True)
+    assert len(parts()) == 3
+
+
+def test_appended_csv_has_the_old_columns_in_their_places():
+    write([{"a": 1, "b": 2, "c": 3}], format="csv")
+    write([{"new": 7, "c": 6, "a": 4}], format="csv", append=True)
+    assert [part.read_text() for part in parts()] == ["a,b,c\n1,2,3\n", "a,b,c,new\n4,,6,7\n"]

@@ -144,6 +144,19 @@ def test_a_first_day_with_no_rows_does_not_fix_the_columns():
     assert rows() == [{"n": 1, "day": 2}]
 
 
+@pytest.mark.parametrize("maker", ["deltalake", "schema", "rows"])
+def test_an_empty_table_with_real_columns_key_and_value_keeps_them(maker):
+    if maker == "deltalake":
+        DeltaTable.create("out", pa.schema({"key": pa.string(), "value": pa.string()}))
+    elif maker == "schema":
+        write([], arguments="schema=pa.schema({'key': pa.string(), 'value': pa.string()})")
+    else:
+        for pairs in [], [("a", "b")], []:
+            write(pairs, overwrite=True)
+    with fails(Reason.OUTPUT_EXISTS, "the column 'value'"):
+        write([("x", 1.5)], append=True)
+
+
 def table_with(metadata=None, **configuration):
     schema = pa.schema([("n", pa.int64()), pa.field("m", pa.int64(), metadata=metadata)])
     DeltaTable.create("out", schema, configuration=configuration)

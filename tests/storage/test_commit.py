@@ -1,13 +1,14 @@
 """A commit is stopped, failed and frozen at each call to storage in turn, on disk and on S3.
 
 Before every call, `_SUCCESS` must be absent, or stand over exactly one job's files.
-A commit that adds to an output takes longer to set up. It is broken at every few calls, and at each
-with KREDUCE_EVERY_CALL=1.
+A commit that adds to an output is broken at each call that changes storage, right after it, and at
+every few reads. With KREDUCE_EVERY_CALL=1 it is broken at all reads too, and in all ways on S3.
 """
 
 import errno
 import itertools
 import json
+import math
 import os
 import random
 import shutil
@@ -18,6 +19,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable
 
 from kreduce.model.reasons import FilesLostError, Reason, TaskError
 from kreduce.output.commit_task import commit
@@ -133,7 +135,7 @@ def on_disk(tmp_path, monkeypatch):
     def hooked(function, changes):
         def call(*arguments, **options):
             if arguments[:1] != ("/",):  # which is not on the storage that fails
-                scene.before_call(changes)
+                scene.before_call(changes and (function is not open or "w" in arguments[1]))
             return function(*arguments, **options)
 
         return call
@@ -143,6 +145,8 @@ def on_disk(tmp_path, monkeypatch):
         monkeypatch.setattr(os, name, hooked(getattr(os, name), name not in ("listdir", "stat")))
     monkeypatch.setattr(os, "fsync", hooked(lambda _: None, False))
     monkeypatch.setattr(disk, "open", hooked(open, True), raising=False)
+    write_log = DeltaTable.create_write_transaction  # which does not go through `os`
+    monkeypatch.setattr(DeltaTable, "create_write_transaction", hooked(write_log, True))
     return scene
 
 
@@ -151,7 +155,7 @@ def on_s3(tmp_path, monkeypatch, proxy, bucket):
     """The hook runs in the proxy, so a frozen request is already on its way."""
     monkeypatch.setattr(threads, "REQUESTS_AT_ONCE", 1)
     scene = Scene(tmp_path, bucket, lambda _: 400)  # which obstore does not try again
-    proxy.on_request = lambda method, _: scene.before_call(method not in ("GET", "HEAD"))
+    proxy.on_request = lambda method, key: scene.before_call(method not in ("GET", "HEAD") and key)
     return scene
 
 
@@ -386,6 +390,33 @@ WAYS = [
     ("delta", "overwritePartitions"),
     ("delta", "overwrite"),
 ]
+EVERY_CALL = bool(os.getenv("KREDUCE_EVERY_CALL"))
+READ_STRIDE = 40
+
+
+def after_change(number, is_due):
+    """For the first call that `is_due`, once so many changes have been let through."""
+    passed = 0
+
+    def when(changes):
+        nonlocal passed
+        if passed == number and is_due(changes):
+            passed = math.inf
+            return True
+        passed += bool(changes)
+        return False
+
+    return when
+
+
+def files_in(folder):
+    storage = storage_at(folder)
+    return {entry.path: storage.read(entry.path) for entry in storage.walk(folder, bool)}
+
+
+def put_back(files):
+    for path, content in files.items():
+        storage_at(path).write(path, content, parents=True)
 
 
 class Adding:
@@ -393,26 +424,58 @@ class Adding:
 
     def __init__(self, scene, format, mode):
         self.scene, self.format, self.mode = scene, format, mode
-        self._early = None
         scene.check = self.check
 
-    def steps(self, stride):
-        """A fresh output for each, with the early rows."""
-        is_remote = "://" in str(self.scene._base)
-        stride = 1 if os.getenv("KREDUCE_EVERY_CALL") else stride * (2 if is_remote else 1)
-        for step in itertools.count(WAYS.index((self.format, self.mode)) % stride, stride):
-            self.start()
-            yield step
+    def cases(self):
+        """The job with the FIRST rows, just before its commit, and the call at which to break it.
+
+        Both jobs run their tasks once. For each case their files are put back as they were.
+        """
+        self.start()
+        self._second = self.staged(SECOND)
+        self._second_files = files_in(self._second.staging.path)
+        storage_at(self.scene.out).remove_tree(self._second.staging.path)
+        job, calls = self.staged(FIRST), []
+        files = files_in(self.scene.out)
+
+        def start_again():
+            storage_at(self.scene.out).remove_tree(self.scene.out)
+            put_back(files)
+            for note in self.scene.root.glob("scratch/**/*.placed"):
+                note.unlink()
+
+        job.commit()  # the first in a process also makes the calls of its imports
+        assert self.rows() == self.after(FIRST)
+        start_again()
+        with self.scene.hooked(calls.append):
+            job.commit()
+        for when in self._breaks(calls):
+            start_again()
+            yield job, when
+
+    def _breaks(self, calls):
+        if EVERY_CALL:
+            return map(at_call, range(len(calls)))
+        changes = [at for at, call in enumerate(calls) if call]
+        assert len(changes) > 5
+        is_remote = "://" in self.scene.out
+        breaks = [] if is_remote else list(map(at_call, range(0, len(calls), READ_STRIDE)))
+        # By the changes before them, since deltalake does not always make the same reads.
+        for number, at in enumerate(changes):
+            if not (is_remote and self.format == "delta") or "_delta_log" in calls[at]:
+                breaks.append(after_change(number, bool))
+                if at + 1 not in (*changes, len(calls)):
+                    breaks.append(after_change(number + 1, lambda _: True))
+        assert breaks
+        return breaks
+
+    def commit_second(self):
+        put_back(self._second_files)
+        self._second.commit()
 
     def start(self):
-        self.scene.out = out = f"{self.scene._base}/out-{next(self.scene._numbers)}"
-        storage = storage_at(out)
-        if not self._early:
-            self.job(EARLY).run()
-            found = storage.walk(out, bool)
-            self._early = {entry.path[len(out) :]: storage.read(entry.path) for entry in found}
-        for path, content in self._early.items():
-            storage.write(out + path, content, parents=True)
+        self.scene.out = f"{self.scene._base}/out"
+        self.job(EARLY).run()
 
     def job(self, rows):
         rows = [{"day": int(row[0]), "name": row[1]} for row in rows]
@@ -471,7 +534,8 @@ class Adding:
             assert self.rows() in (None, *(self.after(*jobs) for jobs in orders))
 
 
-ON_S3 = WAYS if os.getenv("KREDUCE_EVERY_CALL") else WAYS[1:3]
+# Replacing partitions makes each kind of request but that for a log.
+ON_S3 = WAYS if EVERY_CALL else WAYS[1:3]
 CASES = [*(("on_disk", *way) for way in WAYS), *(("on_s3", *way) for way in ON_S3)]
 
 
@@ -482,26 +546,21 @@ def adding(request):
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_fails_at_any_call_adds_once(adding):
-    for step in adding.steps(41):
-        job = adding.staged(FIRST)
-        stopped = adding.scene.stop(job, at_call(step), OSError(errno.EIO, "away"))
+    for job, when in adding.cases():
+        assert adding.scene.stop(job, when, OSError(errno.EIO, "away"))
         assert adding.rows() in (None, adding.after(), adding.after(FIRST))
         job.commit()
         job.commit("once-more")
         assert adding.rows() == adding.after(FIRST)
         assert not job.staging.commit_has_begun
-        if not stopped:
-            break
-    assert step > 30
 
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_is_killed_at_any_call_is_finished_by_the_next_job(adding):
-    for step in adding.steps(37):
-        job = adding.staged(FIRST)
-        stopped = adding.scene.stop(job, at_call(step))
+    for job, when in adding.cases():
+        assert adding.scene.stop(job, when)
         has_begun = clean(job.settings.scratch, keep=True) or adding.rows() != adding.after()
-        adding.job(SECOND).run()
+        adding.commit_second()
         with (
             suppress(FilesLostError)
             if not has_begun or adding.mode == "overwrite"
@@ -509,25 +568,21 @@ def test_a_commit_that_adds_and_is_killed_at_any_call_is_finished_by_the_next_jo
         ):
             job.commit()  # which must see that it is done, or a new plan would run the job again
         assert adding.rows() == adding.after(*[FIRST] * has_begun, SECOND)
-        if not stopped:
-            break
-    assert step > 30
 
 
 @pytest.mark.timeout(900)
 def test_a_commit_that_adds_and_is_frozen_at_any_call_is_whole_or_absent_beside_the_next(adding):
-    for step in adding.steps(29):
-        job, is_due, frozen, has_succeeded = adding.staged(FIRST), at_call(step), [], False
+    for job, is_due in adding.cases():
+        frozen, has_succeeded = [], False
 
         def freeze(changes, is_due=is_due, frozen=frozen):
             if is_due(changes):
-                frozen.append(adding.job(SECOND).run())
+                frozen.append(adding.commit_second())
 
         with adding.scene.hooked(freeze), suppress(TaskError, OSError):
             job.commit("zombie")
             has_succeeded = True
-        if not frozen:
-            break
+        assert frozen
         allowed = [adding.after(FIRST, SECOND)]
         if adding.format == "delta" and adding.mode != "overwrite":  # its log puts them in order
             assert has_succeeded
@@ -535,7 +590,6 @@ def test_a_commit_that_adds_and_is_frozen_at_any_call_is_whole_or_absent_beside_
         elif not has_succeeded:
             allowed.append(adding.after(SECOND))
         assert adding.rows() in allowed
-    assert step > 30
 
 
 @pytest.mark.parametrize(("format", "mode"), WAYS[:3])

@@ -14,19 +14,25 @@ have names that no other job's have, so placing them again adds nothing twice.
 import posixpath
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
-from kreduce.output.folder import SUCCESS, list_results, named_outputs
-from kreduce.output.staging import Kept, Move, Record, Staging, staging_folders
+from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, files_at, list_results, named_outputs
+from kreduce.output.staging import (
+    VERSION,
+    Kept,
+    Move,
+    Record,
+    Staging,
+    TableChange,
+    staging_folders,
+)
 from kreduce.storage import Entry, map_concurrently, storage_at
 
-# Of the commit's notes. Version 1 had no record, only notes in scratch. Version 2 had no `kept`.
-VERSION = 3
 _SLOW_TO_COPY = 8 << 20
 
 
@@ -83,8 +89,8 @@ class Commit:
             if not kept.leaves_other_jobs
         ]
         replaces = sorted({*outputs, *named_outputs(output, rivals)})
-        present = list_results(output, replaces)
-        old = {p: e.version for p, e in present.items() if p in sources or not kept.covers(p)}
+        present = self._outgoing(kept, replaces, sources, bool(rivals))
+        old = {path: entry.version for path, entry in present.items()}
         if record := self.find_record(winners):  # then `old` may hold files of this job
             return record
         start = len(self.staging.path) + 1
@@ -100,7 +106,7 @@ class Commit:
             name = folder[len(output) + 1 :]
             listed = "".join(f"{each}\n" for each in named if not name)
             self._storage.write(marker, listed.encode() or notes.get(name, b""))
-        self._storage.write(self._note(record, "json"), msgspec.json.encode(record))
+        self._storage.write(self._note(record, "json"), record.encode())
         if not (self.staging.stands or self._placed(record)):  # the job has ended meanwhile
             for path in (self._note(record, "json"), *self._markers(record).values()):
                 self._storage.remove(path)
@@ -117,11 +123,8 @@ class Commit:
         for rival in (Staging(f"{output}/{name}") for name in record.rivals):
             for folder in (rival.path, rival.records):
                 self._storage.discard([Entry(folder, is_folder=True)], self.staging.fence)
-        present = list_results(output, record.replaces)  # no other job can add to it now
-        present = {path: entry for path, entry in present.items() if not record.kept.covers(path)}
-        drops = [f"{output}/{path}" for path in record.kept.drops if path not in present]
-        for entry in filter(None, map_concurrently(output, self._storage.stat, drops)):
-            present[entry.path[len(output) + 1 :]] = entry
+        # No other job can add to it now.
+        present = self._outgoing(record.kept, record.replaces, (), bool(record.rivals))
         surplus = [entry for path, entry in present.items() if path not in targets]
         top = [entry for entry in surplus if entry.path == f"{output}/{SUCCESS}"]
         markers = [entry for entry in surplus if entry.name == SUCCESS and entry not in top]
@@ -162,12 +165,13 @@ class Commit:
     # Seal
 
     def seal(self, record: Record, note_placed: Callable[[dict[str, Entry]], None]) -> None:
-        present = list_results(self.staging.output, record.replaces)
+        present = self._at_targets(record, record.moves)
         for move in record.moves:
             if move.target not in present or present[move.target].size != move.size:
                 raise StagingLostError(f"something else changed {move.target} during the commit")
         if not self._placed(record):
-            self._log(record)
+            if record.kept.tables:
+                self._log(record)
             self._check_fence()
             self._storage.write(self._note(record, "placed"), b"")
         note_placed({move.target: present[move.target] for move in record.moves})
@@ -179,10 +183,7 @@ class Commit:
                 if not (self._storage.stat(f"{folder}/{SUCCESS}") and self._placed(record)):
                     raise
             self._storage.sync(folder)
-        # The records go first, this one last: without its notes, one would look unfinished.
-        for path in sorted(self.staging.record_files(), key=self._note(record, "json").__eq__):
-            self._storage.remove(path)
-        self._storage.remove_tree(self.staging.records)
+        self._remove_records(record)
 
     def finish(
         self, record: Record, note_placed: Callable[[dict[str, Entry]], None] = lambda _: None
@@ -193,48 +194,103 @@ class Commit:
             self.place(record, record.moves)
         self.seal(record, note_placed)
 
-    def take_over(self, record: Record) -> bool:
-        """As `finish`, for another job's commit. Returns False if there was nothing to finish."""
-        if not (self.staging.stands or self._placed(record)):
-            if self.staged():  # the job's clean-up had just taken the fence
-                self.staging.put_up_fence()
-            elif self._has_changed_nothing(record):  # an attempt woke after its job had ended
-                self._storage.remove_tree(self.staging.records)
-                return False
-        try:
-            self.finish(record)
-        except StagingLostError:
-            if "" not in record.kept.table_names:
-                raise
-            self._storage.remove_tree(self.staging.records)  # a log has all of it or nothing
-            return False
-        return True
-
-    # Inside
+    # Delta tables
 
     def _log(self, record: Record) -> None:
         """Until a table's log lists the parts, no reader sees them."""
+        from kreduce.output.delta_commit import TableChangedError, check_log, commit_to_log
 
         def before_commit() -> None:
             self._before_change()
             self._check_fence()
 
-        for change in record.kept.tables:
-            from kreduce.output.delta_commit import commit_to_log
-
+        output, tables, refusals = self.staging.output, self._transactions(record), []
+        for change in tables if len(tables) > 1 else ():  # so that all get their rows, or none
             try:
-                commit_to_log(self.staging.output, change, record.moves, before_commit)
-            except TaskError as error:
-                # Nobody could finish it, and as it has changed nothing, it need not hold others up.
-                if error.reason == Reason.OUTPUT_EXISTS and not change.name:
-                    self._storage.remove_tree(self.staging.records)
-                raise
+                check_log(output, change)
+            except TableChangedError as error:
+                refusals.append(error)
+        if not refusals or self._has_changed_rows(record):
+            refusals = []
+            for change in tables:
+                try:
+                    commit_to_log(output, change, record.moves, before_commit)
+                except TableChangedError as error:
+                    refusals.append(error)
+        if not refusals:
+            return
+        problem = ", and ".join(each.problem for each in refusals)
+        if self._has_changed_rows(record):
+            raise TaskError(Reason.OUTPUT_EXISTS, self._end_without_tables(record, problem))
+        self._give_up(record, restores_success=True)
+        raise TaskError(Reason.OUTPUT_EXISTS, f"{problem}: {refusals[0].way_out}")
 
-    def _has_changed_nothing(self, record: Record) -> bool:
-        """A commit takes `_SUCCESS` away before any other file goes or comes."""
-        present = list_results(self.staging.output, record.replaces)
-        has_placed = any(move.target in present for move in record.moves)
-        return SUCCESS in present or not (has_placed or record.old)
+    def _transactions(self, record: Record) -> list[TableChange]:
+        """A job that still runs replaces what a table holds by now, as if it had come later."""
+        return [msgspec.structs.replace(each, replaced="") for each in record.kept.tables]
+
+    def _end_without_tables(self, record: Record, problem: str) -> str:
+        """The error's text, where a table refuses its rows and other outputs have got theirs."""
+        return (
+            f"{problem}, but the other outputs of that commit have changed already: end it without"
+            f" that table's rows, with `kreduce commit {self.staging.output}`"
+        )
+
+    def _has_changed_rows(self, record: Record) -> bool:
+        """Whether readers may have seen a part of this commit, which then cannot be taken back."""
+        from kreduce.output.delta_commit import is_logged
+
+        if "" in record.kept.table_names:  # its log has all of it or nothing
+            return False
+        removed = {posixpath.basename(path) for path in record.old} - {SUCCESS, SKIPPED, LIMITED}
+        if removed or set(record.outputs) != set(record.kept.table_names):
+            return True
+        return any(is_logged(self.staging.output, each) for each in record.kept.tables)
+
+    def _give_up(self, record: Record, restores_success: bool) -> None:
+        """Ends a commit that nobody could finish, so that it holds no other job up."""
+        output, notes = self.staging.output, record.kept.notes
+        whole = {
+            name: notes[name] for name in record.outputs if name not in record.kept.table_names
+        }
+        if restores_success and record.outputs and SUCCESS in record.old:
+            whole[""] = "".join(f"{name}\n" for name in record.replaces).encode()
+        for name, content in whole.items():
+            # Not the waiting marker, which another try would miss if this one were killed.
+            self._storage.write(marker := self._note(record, "marker"), content)
+            if not self._storage.is_file(self._note(record, "json")):  # S3 needs no folder for it
+                self._storage.remove(marker)
+                return
+            self._storage.place(Entry(marker), posixpath.join(output, name, SUCCESS))
+        self._remove_records(record)
+        self._storage.remove_tree(self.staging.path)
+
+    # Inside
+
+    def _outgoing(
+        self, kept: Kept, outputs: list[str], targets: Collection[str], has_rivals: bool
+    ) -> dict[str, Entry]:
+        """The files that a commit removes, or replaces by its `targets`.
+
+        One that adds to an output knows their paths, unless another try of its job may be about.
+        """
+        output = self.staging.output
+        found = files_at(output, [*kept.drops, *targets]) if kept.folders else {}
+        if has_rivals or "" not in kept.folders:
+            listed = list_results(output, outputs).items()
+            found |= {path: entry for path, entry in listed if not kept.covers(path)}
+        return found
+
+    def _at_targets(self, record: Record, moves: Sequence[Move]) -> dict[str, Entry]:
+        if record.kept.folders:  # which may hold far more files than this job's
+            return files_at(self.staging.output, (move.target for move in moves))
+        return list_results(self.staging.output, record.replaces)
+
+    def _remove_records(self, record: Record) -> None:
+        # The records go first, this one last: without its notes, one would look unfinished.
+        for path in sorted(self.staging.record_files(), key=self._note(record, "json").__eq__):
+            self._storage.remove(path)
+        self._storage.remove_tree(self.staging.records)
 
     def _note(self, record: Record, kind: str) -> str:
         return f"{self.staging.records}/{record.name}.{kind}"
@@ -265,7 +321,7 @@ class Commit:
         """The moves whose files have not arrived yet."""
         staged = self.staged()
         # Second, so that no move falls between the two listings.
-        present = list_results(self.staging.output, record.replaces)
+        present = self._at_targets(record, moves)
         self._check_fence()  # while it stands, no other job has touched the output
         pending = []
         for move in moves:

@@ -30,7 +30,7 @@ from kreduce.output.staged_parts import (
 )
 from kreduce.output.staging import STAGING_PREFIX, Kept, Record, TableChange, staging_folders
 from kreduce.output.target import Target
-from kreduce.output.targets import check_folder, open_target
+from kreduce.output.targets import check_folder, open_target, target_of
 from kreduce.protocol import winners_of, winning_files
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import Entry, entry_of, storage_at
@@ -61,8 +61,7 @@ class _CommitTask:
         winners = [(e.stage, winning_files(e)) for e in task.reads if e.stage not in self.chores]
         self.digest = hashlib.sha256(repr(winners).encode()).hexdigest()
         self.tables = [each.name for each in plan.outputs if format_named(each.format).has_log]
-        # Whether the job's parts will lie beside those of others.
-        self.is_shared = settings.spec.output.keeps_old or bool(self.tables)
+        self.is_shared = any(target.is_shared for target in self._targets())
         self.mark = commit_mark(settings.uid, posixpath.basename(self.staging.path) + self.digest)
 
     def run(self) -> None:
@@ -99,9 +98,7 @@ class _CommitTask:
 
     def _rewrite_share(self) -> None:
         staged = self.commit.staged()
-        for output, _ in self.outputs:
-            target = Target(self.settings, output)  # the note has all that the old files tell
-            target.is_shared = self.is_shared
+        for target in self._targets():  # the note has all that their old files tell
             self._schemas(target, staged).rewrite_share(self.chores[Chore.REWRITE])
 
     def _place_share(self) -> None:
@@ -171,11 +168,11 @@ class _CommitTask:
                 change.tables,
                 leaves_others,
                 change.notes,
+                change.partitions,
             )
         name, scratch = self.task.id.attempt, self.settings.scratch
-        return self.commit.begin(
-            name, self.digest, sources, self.names, scratch, change.notes, kept
-        )
+        notes = change.notes | change.notes_with_samples
+        return self.commit.begin(name, self.digest, sources, self.names, scratch, notes, kept)
 
     def _add(
         self, target: Target, feeds: list[Feed], staged: dict[str, Entry], change: "_Change"
@@ -184,22 +181,29 @@ class _CommitTask:
         output, files, columns = target.output, staged, None
         parts = find_parts(self.plan, self.task, output, feeds, staged)
         types = common_types(part.types for part in parts)
-        change.notes[output.name] = note_of(target.partition_types(types))
+        noted = target.partition_types(types)
+        change.notes[output.name] = note_of(noted)
         if format_named(output.format).has_one_schema:
             columns, parts, rewritten = self._schemas(target, staged).unified(parts)
             files = staged | rewritten
         if target.is_shared:
             parts = [part for part in parts if files[part.file].size]
+            target.check_values([files[part.file] for part in parts])
             folders = {part.folder for part in parts}
             read = self.plan.work.input_tables.get(output.name, "")
             change.tables += filter(None, [target.table_change(columns, types, folders, read)])
-            drops = [target.prefix + path for path in target.replaced(folders)]
+            removed = target.replaced(folders)
+            drops = [target.prefix + path for path in removed]
             emptied = {path[: path.rfind("/") + 1] for path in drops}
             for folder in emptied.intersection(self.plan.work.input_folders):
                 raise holds_input(self.settings, folder, "overwritePartitions")
             change.drops += drops
             parts = renumbered(output, parts, target.first_numbers(), self.mark)
             parts = [] if target.has_this_job() else parts
+            if sample := target.sample({part.name: files[part.file] for part in parts}, removed):
+                change.notes_with_samples[output.name] = note_of(noted, sample)
+            if self.settings.spec.output.overwrite_partitions and output.name not in self.tables:
+                change.partitions += sorted(target.prefix + folder for folder in folders)
         change.sources |= {target.prefix + part.name: files[part.file] for part in parts}
 
     def _join(self, paths: Iterable[str]) -> Entry:
@@ -221,38 +225,27 @@ class _CommitTask:
             write_receipt(self.settings.receipt, files, True, markers)
 
     def _is_done(self) -> bool:
-        if self.is_shared:
-            return self._is_done_beside_others()
-        if not (receipt := read_receipt(f"{self.plan.path}.placed")):
+        """Another attempt may have finished this commit, or a later job that then added to it."""
+        if self.is_shared and self._has_begun():
             return False
+        targets, placed = self._targets(), read_receipt(f"{self.plan.path}.placed")
         present = list_results(self.staging.output, self.names)
-        placed = receipt.files
-        sizes = {name: entry.size for name, entry in present.items() if entry.name != SUCCESS}
-        return SUCCESS in present and sizes == {name: size for name, (size, _) in placed.items()}
+        answers = {target.is_committed(present, placed, self.mark) for target in targets}
+        if answers - {None} != {True}:
+            return False
+        if not placed:
+            notes = {each.output.name: note_of(noted_types(each.folder)) for each in targets}
+            self._note_placed(notes, {p: e for p, e in present.items() if self.mark in e.name})
+        return True
+
+    def _targets(self) -> list[Target]:
+        return [target_of(self.settings, each, self.pulse.advance) for each in self.plan.outputs]
 
     def _has_begun(self) -> bool:
         """Whether a commit of this job is under way, also one of an earlier plan."""
         own = f"/{STAGING_PREFIX}{self.settings.uid}-"
         folders = staging_folders(self.staging.output)
         return any(own in each.path and each.commit_has_begun for each in folders)
-
-    def _is_done_beside_others(self) -> bool:
-        """A later job may have finished this commit, and then added to the output."""
-        if self._has_begun():
-            return False
-        if read_receipt(f"{self.plan.path}.placed"):
-            return True
-        present = list_results(self.staging.output, self.names)
-        files = {path: entry for path, entry in present.items() if self.mark in entry.name}
-        logged = (each for each in self.plan.outputs if each.name in self.tables)
-        targets = (open_target(self.settings, each, self.pulse.advance) for each in logged)
-        if not (files and all(target.has_this_job() for target in targets)):
-            return False
-        outputs = {each.name: f"{self.staging.output}/{each.name}" for each in self.plan.outputs}
-        self._note_placed(
-            {n: note_of(noted_types(f.rstrip("/"))) for n, f in outputs.items()}, files
-        )
-        return True
 
 
 @dataclass
@@ -261,5 +254,8 @@ class _Change:
 
     sources: dict[str, Entry] = field(default_factory=dict)  # the staged file for each path
     notes: dict[str, bytes] = field(default_factory=dict)  # for each output's `_SUCCESS`
+    # In place of those in the output itself. A sample is not true of this job's parts alone.
+    notes_with_samples: dict[str, bytes] = field(default_factory=dict)
+    partitions: list[str] = field(default_factory=list)  # those of plain files that it replaces
     drops: list[str] = field(default_factory=list)
     tables: list[TableChange] = field(default_factory=list)

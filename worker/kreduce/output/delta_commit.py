@@ -7,7 +7,8 @@ anyone else commits meanwhile, such as another attempt of this job, the try fail
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
@@ -42,23 +43,55 @@ class Planned(NamedTuple):
     removed: list[RemoveAction]
 
 
+class TableChangedError(Exception):
+    """Others have changed the table so that it can no longer take the transaction."""
+
+    def __init__(self, folder: str, change: str, way_out: str) -> None:
+        super().__init__(folder, change, way_out)
+        self.problem = f"the output {folder} has changed since the job began{change}"
+        self.way_out = way_out
+
+
+@contextmanager
+def _at_table(output: str, change: TableChange) -> Iterator[str]:
+    """Gives the table's folder, and turns a refusal into a TableChangedError."""
+    folder = f"{output}/{change.name}".rstrip("/")
+    try:
+        with log_errors(folder):
+            yield folder
+    except UnfitTableError as error:
+        problem, way_out = str(error).rsplit(": ", 1)
+        raise TableChangedError(folder, f", and now {problem}", way_out) from None
+    except MisfitError as error:
+        raise TableChangedError(folder, f" ({error})", "run the job again") from None
+
+
+def is_logged(output: str, change: TableChange) -> bool:
+    with suppress(TableChangedError), _at_table(output, change) as folder:
+        return delta_rules.has_transaction(delta_rules.table_at(folder), change.job)
+    return False
+
+
+def check_log(output: str, change: TableChange) -> None:
+    """Raises TableChangedError if `commit_to_log` would."""
+    with _at_table(output, change) as folder:
+        table = delta_rules.table_at(folder)
+        if table and not delta_rules.has_transaction(table, change.job):
+            plan_transaction(table, change)
+
+
 def commit_to_log(
     output: str, change: TableChange, moves: Sequence[Move], before_commit: Callable[[], None]
 ) -> None:
-    folder, prefix = f"{output}/{change.name}".rstrip("/"), change.name and f"{change.name}/"
+    prefix = change.name and f"{change.name}/"
     parts = {m.target[len(prefix) :]: m.size for m in moves if m.target.startswith(prefix)}
     parts = {path: size for path, size in parts.items() if path.endswith(".parquet")}
-    added = cache(lambda: _add_actions(folder, change, parts))
+    added = cache(lambda folder: _add_actions(folder, change, parts))
     for _ in range(_TRIES):
         try:
-            with log_errors(folder):
-                if _try_to_commit(folder, change, added, before_commit):
+            with _at_table(output, change) as folder:
+                if _try_to_commit(folder, change, added(folder), before_commit):
                     return
-        except (UnfitTableError, MisfitError) as error:
-            problem = f"has changed while the job ran, and now {error}"
-            if isinstance(error, MisfitError):
-                problem = f"has changed while the job ran ({error}): run the job again"
-            raise TaskError(Reason.OUTPUT_EXISTS, f"the output {folder} {problem}") from None
         except DeltaError as error:
             cause = str(error).partition("\n")[0][:300]
             if not (isinstance(error, CommitFailedError) or "already exists" in cause):
@@ -69,16 +102,12 @@ def commit_to_log(
 
 
 def _try_to_commit(
-    folder: str,
-    change: TableChange,
-    added: Callable[[], list[AddAction]],
-    before_commit: Callable[[], None],
+    folder: str, change: TableChange, actions: list[Any], before_commit: Callable[[], None]
 ) -> bool:
     """Returns whether the log has the job now, and not only a change that it needs first."""
     own = CommitProperties(max_commit_retries=0, app_transactions=[Transaction(change.job, 1)])
-    actions: list[Any] = added()
     table = delta_rules.table_at(folder)
-    if table and table.transaction_version(change.job) is not None:
+    if delta_rules.has_transaction(table, change.job):
         return True
     planned = table and plan_transaction(table, change)
     # After the log was read: a job that has fenced this one out since will get the next version.
@@ -125,6 +154,10 @@ def plan_transaction(table: DeltaTable, change: TableChange) -> Planned:
         raise UnfitTableError(
             "has other rows than the job read of it, and would lose those: run the job again"
         )
+    if change.replaced and change.replaced != replaced_state(table, change):
+        raise UnfitTableError(
+            "has rows that are newer than that job's, which would replace them: run the job again"
+        )
     own, old = pa.struct(_schema(change)), delta_rules.columns_of(table)
     if change.mode == "overwrite" or delta_rules.is_placeholder(table):
         _check_removable(delta_rules.paths_of(table))
@@ -145,6 +178,14 @@ def plan_transaction(table: DeltaTable, change: TableChange) -> Planned:
     return Planned(False, table.schema(), Schema.from_arrow(pa.schema(new)).fields, removed)
 
 
+def replaced_state(table: DeltaTable | None, change: TableChange) -> str:
+    """A digest of the files that the transaction would remove now."""
+    if table and change.mode == "overwrite":
+        return delta_rules.state_of(table)
+    removed = _removals(table, change) if table and change.mode == "partitions" else []
+    return delta_rules.digest_of([each.path for each in removed], [])
+
+
 def _schema(change: TableChange) -> Any:
     return pa.ipc.read_schema(pa.py_buffer(change.schema))
 
@@ -155,7 +196,10 @@ def _with_old_notes(schema: Schema, table: DeltaTable) -> Schema:
     known = {field["name"]: field for field in old["fields"]}
     for field in own["fields"]:
         twin = known.get(field["name"], field)
-        field["metadata"] = twin["metadata"] if twin["type"] == field["type"] else {}
+        notes = twin["metadata"] if twin["type"] == field["type"] else {}
+        notes = {key: note for key, note in notes.items() if key != delta_rules.INVENTED}
+        mark = {key: note for key, note in field["metadata"].items() if key == delta_rules.INVENTED}
+        field["metadata"] = notes | mark
     return Schema.from_json(json.dumps(own))
 
 

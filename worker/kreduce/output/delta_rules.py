@@ -14,6 +14,7 @@ from kreduce.storage.delta_log import LOG, log_errors, open_table
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
+INVENTED = "kreduce.placeholder"  # in the metadata of a column that a job with no rows made up
 # A table lists these even if it does not use them. Its settings and columns tell.
 _FEATURES = {
     *("appendOnly", "invariants", "checkConstraints", "generatedColumns", "identityColumns"),
@@ -95,8 +96,17 @@ def paths_of(table: "DeltaTable") -> list[str]:
 
 
 def state_of(table: "DeltaTable") -> str:
-    vectors = sorted((path, mask.count(False)) for path, mask in deleted_rows(table))
-    return hashlib.sha256(repr((sorted(paths_of(table)), vectors)).encode()).hexdigest()
+    """A digest of the table's files and deleted rows, which changes whenever its rows do."""
+    vectors = [(path, mask.count(False)) for path, mask in deleted_rows(table)]
+    return digest_of(paths_of(table), vectors)
+
+
+def digest_of(paths: list[str], vectors: list[tuple[str, int]]) -> str:
+    return hashlib.sha256(repr((sorted(paths), sorted(vectors))).encode()).hexdigest()
+
+
+def has_transaction(table: "DeltaTable | None", job: str) -> bool:
+    return bool(table and table.transaction_version(job) is not None)
 
 
 def deleted_rows(table: "DeltaTable") -> Iterator[tuple[str, list[bool]]]:
@@ -110,13 +120,14 @@ def deleted_rows(table: "DeltaTable") -> Iterator[tuple[str, list[bool]]]:
 
 
 def columns_of(table: "DeltaTable") -> Any:
-    """As a struct of pyarrow's."""
+    """The table's columns, those of its partitions too, as the fields of a pyarrow struct type."""
     import pyarrow as pa
 
     return pa.struct(pa.schema(table.schema().to_arrow()))
 
 
 def is_placeholder(table: "DeltaTable") -> bool:
-    """Whether a job with no rows made it, and had to invent its columns."""
-    names = set(columns_of(table).names) - set(table.metadata().partition_columns)
-    return names == {"key", "value"} and not paths_of(table)
+    """Whether the table is empty, and has only the columns that a job with no rows made up."""
+    by = table.metadata().partition_columns
+    marks = [INVENTED in each.metadata for each in table.schema().fields if each.name not in by]
+    return bool(marks) and all(marks) and not paths_of(table)

@@ -1,10 +1,12 @@
 """An output that is a Delta table, before the job's parts are placed in it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
+from deltalake import DeltaTable
 
 from kreduce.arrow.conform import conform
 from kreduce.arrow.folder_types import parse, type_named
@@ -18,45 +20,57 @@ from kreduce.formats.parquet.schema import PartSchema, beside
 from kreduce.model.settings import JobSettings
 from kreduce.model.work import OutputPlan
 from kreduce.output import delta_rules
-from kreduce.output.delta_commit import partition_text, plan_transaction
+from kreduce.output.delta_commit import partition_text, plan_transaction, replaced_state
 from kreduce.output.delta_rules import UnfitTableError
 from kreduce.output.folder import LIMITED, SKIPPED, SUCCESS, list_results
 from kreduce.output.old_parts import data_files
 from kreduce.output.parts import has_a_mark, job_mark
+from kreduce.output.receipt import Receipt
 from kreduce.output.staging import TableChange
 from kreduce.output.target import Target
-from kreduce.storage import storage_at
+from kreduce.storage import Entry, storage_at
 from kreduce.storage.delta_log import problem_with_path
 
 
 class DeltaTarget(Target):
-    """Making one refuses a table that kreduce cannot write, or that is partitioned otherwise."""
-
     is_shared = True
 
     def __init__(
         self, settings: JobSettings, output: OutputPlan, advance: Callable[[], None]
     ) -> None:
-        super().__init__(settings, output)
+        super().__init__(settings, output, advance)
         self._spec, self._job = settings.spec.output, f"kreduce-{settings.uid}"
+
+    def check(self) -> None:
         if problem := problem_with_path(self.folder):
             raise self.refused(problem, "choose another path")
-        with self._refusing():
-            self._table = table = delta_rules.table_at(self.folder)
-            if table:
+        if table := self._table:
+            with self._refusing():
                 delta_rules.check_writable(table, removes_files=not self._spec.append)
-                self.check_partitioning(table.metadata().partition_columns)
-        self.has_files_to_keep = table is not None
-        is_known = table and not delta_rules.is_placeholder(table)
-        self._old = delta_rules.columns_of(table) if table and is_known else pa.struct([])
-        if self._spec.keeps_old and not table:
-            self._check_holds_no_rows(advance)
+            self.check_partitioning(table.metadata().partition_columns)
+        elif self._spec.keeps_old:
+            self._check_holds_no_rows()
 
-    def _check_holds_no_rows(self, advance: Callable[[], None]) -> None:
+    @cached_property
+    def _table(self) -> DeltaTable | None:
+        with self._refusing():
+            return delta_rules.table_at(self.folder)
+
+    @cached_property
+    def _old(self) -> Any:
+        is_known = self._table and not delta_rules.is_placeholder(self._table)
+        return delta_rules.columns_of(self._table) if self._table and is_known else pa.struct([])
+
+    @property
+    def has_files_to_keep(self) -> bool:
+        return self._table is not None
+
+    def _check_holds_no_rows(self) -> None:
         """Parts may be there for a log that another job is about to begin."""
         is_plain = storage_at(self.folder).is_file(f"{self.folder}/{SUCCESS}")
-        for path, entry in data_files(self.settings, self.folder, advance).items():
-            if is_plain or not has_a_mark(entry.name):
+        for path, entry in data_files(self.settings, self.folder, self.advance).items():
+            is_own = job_mark(self.settings.uid) in entry.name
+            if not is_own and (is_plain or not has_a_mark(entry.name)):
                 way_out = "write the format that is there (--output-format), or choose another path"
                 raise self.refused(f"holds {path}, and is no Delta table", way_out)
 
@@ -110,8 +124,10 @@ class DeltaTarget(Target):
             change = TableChange(
                 self.output.name, self._job, self._mode, schema, by, partitions, read
             )
-            if self._table and not self.has_this_job():
-                plan_transaction(self._table, change)
+            if not self.has_this_job():
+                if self._table:
+                    plan_transaction(self._table, change)
+                change.replaced = "" if self._spec.append else replaced_state(self._table, change)
         return change
 
     @property
@@ -124,10 +140,14 @@ class DeltaTarget(Target):
         """With no rows, a table keeps the columns that it has."""
         if has_rows:
             return list(columns.stored)
+        by = self.output.partition_by
         if len(self._old):
-            return [field for field in self._old if field.name not in self.output.partition_by]
+            return [each.remove_metadata() for each in self._old if each.name not in by]
         fitted: Any = self.fitted(columns or PartSchema.for_draft(pa.struct([])))
-        return [field for field in fitted.stored if field.name not in self.output.partition_by]
+        fields = [field for field in fitted.stored if field.name not in by]
+        if columns and len(columns.draft):  # declared, or those of a table with no rows
+            return fields
+        return [field.with_metadata({delta_rules.INVENTED: "yes"}) for field in fields]
 
     def _key(self, name: str, type: str | None) -> Any:
         """A column of `partition_by`. It has no type if it has no value."""
@@ -144,7 +164,12 @@ class DeltaTarget(Target):
         return delta_rules.state_of(self._table) if self._table else ""
 
     def has_this_job(self) -> bool:
-        return bool(self._table and self._table.transaction_version(self._job) is not None)
+        return delta_rules.has_transaction(self._table, self._job)
+
+    def is_committed(
+        self, present: Mapping[str, Entry], placed: Receipt | None, mark: str
+    ) -> bool | None:
+        return bool(placed) or self.has_this_job()
 
 
 def _values(folder: str, keys: list[Any], types: dict[str, str]) -> dict[str, str | None]:

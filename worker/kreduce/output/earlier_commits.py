@@ -4,8 +4,9 @@ import posixpath
 from collections.abc import Callable
 
 from kreduce.model.reasons import Reason, TaskError
-from kreduce.output.commit import Commit, StagingLostError
+from kreduce.output.commit import StagingLostError
 from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
+from kreduce.output.takeover import Takeover
 from kreduce.storage import storage_at
 
 _TRIES = 3  # the job itself may still be at it, and take a file from under this one
@@ -18,27 +19,26 @@ def finish_commits(
 
     The latest goes first, since it may replace the others.
     """
-    found, failures = False, 0
+    found, failures, by_hand = False, 0, own_uid is None
     while True:
-        commits = [Commit(each, before_change) for each in _others(output, own_uid)]
+        commits = [Takeover(each, before_change, by_hand) for each in _others(output, own_uid)]
         if not (begun := [(each, record) for each in commits if (record := each.find_record())]):
             return found
         commit, record = max(begun, key=lambda each: each[1].began)
         try:
-            found |= commit.take_over(record)
+            found |= commit.run(record)
         except (FileNotFoundError, StagingLostError) as error:
             found = True
             if (failures := failures + commit.staging.commit_has_begun) == _TRIES:
-                raise StagingLostError(
-                    f"{error}{_how_to_give_up(commit, record.kept.mark)}"
-                ) from None
-        except TaskError as error:  # a Delta table has changed meanwhile
-            if (
-                own_uid is None
-                or error.reason != Reason.OUTPUT_EXISTS
-                or commit.staging.commit_has_begun
-            ):
+                raise StagingLostError(f"{error}: {commit.how_to_give_up(record)}") from None
+        except TaskError as error:
+            if error.reason == Reason.STORAGE_ERROR:
+                way_out = commit.how_to_give_up(record)
+                error.message += f": if that lasts, give the earlier job's commit up: {way_out}"
+            # If a Delta table has refused it and it was given up, a later job can go on.
+            if by_hand or error.reason != Reason.OUTPUT_EXISTS or commit.staging.commit_has_begun:
                 raise
+            found = True
 
 
 def fence_out_others(own: Staging, own_uid: str, before_change: Callable[[], None]) -> None:
@@ -55,9 +55,3 @@ def _others(output: str, own_uid: str | None) -> list[Staging]:
     own = f"{STAGING_PREFIX}{own_uid}-"
     folders = staging_folders(output)
     return [each for each in folders if not posixpath.basename(each.path).startswith(own)]
-
-
-def _how_to_give_up(commit: Commit, mark: str) -> str:
-    if not mark:
-        return ": run that job again, with --overwrite"
-    return f": remove {commit.staging.records} and the files part-*{mark}*, and run that job again"

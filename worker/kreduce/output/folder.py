@@ -5,11 +5,12 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import JobSettings, is_remote
 from kreduce.output.staging import STAGING_PREFIX, Staging, staging_folders
-from kreduce.storage import Entry, storage_at
+from kreduce.storage import Entry, map_concurrently, storage_at
 from kreduce.storage.delta_log import LOG
 
 SUCCESS = "_SUCCESS"  # that of a job with named outputs lists them, one on each line
@@ -50,6 +51,24 @@ def list_results(folder: str, outputs: Collection[str] | None = None) -> dict[st
 
     found = storage_at(folder).walk(folder, is_wanted)
     return {entry.path[len(folder) + 1 :]: entry for entry in found if is_result(entry.name)}
+
+
+def files_at(folder: str, paths: Iterable[str]) -> dict[str, Entry]:
+    """Those of these paths below a folder that are files. It lists only the folders of those."""
+    wanted: dict[str, set[str]] = {}
+    for inner, name in map(posixpath.split, paths):
+        wanted.setdefault(f"{folder}/{inner}".rstrip("/"), set()).add(name)
+
+    def look_into(each: str) -> list[Entry]:
+        return storage_at(each).entries(each, wanted[each].__contains__)
+
+    found = chain.from_iterable(map_concurrently(folder, look_into, sorted(wanted)))
+    return {entry.path[len(folder) + 1 :]: entry for entry in found if not entry.is_folder}
+
+
+def is_data(name: str) -> bool:
+    """Whether readers take a file or folder of this name for rows, whoever wrote it."""
+    return name[:1] != "." and (name[:1] != "_" or "=" in name) and name[-9:] != "_$folder$"
 
 
 def check_output(

@@ -38,14 +38,14 @@ class Unified(NamedTuple):
 def columns_of(entry: Entry, format: FileFormat, codec: str | None) -> PartColumns | None:
     """None if the file is damaged."""
     try:
-        with _content(entry, format, codec) as file:
+        with open_content(entry, format, codec) as file:
             return format.part_columns(file)
     except TaskError:  # of its compression
         return None
 
 
 @contextmanager
-def _content(entry: Entry, format: FileFormat, codec: str | None) -> Iterator[BinaryIO]:
+def open_content(entry: Entry, format: FileFormat, codec: str | None) -> Iterator[BinaryIO]:
     with storage_at(entry.path).open(entry.path, entry) as file, ExitStack() as stack:
         if not codec or format.inner_compressions:
             yield file
@@ -137,7 +137,7 @@ class PartSchemas:
             entry = self._staged[file]
             path = f"{entry.path}.{self._own}"
             with (
-                _content(entry, format, compression) as old,
+                open_content(entry, format, compression) as old,
                 create_part_file(path, format, compression) as new,
             ):
                 format.rewrite(old, new, schema, compression, self._advance)

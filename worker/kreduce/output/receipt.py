@@ -9,7 +9,7 @@ from kreduce.output.folder import SUCCESS, is_part
 from kreduce.storage import Entry, entry_of, storage_at
 
 RECEIPT = "output.json"
-VERSION = 2  # version 1 had only `files`
+VERSION = 1
 
 
 class Receipt(msgspec.Struct):

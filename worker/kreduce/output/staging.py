@@ -9,11 +9,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
 from kreduce.storage import storage_at
 
 STAGING_PREFIX = "_kreduce-"
 RECORDS_SUFFIX = ".commit"
+# Of a commit's record. Version 1 had none, only notes in scratch. Version 2 had no `kept`.
+VERSION = 3
 _NOTES = "staging"
 
 
@@ -34,6 +37,7 @@ class TableChange(msgspec.Struct):
     partition_by: list[str]
     partitions: dict[str, dict[str, str | None]]  # each folder's values, as the log spells them
     read: str = ""  # if the job has read the table: a digest of the files that it had then
+    replaced: str = ""  # a digest of the files that it was to remove when the commit began
 
 
 class Kept(msgspec.Struct, frozen=True):
@@ -45,6 +49,7 @@ class Kept(msgspec.Struct, frozen=True):
     tables: list[TableChange] = []
     leaves_other_jobs: bool = False  # which may add to a Delta table at the same time
     notes: dict[str, bytes] = {}  # what each output's `_SUCCESS` says, or would if it had one
+    partitions: list[str] = []  # the folders that are to hold this job's parts alone
 
     @property
     def table_names(self) -> list[str]:
@@ -70,6 +75,29 @@ class Record(msgspec.Struct):
     rivals: list[str]  # the staging folders of other jobs, by name
     began: float  # in Unix time
     kept: Kept = Kept()  # which is nothing in a record of version 2
+
+    def encode(self) -> bytes:
+        """An earlier release ignores `version` and `kept`, and would remove the files to keep.
+
+        So such a record lies one level down, where that release fails to find its fields.
+        """
+        return msgspec.json.encode(_Envelope(self.version, self) if self.kept.folders else self)
+
+
+class _Envelope(msgspec.Struct):
+    version: int
+    record: Record
+
+
+def _decode_record(content: bytes, path: str) -> Record:
+    fields = msgspec.json.decode(content)
+    if fields["version"] > VERSION:
+        raise TaskError(
+            Reason.OUTPUT_EXISTS,
+            f"{path} is of a commit that a later release of kreduce began: finish it with that"
+            " release's `kreduce commit`",
+        )
+    return msgspec.convert(fields.get("record", fields), Record)
 
 
 class Staging:
@@ -102,7 +130,7 @@ class Staging:
         records = []
         for path in self.record_files():
             with suppress(FileNotFoundError):
-                records.append(msgspec.json.decode(storage_at(path).read(path), type=Record))
+                records.append(_decode_record(storage_at(path).read(path), path))
         return records
 
     def output_names(self) -> set[str]:

@@ -1,30 +1,47 @@
 """The folder of one output, and what becomes of the files that are in it."""
 
 import posixpath
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from kreduce.formats.interface import PartColumns
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import JobSettings
 from kreduce.model.work import OutputPlan
-from kreduce.output.folder import output_folder
+from kreduce.output.folder import SUCCESS, output_folder
+from kreduce.output.partition_types import Sample
+from kreduce.output.receipt import Receipt
 from kreduce.output.staging import TableChange
+from kreduce.storage import Entry
 
 
 class Target:
-    """One that the job replaces whole. `OldParts` and `DeltaTarget` are those that it adds to.
+    """An output's folder that the job replaces whole, and the base of those that it adds to.
 
-    Paths and folders are below its own, and a folder is "" or ends in a slash.
+    Paths and folders are below its own, and a folder is "" or ends in a slash. What it finds in
+    storage it reads when first asked, and then remembers.
     """
 
     is_shared = False  # whether files of other jobs stay in it
-    has_files_to_keep = False  # whether it is a table that even `overwrite` takes no file from
 
-    def __init__(self, settings: JobSettings, output: OutputPlan) -> None:
+    def __init__(
+        self, settings: JobSettings, output: OutputPlan, advance: Callable[[], None]
+    ) -> None:
         self.settings = settings
         self.output = output
+        self.advance = advance
         self.prefix = output.name and f"{output.name}/"
         self.folder = f"{output_folder(settings)}/{output.name}".rstrip("/")
+
+    @property
+    def has_files_to_keep(self) -> bool:
+        """Whether it is a table that even `overwrite` takes no file from."""
+        return False
+
+    def check(self) -> None:
+        """Refuses old files that are to stay, if their format or partitioning is not the job's."""
+
+    def check_values(self, parts: Sequence[Entry]) -> None:
+        """Refuses staged parts of a format with no schema, if their values do not fit the old."""
 
     def fitted(self, columns: PartColumns) -> PartColumns:
         """The columns that the job's parts must have here. It refuses those that do not fit."""
@@ -41,6 +58,10 @@ class Target:
     def replaced(self, folders: Collection[str]) -> list[str]:
         """The files of a shared folder that go, if the job has rows for these folders."""
         return []
+
+    def sample(self, added: Mapping[str, Entry], removed: Collection[str]) -> Sample | None:
+        """For its `_SUCCESS`: a part that has all columns, once these have come and gone."""
+        return None
 
     def table_change(
         self,
@@ -59,6 +80,19 @@ class Target:
     def has_this_job(self) -> bool:
         """Whether its log has the job's transaction."""
         return False
+
+    def is_committed(
+        self, present: Mapping[str, Entry], placed: Receipt | None, mark: str
+    ) -> bool | None:
+        """Whether the job's commit is known to have been finished here, or None if nothing tells.
+
+        `present` has the files of all the job's outputs, and `placed` those that the job saw
+        arrive, unless another job finished its commit. `mark` is that of its parts.
+        """
+        if not (placed and SUCCESS in present):
+            return None
+        sizes = {path: entry.size for path, entry in present.items() if entry.name != SUCCESS}
+        return sizes == {path: size for path, (size, _) in placed.files.items()} or None
 
     def refused(self, problem: str, way_out: str) -> TaskError:
         given = posixpath.join(self.settings.spec.output.path, self.output.name).rstrip("/")

@@ -38,8 +38,7 @@ def check_folder(
     return True
 
 
-def open_target(settings: JobSettings, output: OutputPlan, advance: Callable[[], None]) -> Target:
-    """Refuses old files of another format or partitioning, if they are to stay."""
+def target_of(settings: JobSettings, output: OutputPlan, advance: Callable[[], None]) -> Target:
     if format_named(output.format).has_log:
         from kreduce.output.delta_target import DeltaTarget
 
@@ -48,7 +47,14 @@ def open_target(settings: JobSettings, output: OutputPlan, advance: Callable[[],
         from kreduce.output.old_parts import OldParts
 
         return OldParts(settings, output, advance)
-    return Target(settings, output)
+    return Target(settings, output, advance)
+
+
+def open_target(settings: JobSettings, output: OutputPlan, advance: Callable[[], None]) -> Target:
+    """Refuses old files of another format or partitioning, if they are to stay."""
+    target = target_of(settings, output, advance)
+    target.check()
+    return target
 
 
 def note_inputs_within(
