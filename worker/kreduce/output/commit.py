@@ -89,7 +89,7 @@ class Commit:
             if not kept.leaves_other_jobs
         ]
         replaces = sorted({*outputs, *named_outputs(output, rivals)})
-        present = self._outgoing(kept, replaces, sources, bool(rivals))
+        present = self._outgoing(kept, replaces, sources)
         old = {path: entry.version for path, entry in present.items()}
         if record := self.find_record(winners):  # then `old` may hold files of this job
             return record
@@ -123,8 +123,7 @@ class Commit:
         for rival in (Staging(f"{output}/{name}") for name in record.rivals):
             for folder in (rival.path, rival.records):
                 self._storage.discard([Entry(folder, is_folder=True)], self.staging.fence)
-        # No other job can add to it now.
-        present = self._outgoing(record.kept, record.replaces, (), bool(record.rivals))
+        present = self._outgoing(record.kept, record.replaces, ())  # no other job adds to it now
         surplus = [entry for path, entry in present.items() if path not in targets]
         top = [entry for entry in surplus if entry.path == f"{output}/{SUCCESS}"]
         markers = [entry for entry in surplus if entry.name == SUCCESS and entry not in top]
@@ -268,15 +267,15 @@ class Commit:
     # Inside
 
     def _outgoing(
-        self, kept: Kept, outputs: list[str], targets: Collection[str], has_rivals: bool
+        self, kept: Kept, outputs: list[str], targets: Collection[str]
     ) -> dict[str, Entry]:
         """The files that a commit removes, or replaces by its `targets`.
 
-        One that adds to an output knows their paths, unless another try of its job may be about.
+        One that adds to an output knows their paths, unless its job has tried before.
         """
         output = self.staging.output
         found = files_at(output, [*kept.drops, *targets]) if kept.folders else {}
-        if has_rivals or "" not in kept.folders:
+        if kept.is_retry or "" not in kept.folders:
             listed = list_results(output, outputs).items()
             found |= {path: entry for path, entry in listed if not kept.covers(path)}
         return found

@@ -28,7 +28,14 @@ from kreduce.output.staged_parts import (
     part_of_each_task,
     renumbered,
 )
-from kreduce.output.staging import STAGING_PREFIX, Kept, Record, TableChange, staging_folders
+from kreduce.output.staging import (
+    STAGING_PREFIX,
+    Kept,
+    Record,
+    Staging,
+    TableChange,
+    staging_folders,
+)
 from kreduce.output.target import Target
 from kreduce.output.targets import check_folder, open_target, target_of
 from kreduce.protocol import winners_of, winning_files
@@ -137,6 +144,8 @@ class _CommitTask:
         )
         skipped = [staged[name].path for name in lists if name in staged]
         keeps_old, change = self.settings.spec.output.keeps_old, _Change()
+        # Before the old files are listed, since anyone may finish an earlier try after that.
+        is_retry = any(e.path != self.staging.path or e.commit_has_begun for e in self._stagings())
         # A table's log puts the jobs that add to it in order, but a list of bad records has none.
         leaves_others = keeps_old and self.tables == [""] and not (skipped or self._has_begun())
         if self.is_shared:
@@ -169,6 +178,7 @@ class _CommitTask:
                 leaves_others,
                 change.notes,
                 change.partitions,
+                is_retry,
             )
         name, scratch = self.task.id.attempt, self.settings.scratch
         notes = change.notes | change.notes_with_samples
@@ -243,9 +253,12 @@ class _CommitTask:
 
     def _has_begun(self) -> bool:
         """Whether a commit of this job is under way, also one of an earlier plan."""
+        return any(each.commit_has_begun for each in self._stagings())
+
+    def _stagings(self) -> list[Staging]:
+        """The job's staging folders: one for each of its plans."""
         own = f"/{STAGING_PREFIX}{self.settings.uid}-"
-        folders = staging_folders(self.staging.output)
-        return any(own in each.path and each.commit_has_begun for each in folders)
+        return [each for each in staging_folders(self.staging.output) if own in each.path]
 
 
 @dataclass

@@ -29,7 +29,7 @@ from kreduce.output.receipt import Receipt
 from kreduce.output.staging import TableChange
 from kreduce.output.target import Target
 from kreduce.storage import Entry, storage_at
-from kreduce.storage.delta_log import problem_with_path
+from kreduce.storage.delta_log import LOG, problem_with_path
 
 
 class DeltaTarget(Target):
@@ -61,9 +61,9 @@ class DeltaTarget(Target):
         is_known = self._table and not delta_rules.is_placeholder(self._table)
         return delta_rules.columns_of(self._table) if self._table and is_known else pa.struct([])
 
-    @property
-    def has_files_to_keep(self) -> bool:
-        return self._table is not None
+    def guards_input(self, path: str) -> bool:
+        """Another program may have made the table just after the plan looked for one."""
+        return path.startswith(self.prefix) if self._table else path == self.prefix + LOG
 
     def _check_holds_no_rows(self) -> None:
         """Parts may be there for a log that another job is about to begin."""
@@ -161,7 +161,7 @@ class DeltaTarget(Target):
         return self._field(pa.field(name, own))
 
     def state(self) -> str:
-        return delta_rules.state_of(self._table) if self._table else ""
+        return delta_rules.state_of(self._table) if self._table else delta_rules.digest_of([], [])
 
     def has_this_job(self) -> bool:
         return delta_rules.has_transaction(self._table, self._job)

@@ -50,6 +50,7 @@ class Kept(msgspec.Struct, frozen=True):
     leaves_other_jobs: bool = False  # which may add to a Delta table at the same time
     notes: dict[str, bytes] = {}  # what each output's `_SUCCESS` says, or would if it had one
     partitions: list[str] = []  # the folders that are to hold this job's parts alone
+    is_retry: bool = False  # whether an earlier try's parts may still arrive, beside `drops`
 
     @property
     def table_names(self) -> list[str]:

@@ -61,7 +61,7 @@ class Takeover(Commit):
 
     def _check_no_file_is_newer(self, record: Record) -> None:
         output, sizes = self.staging.output, {move.target: move.size for move in record.moves}
-        present = self._outgoing(record.kept, record.replaces, sizes, has_rivals=False)
+        present = self._outgoing(record.kept, record.replaces, sizes)
         for folder in record.kept.partitions:
             listed = self._storage.entries(f"{output}/{folder}".rstrip("/"), is_data)
             present |= {folder + entry.name: entry for entry in listed if not entry.is_folder}

@@ -32,9 +32,8 @@ class Target:
         self.prefix = output.name and f"{output.name}/"
         self.folder = f"{output_folder(settings)}/{output.name}".rstrip("/")
 
-    @property
-    def has_files_to_keep(self) -> bool:
-        """Whether it is a table that even `overwrite` takes no file from."""
+    def guards_input(self, path: str) -> bool:
+        """Whether an input, by its path below the job's output, is of a table with a `state`."""
         return False
 
     def check(self) -> None:

@@ -60,12 +60,13 @@ def open_target(settings: JobSettings, output: OutputPlan, advance: Callable[[],
 def note_inputs_within(
     settings: JobSettings, targets: Sequence[Target], files: Iterable[str], work: CommitWork
 ) -> None:
-    """Refuses an input that `overwrite` would remove, and tells the commit of the others."""
+    """Refuses an input that `overwrite` would remove, and tells the commit of the others.
+
+    Among the `files` is the log of each Delta table that the job reads, be it no row of it.
+    """
     folders: set[str] = set()
     for name, path in inputs_within(settings, files):
-        table = next(
-            (t for t in targets if t.has_files_to_keep and path.startswith(t.prefix)), None
-        )
+        table = next((target for target in targets if target.guards_input(path)), None)
         if table and table.output.name not in work.input_tables:
             work.input_tables[table.output.name] = table.state()
         elif not (table or settings.spec.output.keeps_old):
