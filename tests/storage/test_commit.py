@@ -434,12 +434,12 @@ class Adding:
         self.start()
         self._second = self.staged(SECOND)
         self._second_files = files_in(self._second.staging.path)
-        storage_at(self.scene.out).remove_tree(self._second.staging.path)
+        self._remove(self._second.staging.path)
         job, calls = self.staged(FIRST), []
         files = files_in(self.scene.out)
 
         def start_again():
-            storage_at(self.scene.out).remove_tree(self.scene.out)
+            self._remove(self.scene.out)
             put_back(files)
             for note in self.scene.root.glob("scratch/**/*.placed"):
                 note.unlink()
@@ -452,6 +452,13 @@ class Adding:
         for when in self._breaks(calls):
             start_again()
             yield job, when
+
+    def _remove(self, folder):
+        storage, second = storage_at(folder), self._second.staging
+        storage.remove_tree(folder)
+        # The S3 server goes on listing an emptied folder, which would be taken for a rival's.
+        for path in second.path, second.records:
+            storage.remove(path)
 
     def _breaks(self, calls):
         if EVERY_CALL:
