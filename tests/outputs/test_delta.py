@@ -211,3 +211,22 @@ def test_a_job_may_replace_the_table_that_it_reads_unless_others_add_to_it(tmp_p
     with fails(Reason.OUTPUT_EXISTS, "has other rows than the job read"):
         job.run()
     assert rows() == [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "overwritePartitions"])
+@pytest.mark.parametrize("days", [[], [1]])
+def test_a_job_that_reads_no_file_of_its_table_loses_no_row_that_others_add(tmp_path, mode, days):
+    schema = pa.schema({"n": pa.int64(), "day": pa.int64()})
+    write_deltalake("out", pa.table({"n": days, "day": days}, schema), partition_by=["day"])
+    code = f"""
+        import pyarrow.compute as pc
+        from kreduce import Input, Output, TableStep
+        step = TableStep(source=Input(where=pc.field("day") >= 2))
+        outputs = [Output(step, format="delta", {BY_DAY})]
+    """
+    job = Job(tmp_path, code, input={"paths": ["out"]}, output={mode: True})
+    added = [{"n": 9, "day": 2}]
+    job.after = lambda stage: stage == "plan" and write(added, arguments=BY_DAY, append=True)
+    with fails(Reason.OUTPUT_EXISTS, "has other rows than the job read"):
+        job.run()
+    assert rows()[len(days) :] == added
