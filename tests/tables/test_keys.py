@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreduce.shuffle.table_keys import keys_of
-from tests.tables.jobs import run
+from tests.tables.jobs import job_on, run, table_in
 
 INTEGERS = {pa.int8(): (-128, 127), pa.uint16(): (0, 65535), pa.int64(): (-(2**63), 2**63 - 1)}
 INTEGERS[pa.uint64()] = 0, 2**64 - 1
@@ -93,3 +93,18 @@ def show(t): return pa.table({{"d": t["d"].drop_null().cast(pa.string())}})
 outputs = [Output(TableStep(rows, show, source=Input("a"), by="k"))]"""
     found = run(tmp_path, code, {"a/0.parquet": {"k": [1]}}, reducers=2)
     assert found["d"].to_pylist() == [text]
+
+
+def test_a_shuffle_in_the_first_version_of_the_file_is_still_read(tmp_path):
+    code = 'outputs = [Output(TableStep(source=Input("a"), by="k", total_order=True))]'
+    job, changed = job_on(tmp_path, code, {"a/0.parquet": {"k": [3, 1, 2]}}, reducers=2), []
+
+    def make_old(stage):
+        for path in (job.scratch / "map-1").iterdir() if stage == "map-1" else ():
+            data = path.read_bytes()
+            changed.append(data.count(b"krtabl\0\2"))
+            path.write_bytes(data.replace(b"krtabl\0\2", b"krtabl\0\1"))
+
+    job.after = make_old
+    assert table_in(job.run().output)["k"].to_pylist() == [1, 2, 3]
+    assert set(changed) == {2}
