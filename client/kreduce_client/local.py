@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.model.given_tables import new_folder
+from kreduce.model.given_tables import folder_in
 from kreduce.model.quantity import parse_size
 from kreduce.model.settings import JobSettings, resolve
 from kreduce.worker import limits
@@ -63,7 +63,7 @@ class LocalRun(Job):
         if request.tables:  # last, since a stream can be read only once
             from kreduce_client.table_files import write_tables
 
-            folder = new_folder(self._home)
+            folder = folder_in(self._home, os.urandom(16).hex())
             for input, names in write_tables(request.tables, folder).items():
                 set_paths(fields, input, [f"{folder}/{name}" for name in names])
             self.spec = to_spec(fields)

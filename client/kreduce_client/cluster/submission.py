@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from kreduce.model.given_tables import new_folder
+from kreduce.model.given_tables import folder_in
 from kreduce_client.cluster.helper import JobStorage
 from kreduce_client.cluster.jobs import check_name_is_free, create_owned
 from kreduce_client.cluster.session import Session
@@ -92,7 +92,10 @@ class Submission(ExitStack):
         """Makes them the job's inputs. Returns their files here, by their places in storage."""
         from kreduce_client.table_files import write_tables
 
-        here, there = self.enter_context(tempfile.TemporaryDirectory()), new_folder(scratch)
+        here, there = (
+            self.enter_context(tempfile.TemporaryDirectory()),
+            folder_in(scratch, os.urandom(16).hex()),
+        )
         for input, names in write_tables(self._tables, here).items():
             set_paths(self.job["spec"], input, [f"{there}/{name}" for name in names])
         return {f"{there}/{name}": f"{here}/{name}" for name in sorted(os.listdir(here))}

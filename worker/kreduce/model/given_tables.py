@@ -3,7 +3,6 @@
 A name holds a digest of the content. A folder belongs to one job, and goes with it.
 """
 
-import os
 import re
 
 from kreduce.model.spec import Spec
@@ -12,8 +11,9 @@ FOLDER = re.compile(r"(.*/)?tables/given-[0-9a-f]{32}")
 FILE = re.compile(r"[0-9]{5,}-(?P<digest>[0-9a-f]{64})\.arrow")
 
 
-def new_folder(scratch: str) -> str:
-    return f"{scratch}/tables/given-{os.urandom(16).hex()}"
+def folder_in(scratch: str, token: str) -> str:
+    """`token` is 32 random hex digits."""
+    return f"{scratch}/tables/given-{token}"
 
 
 def file_name(number: int, sha256: str) -> str:
