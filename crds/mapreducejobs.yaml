@@ -852,7 +852,7 @@ spec:
                       description: 'For a Repeat: the most rounds that it may have.'
                       type: integer
                     seconds:
-                      description: How long its tasks have kept the job busy.
+                      description: How long its tasks have kept the job busy, with those of fused steps.
                       type: number
                     roundSeconds:
                       description: The same for its last rounds, up to `round`.

@@ -37,7 +37,8 @@ def read_tags(steps, outputs):
     return {source for source in sources if isinstance(source, tuple) and source[1]}
 
 
-def build(steps, outputs):
+def build(steps, outputs, sum_of):
+    """`sum_of` reads a step's counter. No step is fused in a job whose code can do that."""
     tags, built = read_tags(steps, outputs), []
 
     def source(of):
@@ -60,7 +61,7 @@ def build(steps, outputs):
         def reducer(key, *sources):
             extra = weight(kreduce.side["side"]) if step["side"] else 0
             if step["asks"] is not None:
-                extra += built[step["asks"]].counters["sum"]
+                extra += sum_of(built[step["asks"]])
             # Read backwards, since each source must stream by itself.
             value = total([list(values) for values in reversed(sources)][::-1], extra)
             kreduce.count("sum", value)

@@ -14,6 +14,8 @@ from tests.tasks.driver import Job
 from tests.tasks.merging import GRIDS, merging
 
 PAIRS = st.lists(st.tuples(st.integers(0, 6), st.integers(0, 20)), max_size=12)
+MAP_ONLY = dict.fromkeys(["reduces", "combines", "total_order", "until"], False)
+MAP_ONLY |= {"reducers": 1, "side": None, "asks": None, "rounds": 0}
 
 
 @st.composite
@@ -23,7 +25,13 @@ def graphs(draw):
     def one_of(*choices):
         return draw(st.sampled_from(choices))
 
-    for number in range(draw(st.integers(1, 5))):
+    fuses = draw(st.booleans())  # then no step reads counters, and map-only steps follow others
+    for number in range(draw(st.integers(1, 5)) + fuses):
+        if fuses and steps and one_of(True, True, False):
+            source = number - 1, one_of(None, None, "map")
+            steps.append(MAP_ONLY | {"sources": [source], "mappers": [one_of(*drawn.MAPPERS)]})
+            known = [each for each in known if each != source] + [(number, "map"), (number, None)]
+            continue
         sources = [one_of(*reversed(known)) for _ in range(one_of(1, 1, 2, 3))]
         rounds = one_of(0, 0, 0, 1, 2, 5)
         reduces = one_of(True, True, False) or bool(rounds and len(sources) > 1)
@@ -40,7 +48,7 @@ def graphs(draw):
                 "total_order": one_of(False, False, True),
                 "reducers": one_of(1, 2, 3),
                 "side": side,
-                "asks": one_of(None, *earlier),
+                "asks": None if fuses else one_of(None, *earlier),
                 "rounds": rounds,
                 "until": bool(rounds) and reduces and one_of(False, True),
             }
@@ -75,7 +83,9 @@ def test_a_graph_gives_what_the_model_gives(
     lines = {name: [f"{key} {value}" for key, value in pairs] for name, pairs in inputs.items()}
     for name in inputs:
         (folder / name).write_text("".join(f"{line}\n" for line in lines[name]))
-    code = f"from tests.graphs.drawn import build\noutputs = build({steps}, {outputs})"
+    asks = any(step["asks"] is not None and step["reduces"] for step in steps)
+    sum_of = "lambda step: step.counters['sum']" if asks else None
+    code = f"from tests.graphs.drawn import build\noutputs = build({steps}, {outputs}, {sum_of})"
     paths = {name: {"paths": [name], "splitSize": 20} for name in inputs}
     job = Job(folder, code, inputs=paths, memory=10_000 if spills else 1 << 40)
     lose_a_file(job, stage, file)

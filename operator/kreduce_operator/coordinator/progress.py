@@ -42,7 +42,9 @@ class StepStatus(Struct, omit_defaults=True, rename="camel"):
     ] = []
     round: Annotated[int, doc("For a Repeat: the round that it is in, or ended with.")] = 0
     at_most: Annotated[int, doc("For a Repeat: the most rounds that it may have.")] = 0
-    seconds: Annotated[float, doc("How long its tasks have kept the job busy.")] = 0
+    seconds: Annotated[
+        float, doc("How long its tasks have kept the job busy, with those of fused steps.")
+    ] = 0
     round_seconds: Annotated[list[float], doc("The same for its last rounds, up to `round`.")] = []
     reused_percent: Annotated[int, doc("Of its tasks, those that the cache had.")] = 0
     workers: Annotated[int, doc("Those that run its tasks. Afterwards: the most at once.")] = 0
@@ -229,7 +231,8 @@ def _all(total: int) -> str:
 def _steps(scheduler: Scheduler, stages: list[StageStatus]) -> Iterator[StepStatus]:
     history = scheduler.history
     nodes = history.graph.nodes
-    unfinished = {nodes[run.node].step for run in history.to_come()}
+    to_come = [nodes[run.node] for run in history.to_come()]
+    unfinished = {name for node in to_come for name in (node.step, *node.fused)}
     begun = {stage.node.step: stage.round for stage in history.stages.values()}
     most_rounds = {nodes[loop.first].step: loop.at_most for loop in history.graph.loops}
     tasks, reused = Counter[str](), Counter[str]()
@@ -241,7 +244,7 @@ def _steps(scheduler: Scheduler, stages: list[StageStatus]) -> Iterator[StepStat
         status.round, status.at_most = begun.get(step.name, 0), most_rounds.get(step.name, 0)
         if reused[step.name]:
             status.reused_percent = max(1, 100 * reused[step.name] // tasks[step.name])
-        is_current = step.name == history.current.node.step
+        is_current = step.name in (history.current.node.step, *history.current.node.fused)
         if is_current and scheduler.verdict:  # a job that succeeds ends in the commit
             status.state = "Failed"
         elif step.name in unfinished:

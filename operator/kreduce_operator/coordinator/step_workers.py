@@ -12,7 +12,8 @@ class StepWorkers:
 
     def note(self, stage: Stage) -> None:
         if not stage.node.looks_up:
-            self._most[stage.node.step] = max(self._most[stage.node.step], len(stage.busy_workers))
+            for step in stage.node.step, *stage.node.fused:
+                self._most[step] = max(self._most[step], len(stage.busy_workers))
 
     def fill_in(self, step: StepStatus, stage: Stage) -> None:
         is_running = step.state == "Running"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
+from kreduce.model.rate import parse_rate
 from kreduce.model.shapes import Shape, has_own_shape
 from kreduce.model.spec import Spec
 from kreduce.model.stages import StageGraph, StageKind
@@ -63,5 +64,8 @@ def placement_of(stage: Stage, graph: StageGraph, spec: Spec) -> Placement:
     if own and is_light and not (settings.template or stage.round):
         return Placement(stage, "", own, spec.workers, is_capped=False)
     rate = settings.rate if node.kind in (StageKind.SAMPLE, StageKind.MAP) else None
-    workers = settings.workers or spec.workers
-    return Placement(stage, own, own, workers, bool(settings.workers), rate or "")
+    # A step is fused only if the spec does not name it. Limits that come later bind the stage.
+    added = [spec.steps[name] for name in node.fused if name in spec.steps]
+    rate = min(filter(None, (rate, *(each.rate for each in added))), key=parse_rate, default="")
+    workers = min((each.workers for each in added if each.workers), default=settings.workers)
+    return Placement(stage, own, own, workers or spec.workers, bool(workers), rate)

@@ -105,9 +105,9 @@ class Scheduler:
     def most_pieces(self) -> int:
         """For one task's rest. It leaves room for those of the others."""
         stage = self.stage
-        room = (
-            MAX_TASKS - stage.total if stage.node.kind is StageKind.MAP and not stage.round else 0
-        )
+        maps = (stage.node.kind is StageKind.MAP or stage.node.fused) and not stage.round
+        # A task may add one piece for each fused step.
+        room = max(0, MAX_TASKS - stage.total - len(stage.node.fused)) if maps else 0
         return max(min(room, 2), room // (2 * (min(stage.idle, stage.lineage.planned) + 1)))
 
     @property

@@ -1,6 +1,5 @@
 """Digests of the job's own source, as far as a stage can reach it."""
 
-import sys
 from typing import NamedTuple
 
 from kreduce.cache.notes import digest
@@ -9,17 +8,7 @@ from kreduce.plan.file import OWN_CODE
 from kreduce.program.loading import CodeVersion
 from kreduce.program.model import Code, Function, Program
 from kreduce.program.reach.follow import Reach
-
-# Any other package might look at kreduce's counters or side data.
-_LIBRARIES_THAT_IGNORE_SIDE_DATA = {
-    "kreduce",
-    "pyarrow",
-    "polars",
-    "duckdb",
-    "pandas",
-    "numpy",
-    "mrjob",
-}
+from kreduce.program.reach.libraries import imports_unknown_package
 
 
 class StageText(NamedTuple):
@@ -38,9 +27,7 @@ class JobText:
             is_package = module.path.endswith(b"/__init__.py")
             self._labels[name] = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
         self._reach = Reach(self._sources, program.code_by_role(), program.plain_methods)
-        own = {part for name in self._sources for part in name.split(".")}
-        harmless = _LIBRARIES_THAT_IGNORE_SIDE_DATA | sys.stdlib_module_names | own
-        self._has_unknown_package = not harmless.issuperset(code.packages.imported)
+        self._has_unknown_package = imports_unknown_package(self._sources, code.packages.imported)
 
     def of(self, given: list[Code]) -> StageText:
         """The digests for a stage that calls these functions and commands."""

@@ -21,6 +21,7 @@ from kreduce.core.native import (
     NoValues,
     Once,
     Pairs,
+    Relay,
     Router,
     Sink,
     Sorted,

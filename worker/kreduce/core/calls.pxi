@@ -46,6 +46,7 @@ cdef class Caller:
             if mapper is None:
                 sink.put(key, value)
                 sink.settle()
+                sink.end_call()
                 self.records[0] += 1
                 continue
             sink.extend(mapper(key, value))
@@ -53,6 +54,23 @@ cdef class Caller:
             before, now = now, rough_seconds()
             if now - before >= slow:
                 return now - before
+        return None
+
+    def map_relayed(self, mapper, list flat not None, Sink sink not None, double slow):
+        """The same for a Relay's list. It removes the pairs that it has mapped."""
+        cdef double before, now = rough_seconds()
+        cdef Py_ssize_t at = 0
+        while at + 1 < len(flat):
+            self.key, value = flat[at], flat[at + 1]
+            flat[at + 1] = None  # so that its memory serves the next, while the CPU has it at hand
+            at += 2
+            self.progress[0] += 1
+            sink.extend(mapper(self.key, value))
+            before, now = now, rough_seconds()
+            if now - before >= slow:
+                del flat[:at]
+                return now - before
+        del flat[:]
         return None
 
     def counted(self, records):

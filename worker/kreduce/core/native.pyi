@@ -75,6 +75,12 @@ class Sink:
     def flush(self) -> None: ...
 
 @final
+class Relay(Sink):
+    def __init__(
+        self, pass_on: Callable[[list[Any]], None], overflow: Callable[[list[Any]], None]
+    ) -> None: ...
+
+@final
 class Router(Sink):
     def __init__(
         self,
@@ -143,6 +149,9 @@ class Caller:
         pairs: Iterable[tuple[Any, Any]],
         sink: Sink,
         slow: float = ...,
+    ) -> float | None: ...
+    def map_relayed(
+        self, mapper: _Function, flat: list[Any], sink: Sink, slow: float
     ) -> float | None: ...
     def counted(self, records: Iterable[Any]) -> Iterator[Any]: ...
     def reduce(self, reducer: _Function, groups: Groups, sink: Sink) -> None: ...

@@ -32,6 +32,8 @@ cdef extern from "Python.h":
     object PyUnicode_DecodeUTF8(const char* data, Py_ssize_t size, const char* errors)
     object PyUnicode_New(Py_ssize_t size, Py_UCS4 highest)
     bint PyGen_CheckExact(object thing)
+    Py_ssize_t references "Py_REFCNT"(PyObject* thing)
+    bint PyDict_Next(object mapping, Py_ssize_t* at, PyObject** key, PyObject** value)
     void PyErr_Clear()
     ctypedef struct PyFrameObject
     PyFrameObject* PyEval_GetFrame()
@@ -86,6 +88,7 @@ include "keys.pxi"
 include "copies.pxi"
 include "sinks.pxi"
 include "routing.pxi"
+include "relay.pxi"
 include "cursors.pxi"
 include "merge.pxi"
 include "group.pxi"

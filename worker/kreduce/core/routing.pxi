@@ -40,6 +40,11 @@ cdef class Router(Sink):
             (<Sink>sink).settle()
         return 0
 
+    cdef int end_call(self) except -1:
+        for sink in self.sinks:
+            (<Sink>sink).end_call()
+        return 0
+
     cdef int mark(self) except -1:
         for sink in self.sinks:
             (<Sink>sink).mark()

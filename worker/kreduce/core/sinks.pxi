@@ -35,6 +35,10 @@ cdef class Sink:
         """Passes on what has gathered, if that is enough."""
         return 0
 
+    cdef int end_call(self) except -1:
+        """All that one call of job code yields has been put, and will not be taken back."""
+        return 0
+
     cdef int mark(self) except -1:
         raise NotImplementedError
 
@@ -56,6 +60,8 @@ cdef class Sink:
             if not self.holding:
                 self.settle()
         check_not_refusing()
+        if not self.holding:
+            self.end_call()
 
     cdef int put_other(self, object pair) except -1:
         if type(pair) is not Tagged:
@@ -77,6 +83,7 @@ cdef class Sink:
         finally:
             self.holding = False
         self.settle()
+        self.end_call()
         return None
 
 

@@ -9,6 +9,7 @@ adds to `records[0]` after each call. The supervisor reads `records[0]` and `sha
 import contextlib
 import mmap
 import time
+from collections.abc import Iterator
 
 SIZE = 1024
 
@@ -21,6 +22,7 @@ class Pulse:
         self._lease_end = page[8:16].cast("d")
         self.size = page[16:24].cast("Q")  # size[0] is the bytes that the task reads
         self._figures = page[24:112]
+        self._of_input = page[24:80]
         self.records = page[24:32].cast("Q")  # records[0] is those that the mapper has done
         self.passed = page[32:40].cast("Q")  # passed[0] is the bytes of `expect_bytes` so far
         self._stored = page[40:48].cast("Q")
@@ -46,6 +48,15 @@ class Pulse:
     def start_over(self) -> None:
         """Sets the records and the share to zero, and forgets what was expected."""
         self._figures[:] = bytes(len(self._figures))
+
+    @contextlib.contextmanager
+    def phase(self, records: int) -> Iterator[None]:
+        """The share and the records start over for a further mapper. Afterwards they are back."""
+        figures = self._of_input
+        before, figures[:] = bytes(figures), bytes(len(figures))
+        self.expect(records, 1.0)
+        yield
+        figures[:] = before
 
     def expect(self, records: int, share: float | None = None) -> None:
         """So many more records have been read. Once they are done, so is `share` of the input.

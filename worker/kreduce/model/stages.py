@@ -68,6 +68,7 @@ class Node(Struct, frozen=True, omit_defaults=True, rename="camel"):
     commits: bool = False  # then it changes the output, and must not be stopped half-way
     looks_up: bool = False  # then its result says which tasks of the next stage are in the cache
     kind: StageKind = StageKind.PLAN
+    fused: tuple[str, ...] = ()  # later steps whose mappers run in its tasks
 
     def tasks_in(self, round: int) -> int:
         return self.first_tasks if round == 1 and self.first_tasks else self.tasks

@@ -37,6 +37,7 @@ class Destination(StrEnum):
     EDGE = auto()  # to later steps, in the order in which it was yielded
     SHUFFLE = auto()  # to one step's reducers
     OUTPUT = auto()
+    FUSED = auto()  # to the mapper of a later step, which runs in the same task
 
 
 class Outlet(Struct, omit_defaults=True):
@@ -44,12 +45,13 @@ class Outlet(Struct, omit_defaults=True):
 
     to: Destination
     tag: str | None = None
-    target: int = 0  # SHUFFLE: the step. OUTPUT: the output
+    target: int = 0  # SHUFFLE and FUSED: the step. OUTPUT: the output
     source: int = 0  # SHUFFLE: which of that step's sources this is
     partitions: int = 1
     bounds: list[bytes] | None = (
         None  # SHUFFLE: the ranges in which the step reads its other sources
     )
+    fused_step: int | None = None  # whose pairs it takes, if not those of the stage's own step
 
 
 class Work(Struct, tag=True, omit_defaults=True, kw_only=True):

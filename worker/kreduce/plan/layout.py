@@ -1,5 +1,6 @@
 """Lays a Program out as stages: the graph for the scheduler, and the work of each for the tasks."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -65,14 +66,16 @@ def lay_out(
     chores: ChooseChores = lambda parts: {},
     partial: Collection[Input] = (),
     unshuffled: Callable[[Step], Unshuffled | None] = lambda step: None,
+    fused: Collection[Step] = (),
 ) -> tuple[StageGraph, dict[str, AnyWork]]:
     """`splits` holds the number of map tasks for each of the program's inputs.
 
-    Of the `partial` inputs, the plan has not seen all columns.
+    Of the `partial` inputs, the plan has not seen all columns. The `fused` steps run in the tasks
+    of their sources.
     """
     layout = _Layout(program, splits, partitions, has_cache, grid, partial, unshuffled)
     for step in program.steps:
-        layout.add_step(step)
+        (layout.add_fused_step if step in fused else layout.add_step)(step)
     layout.add_commit(chores)
     work = {stage.name: stage.work for stage in layout.stages}
     return graph_of(layout.stages, layout.loops, program), work
@@ -129,6 +132,15 @@ class _Layout:
                 self._writers[source] = [(s, source.tag) for s in (*mapping, reduce) if s]
         if step.rounds:
             self._close_loop(step, first, maps[0], count)
+
+    def add_fused_step(self, step: Step) -> None:
+        index, parts = self._program.steps.index(step), []
+        for stage, tag in self._writers[step.sources[0]]:
+            stage.outlet(Outlet(Destination.FUSED, tag, index))
+            parts.append(copy.copy(stage))
+            parts[-1].fused_step = index
+        for source in {Source(step), *(each for each in self._readers if each.origin is step)}:
+            self._writers[source] = [(part, source.tag) for part in parts]
 
     def add_commit(self, choose_chores: ChooseChores) -> None:
         commit = Stage(StageKind.COMMIT, COMMIT, work := CommitWork(parts=[], skipping=[]))

@@ -34,6 +34,7 @@ from kreduce.plan.file import Header, InputPlan, InputState, plan_path, write_pl
 from kreduce.plan.layout import lay_out
 from kreduce.plan.partitions import Partitions, SteadyPartitions
 from kreduce.plan.step_size import StepSize, size_of
+from kreduce.program.fusion import fused_steps
 from kreduce.program.loading import Loader
 from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
 from kreduce.program.step_settings import check_spec_of_steps
@@ -115,6 +116,7 @@ def make_plan(
             chores,
             partly_seen,
             partitions.unshuffled.get,
+            fused_steps(program, spec, code),
         )
         _check_size(graph)
         if exists and isinstance(commit := work[COMMIT], CommitWork):

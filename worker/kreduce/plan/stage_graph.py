@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from kreduce.model.stages import (
     COMMIT,
     PLAN,
@@ -18,6 +20,7 @@ from kreduce.model.stages import (
 from kreduce.model.work import (
     AnyWork,
     Chore,
+    Destination,
     Feed,
     Keep,
     Lookup,
@@ -39,24 +42,29 @@ class Stage:
     tasks: int = 1
     first_tasks: int = 0
     reads: list[tuple["Stage", Need, Round]] = field(default_factory=list)
+    fused_step: int | None = None  # a copy with this stands for that step's part of the stage
 
     def outlet(self, outlet: Outlet) -> Feed:
         """Readers that want the same share one."""
         assert isinstance(self.work, Map | Reduce | Keep)
+        outlet = replace(outlet, fused_step=self.fused_step)
         if outlet not in self.work.outlets:
             self.work.outlets.append(outlet)
         return Feed(self.name, self.work.outlets.index(outlet))
 
 
 def graph_of(stages: list[Stage], loops: list[Loop], program: Program) -> StageGraph:
-    index = {stage: number for number, stage in enumerate(stages, 1)}
+    index = {stage.name: number for number, stage in enumerate(stages, 1)}
     nodes = [Node(PLAN)]
     for stage in stages:
         needs: dict[tuple[int, Round], Need] = {}
         if nodes[-1].looks_up:
             needs[len(nodes) - 1, Round.LATEST] = Need.WINNERS
         for earlier, need, round in stage.reads:
-            needs[index[earlier], round] = max(need, needs.get((index[earlier], round), need))
+            edge = index[earlier.name], round
+            needs[edge] = max(need, needs.get(edge, need))
+        outlets: list[Outlet] = getattr(stage.work, "outlets", [])
+        fused = (program.steps[each.target] for each in outlets if each.to is Destination.FUSED)
         node = Node(
             stage.name,
             stage.tasks,
@@ -67,6 +75,7 @@ def graph_of(stages: list[Stage], loops: list[Loop], program: Program) -> StageG
             commits=stage.name in (Chore.BEGIN, Chore.PLACE, COMMIT),
             looks_up=isinstance(stage.work, Lookup),
             kind=stage.kind,
+            fused=tuple(step.name for step in fused),
         )
         nodes.append(node)
     return StageGraph(tuple(nodes), tuple(loops), tuple(_outlines(program)))

@@ -1,8 +1,10 @@
 """What a running task is given, and what it reports."""
 
+import copy
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from kreduce.core import Caller
 from kreduce.model.pulse import Pulse
@@ -25,6 +27,23 @@ from kreduce.tasks.memory import buffer_memory
 _UPLOAD = 32 << 20  # what writing a remote file holds, and only after buffers are sized
 
 
+class Entry(NamedTuple):
+    """How the records of a piece go on."""
+
+    step: int  # whose mapper gets them
+    seconds_a_call: float = 0.0
+    are_pairs: bool = False  # in the core's blocks, and not pickled calls
+
+
+class Handover(NamedTuple):
+    """The records that a task leaves to one step's mapper."""
+
+    entry: Entry
+    calls: Iterable[tuple[int, bytes]]  # a number of records, and their bytes
+    borders: set[int]  # of the pieces
+    failed: int | None = None  # the call whose failure has ended the task
+
+
 class TaskReport:
     """What a task has done, for the coordinator and the cache."""
 
@@ -37,9 +56,15 @@ class TaskReport:
         self.intermediate_files: list[str] = []  # the paths of those that it has written
         self.staged_files: list[str] = []
         self.is_provisional = False  # it has skipped calls to a service, which a later job makes
+        self.has_slow_calls = False  # of the mapper that ran last
+        self.handovers: list[Handover] = []
         self.pieces = 0  # to which it has handed the rest of its records over
         self.failure: TaskError | None = None  # of a call, if that ended the task
         self.failed_piece = 0  # which that call is, from 0
+
+    def hand_over(self, records: Handover) -> None:
+        self.handovers.append(records)
+        self.has_written = True
 
     @property
     def bytes_read(self) -> int:
@@ -75,12 +100,18 @@ class TaskContext:
         self.intermediates = intermediates
         self.report = TaskReport(pulse)
 
+    def of_fused_step(self, index: int) -> "TaskContext":
+        context = copy.copy(self)
+        context.step = self.program.steps[index]
+        return context
+
     def memory(self) -> int:
         """What the task's buffers may take, beside all that it holds now."""
         intermediate = self.settings.intermediate_root
         uploads = sum(
             is_remote(self.plan.staging.path if each.to is Destination.OUTPUT else intermediate)
             for each in self.outlets
+            if each.to is not Destination.FUSED
         )
         is_map = isinstance(self.work, Map)  # a reduce task reads ahead within its buffers
         downloads = is_map and any(map(is_remote, (intermediate, *self.settings.spec.input_paths)))

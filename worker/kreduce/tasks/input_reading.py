@@ -157,7 +157,7 @@ class InputReader:
             format_named(context.plan.header.outputs[outlet.target].format).has_one_schema
             and context.program.outputs[outlet.target].schema is None
             for outlet in context.work.outlets
-            if outlet.to is Destination.OUTPUT
+            if outlet.to is Destination.OUTPUT and outlet.fused_step is None
         )
 
 

@@ -1,6 +1,6 @@
 """Opens the files and parts of a stage's outlets, whatever kind of record goes into them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TypeVar
 
@@ -24,6 +24,13 @@ def count_sorts(context: TaskContext) -> int:
     )
 
 
+def by_tag(sinks: Iterable[tuple[Outlet, _Sink]]) -> dict[str | None, list[_Sink]]:
+    found: dict[str | None, list[_Sink]] = {}
+    for outlet, sink in sinks:
+        found.setdefault(outlet.tag, []).append(sink)
+    return found
+
+
 @contextmanager
 def open_sinks(
     context: TaskContext,
@@ -31,13 +38,15 @@ def open_sinks(
     to_file: Callable[[Outlet, FileWriter], AbstractContextManager[_Sink]],
     to_part: PartSink,
     to_output: Callable[[Sink], _Sink],
-) -> Iterator[dict[str | None, list[_Sink]]]:
-    """Gives the sinks by tag. All files are whole when the block ends."""
-    sinks: dict[str | None, list[_Sink]] = {}
+) -> Iterator[list[tuple[Outlet, _Sink]]]:
+    """Gives the sink of each outlet that has a file. All files are whole when the block ends."""
+    sinks: list[tuple[Outlet, _Sink]] = []
     files: list[FileWriter] = []
     with ExitStack() as closing:
         with ExitStack() as flushing:
             for number, outlet in enumerate(context.outlets):
+                if outlet.to is Destination.FUSED:
+                    continue
                 name = outlet_file(context.file_name, number)
                 if outlet.to is Destination.OUTPUT:
                     parts = OutputWriter(context, outlet.target, context.staged_path(name), to_part)
@@ -48,7 +57,7 @@ def open_sinks(
                     file = closing.enter_context(context.intermediate_file(name, partitions))
                     files.append(file)
                     sink = flushing.enter_context(to_file(outlet, file))
-                sinks.setdefault(outlet.tag, []).append(sink)
+                sinks.append((outlet, sink))
             yield sinks
         # A task reports only whether it wrote at all, so it makes all of its files or none.
         context.report.has_written |= any(file.exists for file in files)

@@ -30,7 +30,9 @@ _JOB_CODE_IN = {
 class Profiler:
     def __init__(self, context: TaskContext) -> None:
         self._settings = settings = context.settings
-        only_writes_output = all(each.to is Destination.OUTPUT for each in context.outlets)
+        only_writes_output = all(
+            each.to in (Destination.OUTPUT, Destination.FUSED) for each in context.outlets
+        )
         self._sink = Activity.WRITING if only_writes_output else Activity.SHUFFLE
         self._app = f"/{(settings.spec.app or '').partition('.')[0]}/"
         self._parts: dict[str, float] = defaultdict(float)

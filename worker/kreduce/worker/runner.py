@@ -39,6 +39,7 @@ from kreduce.protocol.coordinator_pb2 import Profile, Result, Task
 from kreduce.storage import storage_at
 from kreduce.storage.errors import storage_errors
 from kreduce.tasks.bad_records import check_totals
+from kreduce.tasks.calls.rest import fused_step_of_piece, write_rest
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.counter_names import check_counter_names
 from kreduce.tasks.counters import provide_counters
@@ -46,6 +47,7 @@ from kreduce.tasks.intermediates import Intermediates
 from kreduce.tasks.kinds import kind_of
 from kreduce.tasks.map_task import run_keep, run_map, run_sample, run_survey
 from kreduce.tasks.merge_task import run_merge
+from kreduce.tasks.pairs.mapping import map_fused_piece
 from kreduce.tasks.side import SideLoader
 from kreduce.tasks.skew import report_heavy_keys
 from kreduce.tasks.working_folder import WorkingFolder
@@ -173,10 +175,7 @@ class TaskRunner:
             _profiled(context) as profile,
             observed(),
         ):
-            if isinstance(context.work, JobCodeWork):
-                self._side.provide(context, context.work.side)
-            self._pulse.start_over()  # side data is no part of the task's own input
-            _TASKS[type(context.work)](context, context.work)
+            self._do_work(context)
         task_state.collect_counts()
         check_counter_names(context)
         self._folder.check_nothing_was_written()
@@ -199,6 +198,18 @@ class TaskRunner:
             failed_piece=context.report.failed_piece,
             failure=pack_failure(failure, task) if (failure := context.report.failure) else None,
         )
+
+    def _do_work(self, context: TaskContext) -> None:
+        if (step := fused_step_of_piece(context)) is not None:
+            self._pulse.start_over()
+            map_fused_piece(context, step)
+        else:
+            if isinstance(context.work, JobCodeWork):
+                self._side.provide(context, context.work.side)
+            self._pulse.start_over()  # side data is no part of the task's own input
+            _TASKS[type(context.work)](context, context.work)
+        if context.report.handovers:
+            write_rest(context)
 
 
 def _profiled(context: TaskContext) -> AbstractContextManager[Callable[[], Profile | None]]:

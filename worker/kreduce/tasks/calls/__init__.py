@@ -20,13 +20,17 @@ from kreduce.tasks.context import TaskContext
 _ASYNC_CALLS = 16
 
 
-def make_calls(context: TaskContext, mapping: AnyMapping, records: Records) -> None:
+def make_calls(
+    context: TaskContext, mapping: AnyMapping, records: Records, has_answers: bool = False
+) -> None:
+    """`has_answers` says that the task has made some of the mapper's calls already."""
     step, is_awaited = context.step, is_async(mapping.mapper)
     settings = step_settings(step.name, step.asks, context.settings.spec)
     concurrency = settings.concurrency or (_ASYNC_CALLS if is_awaited else 1)
     pace = Pace(context, mapping.mapper, concurrency, records.seconds_a_call)
     asks_service = bool(is_awaited or concurrency > 1 or settings.rate or step.retries)
     outcomes = Outcomes(context, mapping, pace, asks_service)
+    outcomes.has_answers = has_answers
     while True:
         if is_awaited or concurrency > 1:
             from kreduce.tasks.calls.concurrent import call_concurrently  # which loads asyncio

@@ -4,18 +4,19 @@ import math
 import time
 from collections import Counter, deque
 
-from kreduce.model.work import Map, Sample
+from kreduce.model.work import Map, Reduce, Sample
 from kreduce.program.model import Function
 from kreduce.protocol.coordinator_pb2 import IF_STUCK, NEVER
 from kreduce.tasks.context import TaskContext
 
 NOTICED = 0.01  # seconds of a call that is worth measuring
-_SLOW = 0.08  # a little under the 0.1 s that is promised
+SLOW = 0.08  # a little under the 0.1 s that is promised
 _MOST_SECONDS = 30.0  # of a task: what a lost worker repeats
 _PIECE_SECONDS, _LEAST_PIECE_SECONDS = 20.0, 1.0
 _TRIAL_SECONDS = 5.0  # for measuring a long task, and for a sample
 _STUCK_SECONDS, _STUCK_CALLS = 10.0, 5  # the latter times the longest of the recent ones
 _RECENT, _TELLING = 16, 3  # slow calls that are remembered; those that show more than a pause
+_LOADING_SECONDS = 2.0  # a first call that is shorter may only have imported a library
 _BYTES_A_SECOND = 20e6  # a mapper that is faster than this gains nothing by storing its records
 
 # By mapper. A process's first calls may load a model, and say little about the others.
@@ -37,7 +38,7 @@ class Pace:
         # Such a job's functions may carry state from one record to the next.
         is_hadoop = context.program.begin_task is not None
         # A loop gathers its tagged pairs by the numbers of the planned tasks.
-        is_whole = is_hadoop or context.step.rounds or not isinstance(context.work, Map)
+        is_whole = is_hadoop or context.step.rounds or not isinstance(context.work, Map | Reduce)
         self.may_hand_over = not is_whole and context.task.most_pieces > 1
         self._tell_of_backups()
 
@@ -50,7 +51,7 @@ class Pace:
 
     @property
     def is_slow(self) -> bool:
-        return self.seconds_a_call >= _SLOW or bool(self._pulse.rate[0])
+        return self.seconds_a_call >= SLOW or bool(self._pulse.rate[0])
 
     @property
     def _is_sure(self) -> bool:
@@ -67,6 +68,8 @@ class Pace:
         if seconds >= max(NOTICED, size / _BYTES_A_SECOND):
             self._recent.append((self._calls_at_last_slow, seconds))
             self._calls_at_last_slow = self._calls
+        is_telling = self._is_measured or self._inherited or seconds > _LOADING_SECONDS
+        self._context.report.has_slow_calls = bool(is_telling) and self.is_slow
         self._tell_of_backups()
 
     def _tell_of_backups(self) -> None:

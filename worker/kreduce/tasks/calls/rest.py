@@ -1,7 +1,7 @@
 """The file in which a task leaves the records that it has not done, and the pieces that read it.
 
-It is the task's file of one more outlet. Its first partition has the pickled calls, and its second
-says which blocks of those make each piece.
+It is the task's file of one more outlet. Its first partition has the pickled calls, or pairs. Its
+second says which blocks of those make each piece, and for which step they are.
 """
 
 import io
@@ -14,11 +14,11 @@ from typing import BinaryIO, NamedTuple
 
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.stages import split_run_name
-from kreduce.model.work import Feed, outlet_file
+from kreduce.model.work import Destination, Feed, outlet_file
 from kreduce.shuffle.file import find_segment, read_blocks
 from kreduce.tasks.calls.call import AnyMapping, Call, PlainRecords, Records
 from kreduce.tasks.calls.pace import Pace
-from kreduce.tasks.context import TaskContext
+from kreduce.tasks.context import Entry, Handover, TaskContext
 from kreduce.tasks.edges import Edges
 
 _BLOCK_SIZE = 256 << 10
@@ -27,7 +27,7 @@ _BLOCK_SIZE = 256 << 10
 class _Index(NamedTuple):
     offsets: list[int]  # of each piece, and of the last one's end
     records: list[int]  # before each of those
-    seconds_a_call: float
+    entries: list[Entry]  # of each piece
 
 
 class Draft:
@@ -62,7 +62,7 @@ def hand_over(
     context: TaskContext, draft: Draft, calls: Iterator[Call], pace: Pace
 ) -> Iterator[Call] | None:
     """Those in the `draft` have ended, and are a piece. Gives all back if one cannot be stored."""
-    ended, failed, apart = draft.count, 0, []
+    ended, failed, apart = draft.count, None, []
     for call in calls:
         # What has failed or hung is a piece by itself, which holds no other call up.
         apart += [draft.count] * (call.has_failed or call.was_stuck)
@@ -77,9 +77,8 @@ def hand_over(
     borders.update([0], apart, (at + 1 for at in apart))
     if len(borders) - 1 > context.task.most_pieces:  # the stage is nearly as large as it may be
         borders = {0, ended or apart[0] + 1, count}
-    _write(context, draft.packed(), borders, pace.seconds_a_call)
-    context.report.pieces, context.report.has_written = len(borders) - 1, True
-    context.report.failed_piece = sum(border <= failed for border in borders) - 1
+    entry = Entry(context.program.steps.index(context.step), pace.seconds_a_call)
+    context.report.hand_over(Handover(entry, draft.packed(), borders, failed))
     return None
 
 
@@ -92,22 +91,27 @@ def _check_can_go_on(context: TaskContext, call: Call) -> None:
         raise TaskError(Reason.JOB_ERROR, f"{problem}: {way_out}", place=call.place())
 
 
-def _write(
-    context: TaskContext, calls: Iterable[tuple[int, bytes]], borders: set[int], seconds: float
-) -> None:
+def write_rest(context: TaskContext) -> None:
+    """Ends a task that has handed records over. Those that got further were read earlier."""
+    report = context.report
     with context.intermediate_file(outlet_file(context.file_name, len(context.outlets)), 2) as file:
-        index, block, done = _Index([file.size], [0], seconds), bytearray(), 0
-        for count, (records, data) in enumerate(calls, 1):
-            block += data
-            done += records
-            if count in borders or len(block) >= _BLOCK_SIZE:
-                file.add(bytes(block))
-                block.clear()
-            if count in borders:
-                index.offsets.append(file.size)
-                index.records.append(done)
+        index, block, done = _Index([file.size], [0], []), bytearray(), 0
+        for entry, calls, borders, failed in reversed(report.handovers):
+            for count, (records, data) in enumerate(calls, 1):
+                block += data
+                done += records
+                if count - 1 == failed:
+                    report.failed_piece = len(index.entries)
+                if count in borders or len(block) >= _BLOCK_SIZE:
+                    file.add(bytes(block))
+                    block.clear()
+                if count in borders:
+                    index.offsets.append(file.size)
+                    index.records.append(done)
+                    index.entries.append(entry)
         file.partition = 1
         file.add(pickle.dumps(tuple(index), 5))
+    report.pieces = len(index.entries)
 
 
 def edges_of_piece(context: TaskContext) -> Edges:
@@ -115,14 +119,36 @@ def edges_of_piece(context: TaskContext) -> Edges:
     return context.edges([Feed(split_run_name(context.task.id.stage)[0], len(context.outlets))])
 
 
+def fused_step_of_piece(context: TaskContext) -> int | None:
+    """The step at which the running task's records enter, unless that is the stage's own."""
+    if not (context.task.piece and any(o.to is Destination.FUSED for o in context.outlets)):
+        return None
+    with (edges := edges_of_piece(context)).blaming_makers():
+        step = _read_index(edges.paths()[0]).entries[context.task.piece - 1].step
+    return None if step == context.work.step else step
+
+
+def _read_index(path: str) -> _Index:
+    return _Index(*pickle.loads(b"".join(read_blocks(find_segment(path, 1, 2)))))
+
+
 def read_piece(context: TaskContext, mapping: AnyMapping, path: str) -> Records:
-    index = _Index(*pickle.loads(b"".join(read_blocks(find_segment(path, 1, 2)))))
-    piece = context.task.piece
+    return records_of(context, mapping, *open_piece(context, path))
+
+
+def records_of(
+    context: TaskContext, mapping: AnyMapping, entry: Entry, blocks: Iterator[bytes]
+) -> Records:
+    return PlainRecords(_unpacked(context, mapping, blocks), entry.seconds_a_call)
+
+
+def open_piece(context: TaskContext, path: str) -> tuple[Entry, Iterator[bytes]]:
+    index, piece = _read_index(path), context.task.piece
     start, end = index.offsets[piece - 1 : piece + 1]
     context.report.bytes_read += end - start
     context.pulse.expect(index.records[piece] - index.records[piece - 1], 1.0)
     blocks = read_blocks(find_segment(path, 0, 2)._replace(start=start, size=end - start))
-    return PlainRecords(_unpacked(context, mapping, blocks), index.seconds_a_call)
+    return index.entries[piece - 1], blocks
 
 
 def _packed(mapping: AnyMapping, call: Call) -> bytes | None:

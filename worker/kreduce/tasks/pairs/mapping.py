@@ -9,9 +9,11 @@ from kreduce.formats.source import Batch, refuse
 from kreduce.model.activity import Activity
 from kreduce.program.job_errors import JobCode, key_place
 from kreduce.tasks.calls import make_calls
-from kreduce.tasks.calls.rest import read_piece
+from kreduce.tasks.calls.rest import edges_of_piece, open_piece, read_piece, records_of
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.pairs.calls import BatchRecords, PairMapping, StoredRecords
+from kreduce.tasks.pairs.fused import running
+from kreduce.tasks.pairs.outlets import open_outlets
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream
 
 ACTIVITY = Activity.PASSING_ON
@@ -46,6 +48,18 @@ def map_stream(context: TaskContext, source: int | None, stream: Stream, sink: S
             make_calls(context, mapping, BatchRecords(context, mapping, batches))
         else:
             BatchRecords(context, mapping, batches).map_all()
+
+
+def map_fused_piece(context: TaskContext, step: int) -> None:
+    """The task of a piece whose records have passed the stage's own step already."""
+    own, edges = context.of_fused_step(step), edges_of_piece(context)
+    with open_outlets(context, step) as sink, edges.blaming_makers(), running(own):
+        entry, blocks = open_piece(own, edges.paths()[0])
+        if entry.are_pairs:
+            map_stream(own, 0, StoredPairs([("", blocks)]), sink)
+        else:
+            mapping = PairMapping(own.step.mappers[0] or _identity, sink, None)
+            make_calls(own, mapping, records_of(own, mapping, entry, blocks))
 
 
 def _rows(tables: Iterable[Batch]) -> Iterator[Batch]:

@@ -1,7 +1,7 @@
 """Where a task's pairs go: a sink for each outlet of its stage, and one that routes to them all."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 
 from kreduce.core import CallSink, Router, Sink, encode_key
@@ -10,12 +10,14 @@ from kreduce.model.work import Destination, Outlet
 from kreduce.program.model import Step
 from kreduce.shuffle.file import FileWriter, in_order
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.outlets import count_sorts, open_sinks
+from kreduce.tasks.outlets import by_tag, count_sorts, open_sinks
+from kreduce.tasks.pairs.fused import FusedStep
 from kreduce.tasks.pairs.shuffling import shuffle_sink
 
 
 @contextmanager
-def open_outlets(context: TaskContext) -> Iterator[Sink]:
+def open_outlets(context: TaskContext, fused_step: int | None = None) -> Iterator[Sink]:
+    """The sink of the stage's own step, or of one that is fused with it."""
     sorts = max(1, count_sorts(context))
 
     def memory() -> int:
@@ -26,8 +28,23 @@ def open_outlets(context: TaskContext) -> Iterator[Sink]:
             return in_order(file)
         return shuffle_sink(context, context.program.steps[outlet.target], file, memory)
 
-    with open_sinks(context, memory, to_file, lambda part: part.pair_sink, lambda s: s) as sinks:
-        yield _routed(context.step, sinks)
+    def sink_of(index: int | None) -> Sink:
+        own = [(outlet, sink) for outlet, sink in sinks if outlet.fused_step == index]
+        for outlet in context.outlets:
+            if outlet.to is Destination.FUSED and outlet.fused_step == index:
+                later = context.of_fused_step(outlet.target)
+                fused.append(FusedStep(later, sink_of(outlet.target), stack))
+                own.append((outlet, fused[-1].relay))
+        return _routed(context.step if index is None else context.program.steps[index], by_tag(own))
+
+    fused: list[FusedStep] = []  # each before its source
+    with (
+        open_sinks(context, memory, to_file, lambda part: part.pair_sink, lambda s: s) as sinks,
+        ExitStack() as stack,
+    ):
+        yield sink_of(fused_step)
+        for step in reversed(fused):
+            step.finish()
 
 
 def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) -> Sink:

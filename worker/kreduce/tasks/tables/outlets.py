@@ -17,7 +17,7 @@ from kreduce.shuffle.table_file import TableWriter
 from kreduce.shuffle.table_keys import check_has_keys, keys_of, with_keys_named
 from kreduce.shuffle.table_partitions import PartitionWriter
 from kreduce.tasks.context import TaskContext
-from kreduce.tasks.outlets import count_sorts, open_sinks
+from kreduce.tasks.outlets import by_tag, count_sorts, open_sinks
 from kreduce.tasks.sampling import read_bounds
 from kreduce.tasks.tables.calls import Put
 from kreduce.tasks.tables.combining import Combining, joining
@@ -43,7 +43,7 @@ def open_outlets(context: TaskContext) -> Iterator[Put]:
         return lambda batch: sink.extend([(None, batch)])
 
     with open_sinks(context, lambda: memory, to_file, lambda p: p.table_sink, to_output) as puts:
-        yield partial(_route, context.step, puts)
+        yield partial(_route, context.step, by_tag(puts))
 
 
 def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) -> Put:
