@@ -40,6 +40,11 @@ class Sizing(NamedTuple):
     weigh: Callable[[Piece], int]
     split: int  # what the pieces of one split may weigh
     share: int  # what each task process gets of the whole input
+    whole: int = 0  # a file of up to this size is not cut
+
+    def for_an_engine(self) -> "Sizing":
+        """It streams, and reads whole files faster than ranges. There must be enough of them."""
+        return self._replace(whole=min(2 * MAX_SPLIT, self.share // WAVES))
 
 
 def size_splits(
@@ -60,7 +65,7 @@ def cut_splits(
     reader: Reader, files: list[Piece], sizing: Sizing, advance: Callable[[], None]
 ) -> list[list[Piece]]:
     """At least one split, in input order."""
-    asked, (weigh, size, share) = reader.options.split_size, sizing
+    asked, (weigh, size, share, whole) = reader.options.split_size, sizing
     splits: list[list[Piece]] = [[]]
     room, sliver = size, size // 128
 
@@ -78,7 +83,7 @@ def cut_splits(
             # Finding rows means reading the file, which pays only if it would hold up the job.
             if file.size > size and (asked or file.size > share):
                 pieces = _at_borders(reader, file, size, advance)
-        elif cut is Cut.ANYWHERE and file.size > (size if asked else sliver):
+        elif cut is Cut.ANYWHERE and file.size > (size if asked else max(sliver, whole)):
             while weigh(file) > room and file.start < file.end:
                 if room > sliver and not (asked and splits[-1]):
                     end = min(file.start + room, file.end)

@@ -166,6 +166,7 @@ def _plan_inputs(
                 own = [[piece] for piece in survey.files] or [[]]
             else:
                 sizing = size_splits(reader, survey.files, survey.size, capacity, is_combined)
+                sizing = sizing.for_an_engine() if _is_scanned(input, program) else sizing
                 own = cut_splits(reader, survey.files, sizing, pulse.advance)
         found = reader.folder_columns, survey.tables, state, survey.is_cut, [*reader.column_names]
         format, logs = reader.format.name or None, dict(reader.logs)
@@ -178,6 +179,16 @@ def _capacity_for(input: Input, sizes: dict[Step, StepSize]) -> int:
     """The most task processes that a step which reads the input has."""
     readers = (step for step in sizes if any(source.origin == input for source in step.sources))
     return max((sizes[step].capacity for step in readers), default=0)
+
+
+def _is_scanned(input: Input, program: Program) -> bool:
+    """Whether only mappers with an engine read it."""
+    return all(
+        step.engine and mapper
+        for step in program.steps
+        for source, mapper in zip(step.sources, step.mappers, strict=True)
+        if source.origin == input
+    )
 
 
 def _is_combined(input: Input, program: Program) -> bool:

@@ -31,6 +31,7 @@ from kreduce.worker.duckdb_share import DuckDBShare
 from kreduce.worker.failures import pack_failure
 from kreduce.worker.front_ends import read_program
 from kreduce.worker.gpus import VISIBLE_DEVICES
+from kreduce.worker.polars_share import share_with_polars
 from kreduce.worker.runner import TaskRunner
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ def prepare_runner(setup: Setup, pulse: Pulse, front_end: FrontEnd) -> TaskRunne
         os.environ[VISIBLE_DEVICES] = setup.devices
     limits.keep_freed_memory(setup.memory)
     DuckDBShare(setup.memory, setup.workspace).install()
+    share_with_polars(setup.memory, setup.workspace)
     loader = Loader(setup.settings, setup.workspace, pulse, front_end)
     runner = TaskRunner(setup.settings, pulse, setup.memory, loader, cache)
     watch_forks()

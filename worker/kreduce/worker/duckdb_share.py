@@ -14,7 +14,6 @@ from types import ModuleType
 from typing import Any
 
 from kreduce.worker import limits
-from kreduce.worker.polars_share import share_with_polars
 
 
 class DuckDBShare:
@@ -27,7 +26,6 @@ class DuckDBShare:
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
-        share_with_polars(self._memory, self._workspace)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "duckdb" or self._is_searching:
