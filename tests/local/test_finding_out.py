@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import kreduce_client
-from kreduce.tasks.bad_records import BAD
 from kreduce_operator.coordinator.spreads import Spreads
 from tests.cli.files import files_in, make_files
 from tests.command import kreduce, output_lines, write_job
@@ -86,7 +85,10 @@ def test_only_the_bad_records_before_the_limit_count(here, kind, step):
     job = write_job(here, f"from kreduce import *\noutputs = [Output({step})]")
     run = partial(kreduce_client.run, job, f"in.{kind}")
     assert len(run(limit=2).read()) == 2
-    assert [run(limit=n, max_bad_records=9).counters[BAD] for n in (3, 4)] == [1, 2]
+    assert [run(limit=n, max_bad_records=9).counters["kreduce.bad_records"] for n in (3, 4)] == [
+        1,
+        2,
+    ]
     with pytest.raises(kreduce_client.JobFailed, match="line"):
         run(limit=3)
 

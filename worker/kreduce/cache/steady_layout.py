@@ -1,7 +1,6 @@
 """What must hold still from one run with a cache to the next: splits, and numbers of partitions."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from msgspec import Struct
 
@@ -95,8 +94,9 @@ class SteadyLayout:
         before = {piece.name: (piece.size, piece.version) for split in last for piece in split}
         self._new.inputs[key] = now = _with_sample_key(kept, before, survey.files)
         # Items and a URL's signature may be secrets. Without those a piece is merely cut anew.
-        blank: dict[str, Any] = {"url": "", "note": b""} if input.items else {"url": ""}
-        now.splits = [[store_piece(piece._replace(**blank)) for piece in each] for each in splits]
+        now.splits = [
+            [store_piece(piece._replace(url="", items=b"")) for piece in each] for each in splits
+        ]
         digests = [digest(*(self._describe(survey, piece) for piece in each)) for each in splits]
         changes = _changes(before, survey.files) if kept else ""
         return splits, InputState(digests, now.sample_key, changes, survey.holds_code)

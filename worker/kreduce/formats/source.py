@@ -26,7 +26,8 @@ class Piece(NamedTuple):
     end: int
     url: str = ""  # with its query, which the name leaves out
     members: tuple[str, ...] = ()  # of an archive: the patterns of the members that are read
-    note: bytes = b""  # what a table's log says of the file, or an Input's items
+    logged: bytes = b""  # what a table's log says of the file
+    items: bytes = b""  # those of an Input that has its own, in place of a file
     ruled_out: tuple[str, ...] = ()  # an archive's folders in which `where` matches no row
     member: "Member | None" = None
 

@@ -98,7 +98,7 @@ class _Pickler(pickle.Pickler):
 def _piece(first: int, items: list[bytes]) -> Piece:
     note, last = msgspec.msgpack.encode((first, items)), first + len(items) - 1
     name = f"items {first} to {last}" if last > first else f"item {first}"
-    return Piece(name, len(note), hashlib.sha256(note).hexdigest(), 0, len(note), note=note)
+    return Piece(name, len(note), hashlib.sha256(note).hexdigest(), 0, len(note), items=note)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class ItemReader(Reader):
         without: object = (),
     ) -> Iterator[Batch]:
         for piece in pieces:
-            first, items = msgspec.msgpack.decode(piece.note)
+            first, items = msgspec.msgpack.decode(piece.items)
             opened(piece, position := Position())
             position.rows = len(items)
             numbered = enumerate(map(pickle.loads, items), first)

@@ -73,11 +73,11 @@ class Reader:
         return piece.url or resolve(self.root, piece.name)
 
     def format_of(self, piece: Piece) -> FileFormat:
-        return self.logged_format if self.logs and piece.note else self.format.for_file(piece.name)
+        return self.logged_format if piece.logged else self.format.for_file(piece.name)
 
     def folders_of(self, piece: Piece) -> list[FolderColumn]:
         """A table's log has its files' partitions, whatever their folders are called."""
-        return [] if piece.note else self.folder_columns.of(piece.name)
+        return [] if piece.logged else self.folder_columns.of(piece.name)
 
     def cut_of(self, piece: Piece) -> Cut:
         if (

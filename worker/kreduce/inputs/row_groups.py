@@ -100,7 +100,7 @@ def _leaf_of(reader: Reader, file: Piece, footer: Any, name: str) -> int | None:
     field = _named(fields, name)
     if field is None or not is_ranged_type(field.type):
         return None
-    if file.note and not _is_as_logged(reader, file, field):
+    if file.logged and not _is_as_logged(reader, file, field):
         return None
     leaves = [n for n, leaf in enumerate(footer.schema) if leaf.path == leaf.name == field.name]
     return leaves[0] if len(leaves) == 1 else None
@@ -113,7 +113,7 @@ def _named(fields: list[Any], name: str) -> Any:
 
 def _is_as_logged(reader: Reader, file: Piece, field: Any) -> bool:
     """In a Delta or Iceberg table, the name in an old file may be another column's today."""
-    table = msgspec.msgpack.decode(file.note, type=FileNote).table
+    table = msgspec.msgpack.decode(file.logged, type=FileNote).table
     logged = _named(list(pa.ipc.read_schema(pa.py_buffer(reader.logs[table]))), field.name)
     if logged is None:
         return False

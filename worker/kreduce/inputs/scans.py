@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from kreduce.formats.parquet import Parquet
 from kreduce.formats.parquet.plain import PlainFile, RowGroup, as_plain
 from kreduce.formats.source import Piece
 from kreduce.inputs.reader import Reader
-from kreduce.inputs.where import fitted, stored_form
+from kreduce.inputs.where import stored_form
 from kreduce.model.place import Place, stretch
 from kreduce.model.reasons import Reason, TaskError
 from kreduce.model.settings import is_remote
@@ -81,7 +81,7 @@ def scans_of_split(
     """A map task's rows, in scans of about `size` bytes unless that is 0. None: use our reader."""
     if not (scanner := _scanner(engine, reader, new_path)):
         return None
-    if (groups := scanner.row_groups(dict.fromkeys(pieces))) is None:
+    if (groups := scanner.row_groups(pieces)) is None:
         return None
     shares: list[list[_Stretch]] = []
     used = runs = 0
@@ -97,25 +97,6 @@ def scans_of_split(
     return None if None in scans else list(filter(None, scans))
 
 
-def scan_of_row_groups(
-    engine: Engine,
-    reader: Reader,
-    new_path: NewPath,
-    groups: Mapping[Piece, Sequence[int]],
-    also: Any = None,
-) -> FileScan | None:
-    """These row groups of whole files, and of them the rows for which `also` holds.
-
-    `also` is a pyarrow expression, as for a range of keys. With None, use our reader.
-    """
-    stretches: list[_Stretch] = []
-    if not (scanner := _scanner(engine, reader, new_path, also)):
-        return None
-    for piece, file, group in scanner.row_groups(groups) or ():
-        _extend(stretches, _Stretch(piece, file, group.rows))
-    return scanner.scan(stretches) if stretches else None
-
-
 class _Scanner(NamedTuple):
     engine: Engine
     reader: Reader
@@ -124,15 +105,13 @@ class _Scanner(NamedTuple):
     where: Condition | None
     names: list[str]
 
-    def row_groups(
-        self, wanted: Mapping[Piece, Sequence[int] | None]
-    ) -> list[tuple[Piece, PlainFile, RowGroup]] | None:
+    def row_groups(self, wanted: Sequence[Piece]) -> list[tuple[Piece, PlainFile, RowGroup]] | None:
         found = []
         if not all(map(self._is_plain_file, wanted)):
             return None
-        for piece, numbers in wanted.items():
+        for piece in wanted:
             with self.reader.open(piece) as source:
-                if not (file := as_plain(source, self.schema, numbers)):
+                if not (file := as_plain(source, self.schema)):
                     return None
             found += [(piece, file, group) for group in file.groups]
         return found
@@ -182,16 +161,11 @@ class _Scanner(NamedTuple):
         return runs
 
 
-def _scanner(
-    engine: Engine, reader: Reader, new_path: NewPath, also: Any = None
-) -> _Scanner | None:
+def _scanner(engine: Engine, reader: Reader, new_path: NewPath) -> _Scanner | None:
     tables = reader.tables
     if not (tables and tables.keeps_stored_types and len(tables.dtype)):
         return None
     schema, where = pa.schema(list(tables.planned)), tables.where
-    if also is not None:
-        also = fitted(also, tables.planned)
-        where = also if where is None else where & also
     try:
         condition = None if where is None else translate(stored_form(where), schema)
     except UntranslatableError:

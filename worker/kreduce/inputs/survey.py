@@ -80,7 +80,7 @@ def survey_input(
     if tops and reader.format.is_table:
         columns = FolderColumns.find(
             tops,
-            (file.name for file in files if not file.note),
+            (file.name for file in files if not file.logged),
             lambda folder: noted_types(settings.resolve(folder or ".")),
         )
         reader = replace(reader, folder_columns=columns)

@@ -47,7 +47,8 @@ class StoredPiece(msgspec.Struct, array_like=True, omit_defaults=True):
     end: int
     url: str = ""
     members: tuple[bytes, ...] = ()
-    note: bytes = b""
+    logged: bytes = b""
+    items: bytes = b""
     ruled_out: tuple[bytes, ...] = ()
 
 
@@ -126,7 +127,9 @@ def store_piece(piece: Piece) -> StoredPiece:
         return name.encode(errors="surrogateescape")
 
     members, ruled_out = (tuple(map(encode, names)) for names in (piece.members, piece.ruled_out))
-    return StoredPiece(encode(piece.name), *piece[1:6], members, piece.note, ruled_out)
+    return StoredPiece(
+        encode(piece.name), *piece[1:6], members, piece.logged, piece.items, ruled_out
+    )
 
 
 def load_piece(stored: StoredPiece) -> Piece:
@@ -135,7 +138,7 @@ def load_piece(stored: StoredPiece) -> Piece:
 
     members, ruled_out = (tuple(map(decode, names)) for names in (stored.members, stored.ruled_out))
     where = stored.size, stored.version, stored.start, stored.end, stored.url
-    return Piece(decode(stored.name), *where, members, stored.note, ruled_out)
+    return Piece(decode(stored.name), *where, members, stored.logged, stored.items, ruled_out)
 
 
 def plan_path(settings: JobSettings, attempt: str) -> str:

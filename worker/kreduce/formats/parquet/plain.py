@@ -4,7 +4,6 @@ All that is not listed here as plain is left to our own reader.
 """
 
 import re
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -42,16 +41,14 @@ class PlainFile(NamedTuple):
     groups: list[RowGroup]
 
 
-def as_plain(source: Source, schema: Any, groups: Sequence[int] | None = None) -> PlainFile | None:
-    """For reading the columns of `schema`, in these row groups or else in those of the piece."""
+def as_plain(source: Source, schema: Any) -> PlainFile | None:
+    """For reading the columns of `schema`, in the row groups of the piece."""
     try:
         reader = BatchReader(source.file, schema.names)
         if not _has_plain_columns(reader, schema):
             return None
         sizes, metadata = reader.group_sizes, reader.metadata
-        groups = (
-            groups_in(source.piece, sizes) if groups is None else [n for n in groups if sizes[n]]
-        )
+        groups = groups_in(source.piece, sizes)
         for leaf in reader.leaf_numbers if groups else ():
             if has_checksums(source.file, metadata.row_group(groups[0]).column(leaf)):
                 for group in groups:

@@ -74,6 +74,6 @@ def pieces_of(
             table, file.rows, pack({**snapshot.defaults, **file.values}), live.get(file.name, b"")
         )
         stored = msgspec.msgpack.encode(note)
-        return Piece(file.name, entry.size, entry.version, 0, entry.size, note=stored)
+        return Piece(file.name, entry.size, entry.version, 0, entry.size, logged=stored)
 
     return map_concurrently(files[0].name if files else "", piece_of, files)

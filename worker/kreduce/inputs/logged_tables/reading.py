@@ -49,14 +49,14 @@ class LoggedParquet(Parquet):
         return []
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:
-        note = msgspec.msgpack.decode(source.piece.note, type=FileNote)
+        note = msgspec.msgpack.decode(source.piece.logged, type=FileNote)
         return FileColumns({_columns_of(self._schemas[note.table]): source.name}, note.rows)
 
     def table_reader(self, request: TableRequest) -> Read:
         return lambda source: self._read(source, request)
 
     def _read(self, source: Source, request: TableRequest) -> Iterator[Batch]:
-        note = msgspec.msgpack.decode(source.piece.note, type=FileNote)
+        note = msgspec.msgpack.decode(source.piece.logged, type=FileNote)
         fields, in_file = list(_schema(self._schemas[note.table])), list(stored_schema(source))
         if not any(_note(f, ID) for f in in_file) and not any(map(_names_of, fields)):
             problem = "has no field ids, and its table no name mapping: write it again with Spark"
