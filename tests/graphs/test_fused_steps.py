@@ -151,18 +151,22 @@ def test_a_slow_fused_mapper_is_shared_out_and_called_once_a_record(tmp_path, ca
     assert len(job.results[stages(job)[-1]]) > 4
 
 
-def test_an_error_after_a_slow_mapper_repeats_none_of_its_calls(tmp_path):
-    code = """
-        def slow(_, line):
+@pytest.mark.parametrize(
+    ("first", "stage", "calls"),
+    [("Step(slow)", "map-1", 3), ("Step(by_line, slow)", "reduce-1", 5)],
+)
+def test_an_error_after_slow_calls_is_not_their_task_s(tmp_path, first, stage, calls):
+    code = f"""
+        def slow(key, _):
             time.sleep(0.1)
-            yield line, None
+            yield key, None
 
-        steps = [Step(slow), Step(lambda key, _: 1 / 0)]
+        steps = [{first}, Step(lambda key, _: 1 / 0)]
     """
-    job = job_of(tmp_path, code, LINES[:3])
+    job = job_of(tmp_path, code, LINES[:calls])
     with pytest.raises(TaskError, match="step 2: the mapper raised"):
         job.run()
-    assert [result.pieces for result in job.results["map-1"]] == [1]
+    assert [result.pieces for result in job.results[stage]] == [1]
 
 
 @pytest.mark.parametrize("seed", range(1, 7))

@@ -305,3 +305,52 @@ outputs = [Output(duck, "duck"), Output(polar, "polar")]
     # The first task has two files. The same process went on to the second, which is reused.
     assert kreduce("run", "job.py", "in", *flags).stderr.count("reused 1 of 3") == 2
     assert sum(table_in(tmp_path / "out/polar")["n"].to_pylist()) == 16
+
+
+def test_a_table_that_an_earlier_call_left_never_passes_for_the_argument(tmp_path):
+    code = """
+        import duckdb
+        def keep(rows):
+            duckdb.sql("create or replace temp table left_over as from rows")
+            return duckdb.sql("from left_over")
+        def total(left_over):
+            return duckdb.sql("select count(*) from left_over")
+        outputs = [Output(TableStep(keep, total, by=[], source=Input("a"), engine="duckdb"))]
+    """
+    with fails(Reason.JOB_ERROR, "'left_over'", "hides the argument"):
+        run(tmp_path, code, NUMBERS)
+    duckdb.sql("drop table left_over")
+
+
+def test_where_holds_in_a_zone_whose_offset_has_seconds(tmp_path):
+    start = int(datetime.fromisoformat("1960-01-01T00:00Z").timestamp())
+    dtype = pa.timestamp("us", "Africa/Monrovia")
+    times = pa.array([(start + seconds) * 10**6 for seconds in (-40, -20, 0, 20)], dtype)
+    code = """
+        from datetime import UTC, datetime
+        late = Input("a", where=pc.field("t") >= datetime(1960, 1, 1, tzinfo=UTC))
+        outputs = [Output(TableStep(lambda rows: rows.select("n"), source=late, engine="duckdb"))]
+    """
+    found = run(tmp_path, code, {"a/0.parquet": {"t": times, "n": range(4)}})
+    assert found["n"].to_pylist() == [2, 3]
+
+
+def test_a_combiner_may_use_duckdb_while_a_mapper_s_reader_is_open(tmp_path):
+    code = """
+        import duckdb
+        def many(rows):
+            return duckdb.sql("select key, 1::bigint n from rows, range(60)").to_arrow_reader(9999)
+        def add(rows):
+            return rows.aggregate("key, sum(n)::bigint n")
+        step = TableStep(many, add, combiner=add, by="key", source=Input("a"), engine="duckdb")
+        outputs = [Output(step)]
+    """
+    assert sum(run(tmp_path, code, NUMBERS, memory=4 << 20)["n"].to_pylist()) == 300_000
+
+
+def test_duckdb_is_not_asked_to_keep_the_order_of_categories(tmp_path):
+    sizes = pa.DictionaryArray.from_arrays(pa.array([1, 0]), ["small", "large"], ordered=True)
+    step = "TableStep(None, lambda t: t, by='s', total_order=True, engine='duckdb',"
+    step += " source=Input('a'))"
+    with fails(Reason.INVALID_JOB, "'s'", "leave `engine` out"):
+        run(tmp_path, f"outputs = [Output({step})]", {"a/0.parquet": {"s": sizes}})

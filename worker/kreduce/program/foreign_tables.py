@@ -55,7 +55,8 @@ def read_foreign(table: Any) -> tuple[Any, Iterator[Any]]:
         if "non-struct" not in str(error):
             raise
         raise PairError("got a single column, which is no table: make a frame of it") from None
-    return reader.schema, (_with_digits_checked(batch, huge) for batch in reader)
+    batches = OpenResult(reader) if duckdb else reader  # job code may have made it of a relation
+    return reader.schema, (_with_digits_checked(batch, huge) for batch in batches)
 
 
 def _with_index_as_columns(frame: Any) -> Any:

@@ -20,6 +20,11 @@ from kreduce.program.foreign_tables import is_lazy, read_foreign
 from kreduce.program.model import Function
 
 Order = Callable[[Iterator[Any]], Iterator[Any]]  # takes the batches of a table, and gives tables
+_WAYS_TO_A_TABLE = {
+    "DuckDBPyConnection": "return duckdb.sql(...), and not duckdb.execute(...)",
+    "str": "if it is a query, return duckdb.sql(...) of it",
+    **dict.fromkeys(["GroupBy", "LazyGroupBy", "DataFrameGroupBy"], "call its agg(...)"),
+}
 
 
 def batches_of(
@@ -109,7 +114,8 @@ def _is_table(value: object) -> bool:
 
 def _read(table: Any, size: int) -> Iterator[Any]:
     if not _is_table(table):
-        way_out = "call collect()" if hasattr(table, "collect") else "make one with pyarrow.table()"
+        way_out = _WAYS_TO_A_TABLE.get(type(table).__name__, "make one with pyarrow.table()")
+        way_out = "call collect()" if hasattr(table, "collect") else way_out
         raise PairError(f"got a {type(table).__name__}, which is no table: {way_out}")
     is_empty = True
     try:

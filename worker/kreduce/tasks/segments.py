@@ -13,6 +13,7 @@ from kreduce.shuffle.file import (
     read_alone,
 )
 from kreduce.storage import map_concurrently
+from kreduce.storage.threads import REQUESTS_AT_ONCE
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.edges import Edges
 
@@ -70,8 +71,11 @@ def partition_sizes(context: TaskContext, edges: Edges, partitions: int) -> list
             found = find_segments_of(path, range(width), width + edges.records.extra_partitions)
             return [segment.size for segment in found]
 
-        found = look_into(context, edges, list(pieces), sizes_in)
-        sizes += map(sum, zip([0] * width, *found, strict=True))
+        paths, band = list(pieces), [0] * width
+        for at in range(0, len(paths), REQUESTS_AT_ONCE):  # all lists at once may take gigabytes
+            found = look_into(context, edges, paths[at : at + REQUESTS_AT_ONCE], sizes_in)
+            band = list(map(sum, zip(band, *found, strict=True)))
+        sizes += band
     return sizes[:partitions]
 
 

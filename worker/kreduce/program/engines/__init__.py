@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, update_wrapper
 from importlib import import_module
-from inspect import isroutine
+from inspect import isroutine, signature
 from typing import Any, NamedTuple, Protocol, cast
 
 from kreduce.arrow.misfit import MisfitError
@@ -33,6 +33,9 @@ class Library(Protocol):
 
     def prepare(self, memory: int) -> None:
         """Sets the engine up, for a process that may hold so much."""
+
+    def hidden(self, names: Sequence[str]) -> list[str]:
+        """Those of a function's arguments for whose name SQL would find another table."""
 
     def from_table(self, table: Any) -> Any:
         """The lazy frame of a pyarrow.Table."""
@@ -71,6 +74,11 @@ class _OnEngine(partial[Any]):
     def __call__(self, /, *tables: Any, **_: Any) -> Any:
         library = library_of(self.engine)
         library.prepare(self.memory)
+        for name in library.hidden(list(signature(self.func).parameters)[: len(tables)]):
+            raise PairError(
+                f"a table or view {name!r} that an earlier call made hides the argument of that"
+                " name from SQL: give one of them another name"
+            )
         frames = (t.frame if isinstance(t, Scan) else _frame_of(library, t) for t in tables)
         return super().__call__(*frames)
 

@@ -38,6 +38,13 @@ def prepare(memory: int) -> None:
         connection.execute(f"set memory_limit = '{max(memory // 2, _LEAST_MEMORY)}B'")
 
 
+def hidden(names: Sequence[str]) -> list[str]:
+    query = """select table_name from duckdb_tables() union all
+        select view_name from duckdb_views() where not internal"""
+    known = {name.lower() for (name,) in _connection().sql(query).fetchall()}
+    return [name for name in names if name.lower() in known]
+
+
 def from_table(table: Any) -> Any:
     try:
         return _connection().from_arrow(table)
@@ -86,8 +93,14 @@ def _sql(condition: Condition) -> str:
         return f"(not {parts})" if condition.operator == "not" else f"({parts})"
     operator, column, values = condition
     # DuckDB reads a constant in quotes as a value of the column's type.
-    constants = ", ".join(_text(value.cast(pa.string()).as_py()) for value in values)
+    constants = ", ".join(_text(_in_utc(value).cast(pa.string()).as_py()) for value in values)
     return f"({_TESTS.get(operator, f'{{}} {operator} {{}}').format(_name(column), constants)})"
+
+
+def _in_utc(value: Any) -> Any:
+    """An offset is printed without its seconds, which old dates have in most zones."""
+    is_zoned = pa.types.is_timestamp(value.type) and value.type.tz
+    return value.cast(pa.timestamp(value.type.unit, "UTC")) if is_zoned else value
 
 
 def _text(text: str) -> str:

@@ -33,6 +33,10 @@ def prepare(memory: int) -> None:
     """The task process has set Polars' variables already."""
 
 
+def hidden(names: Sequence[str]) -> list[str]:
+    return []
+
+
 def from_table(table: Any) -> Any:
     try:
         return pl.DataFrame(pl.from_arrow(table, rechunk=False)).lazy()

@@ -5,6 +5,7 @@ local disk until the source is done. They are then mapped as a task's own record
 can be handed over. After a slow source all are handed over: an error here must not cost its calls.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, repeat
@@ -23,6 +24,7 @@ from kreduce.tasks.context import Entry, Handover, TaskContext
 from kreduce.tasks.pairs.calls import PairMapping, StoredRecords
 
 ACTIVITY = Activity.PASSING_ON
+_LEAST_SECONDS = 0.4  # a source that has taken less may only have imported a library
 
 
 class FusedStep:
@@ -40,6 +42,8 @@ class FusedStep:
         self._waiting = 0  # pairs in that file
         self._calls = 0  # since the last that was noticed
         self._seconds_a_call = 0.0
+        self._began: float | None = time.monotonic()  # until the source's first pairs come
+        self._has_slow_source = False
 
     def finish(self) -> None:
         """Call it once the source is done."""
@@ -69,10 +73,14 @@ class FusedStep:
     @property
     def _follows_slow_calls(self) -> bool:
         report = self._context.report
-        return bool(report.has_slow_calls or report.failure) and self._context.task.most_pieces > 1
+        is_slow = report.has_slow_calls or self._has_slow_source or report.failure
+        return bool(is_slow) and self._context.task.most_pieces > 1
 
     def _map(self, flat: list[Any]) -> None:
         caller, mapping, pulse = self._caller, self._mapping, self._context.pulse
+        if self._began is not None:  # nothing else times a reducer, or a process's first call
+            waited, self._began = time.monotonic() - self._began, None
+            self._has_slow_source = waited >= max(_LEAST_SECONDS, SLOW * (len(flat) // 2))
         if self._waiting or self._follows_slow_calls or pulse.rate[0]:
             self._put_off(flat)
             return

@@ -9,6 +9,7 @@ from kreduce.formats.interface import Write
 from kreduce.model.activity import Activity
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Step, invalid_job
+from kreduce.program.open_results import set_results_aside
 from kreduce.program.table_results import batches_of, for_job_code
 from kreduce.tasks.context import TaskContext
 
@@ -45,6 +46,7 @@ class Combining:
         if not held:
             return
         assert self._step.combiner
+        set_results_aside()  # it may use DuckDB, whose connection the mapper's result still holds
         size = self._context.table_memory.batch
         with JobCode("the combiner", str), joining(self._emit, size // 4) as emit:
             table = table_of(held)

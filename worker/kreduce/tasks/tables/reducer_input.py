@@ -155,7 +155,13 @@ class ReducerInput:
         """The map tasks have sorted each category by its position in their own tables."""
         for names in zip(*self._by, strict=True):
             dtypes = {t for at, files in self._files.items() for t in files.types_of(names[at])}
-            if len(dtypes) > 1 and any(categories_of(dtype) is not None for dtype in dtypes):
+            has_categories = any(categories_of(dtype) is not None for dtype in dtypes)
+            if has_categories and self._step.engine == "duckdb" and self._step.reducer:
+                raise invalid_job(
+                    f"{self._step.described or 'the step'}: DuckDB would make text of the"
+                    f" categories of {names[0]!r}, and so lose their order: leave `engine` out"
+                )
+            if has_categories and len(dtypes) > 1:
                 raise invalid_job(
                     f"{self._step.described or 'the step'}: the column {names[0]!r} has other"
                     " categories in some tables, so it has no one order: give all of them the"
