@@ -42,9 +42,9 @@ def extension_of(name: str) -> str:
 def open_stream(file: BinaryIO, kind: str, mode: Any) -> Any:
     """Closing the result leaves `file` open."""
     if kind == "gzip" and mode == "rb":
-        from zlib_ng import gzip_ng  # over twice as fast as Python's own
+        from isal import igzip  # three times as fast as Python's own
 
-        return gzip_ng.GzipNGFile("", mode, fileobj=file)  # type: ignore[no-untyped-call]
+        return igzip.IGzipFile("", mode, fileobj=file)  # type: ignore[no-untyped-call]
     if kind == "gzip":
         import gzip
 
