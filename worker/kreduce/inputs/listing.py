@@ -67,9 +67,8 @@ def list_input(
         fixed_parts.append(posixpath.dirname(fixed) if is_file else fixed)
         for file in found:
             path = reader.path_of(file)
-            first = files.setdefault(
-                path := path if is_remote(path) else os.path.normpath(path), file
-            )
+            path = path if is_remote(path) else os.path.normpath(path)
+            first = files.setdefault(path, file)
             if first.members != file.members:
                 files[path] = first._replace(members=(*first.members, *file.members))
         if not is_table and any(
@@ -173,9 +172,9 @@ class _Search:
             # A server may call a path that goes on inside an archive forbidden, and not missing.
             name = without_query(pattern)
             entry = None if any(ways_inside(name)) else self._stat(pattern)
-            return name, [
-                Piece(name, entry.size, entry.version, 0, entry.size, pattern)
-            ] if entry else []
+            if not entry:
+                return name, []
+            return name, [Piece(name, entry.size, entry.version, 0, entry.size, pattern)]
         entry = None if pattern.startswith(CATALOG) else self._stat(pattern)
         if (logged := self._tables.files(pattern, entry)) is not None:
             return pattern, logged

@@ -1,8 +1,7 @@
 """What the plan finds out about an input before any task reads it."""
 
-import io
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,44 +15,19 @@ from kreduce.inputs.hive import FolderColumns
 from kreduce.inputs.items import ITEMS, MAX_ITEMS, ItemReader, item_pieces, take
 from kreduce.inputs.listing import Listing, list_input
 from kreduce.inputs.logged_tables.finding import LoggedTables, Snapshots
+from kreduce.inputs.options import problem_with_options, warn_of_unused_options
 from kreduce.inputs.reader import Reader, input_format
 from kreduce.inputs.splitting import decompressed_size
 from kreduce.model.formats import DEFAULT_INPUT, TABLE_INPUT
-from kreduce.model.paths import without_query
 from kreduce.model.reasons import TaskError
 from kreduce.model.settings import JobSettings
-from kreduce.model.spec import InputSpec, Spec, allows_any
+from kreduce.model.spec import InputSpec, allows_any
 from kreduce.model.table_options import TableOptions, TablePlan
-from kreduce.model.warnings import warn
 from kreduce.output.partition_types import noted_types
 from kreduce.program import model
 from kreduce.storage import map_concurrently
 
 _LIKELY_RECORD = 256  # bytes
-
-
-def check_inputs_match(spec: Spec, program: model.Program) -> None:
-    """The job reads all inputs that it was given, and no other."""
-    given, of_files = spec.all_inputs, [input for input in program.inputs if not input.items]
-    read = {input.name for input in of_files}
-    read |= {"" for name in read if spec.input_named(name) is spec.input}
-    for input in of_files:
-        if not (spec.input_named(name := input.name).paths or input.paths):
-            how = f"--input {name}=PATH (inputs.{name})" if name else "a path with no name (input)"
-            unread = [other or "one with no name" for other in given if other not in read]
-            instead = f", in place of {', '.join(unread)}" if unread else ""
-            raise model.invalid_job(f"{input.described} was not given: add {how}{instead}")
-    for name in (name for name in given if name not in read):
-        first = "".join(f" ({without_query(path)})" for path in given[name].paths[:1])
-        what = f"the input {name}" if name else f"the input with no name{first}"
-        if any(input.name == name for input in program.inputs):
-            raise model.invalid_job(
-                f"{what} was given, and the job has `items` for it: leave it out"
-            )
-        raise model.invalid_job(
-            f"{what} was given, and nothing that leads to an output reads it: leave it out,"
-            f" or make Input({repr(name) if name else ''}) the source of a step"
-        )
 
 
 class Survey(NamedTuple):
@@ -84,10 +58,10 @@ def survey_input(
             lambda folder: noted_types(settings.resolve(folder or ".")),
         )
         reader = replace(reader, folder_columns=columns)
-    by_format: dict[FileFormat, list[Piece]] = {}
+    by_format: dict[FileFormat, list[Piece]] = {} if files else {reader.format: []}
     for file in files:
         by_format.setdefault(reader.format_of(file), []).append(file)
-    _warn_of_unused_options(options, by_format or [reader.format])
+    warn_of_unused_options(options, by_format)
     look_into = partial(reader.look_into, advance)
     names = [n for each, own in by_format.items() for n in each.survey(own, options, look_into)]
     reader = replace(reader, column_names=names)
@@ -137,7 +111,7 @@ def _list(
     reader = replace(reader, logs=tables.schemas)
     if not (asked or input.splitter) and _is_read_as_rows(input, reader, listing.files):
         reader = replace(reader, format=input_format(TABLE_INPUT))
-    if misuse := _problem(input, reader):
+    if misuse := problem_with_options(input, reader):
         raise model.invalid_job(misuse)
     return reader, listing
 
@@ -188,61 +162,3 @@ def _is_read_as_rows(input: model.Input, reader: Reader, files: list[Piece]) -> 
 
         return any(is_table_file(file.name) for each in files for file in reader.files_of(each))
     return bool(input.as_tables or input.options or reader.logs)
-
-
-def _row_options(options: InputSpec) -> list[str]:
-    """The options that are set, of those without which a CSV file gives other rows."""
-    given = {
-        "input.header (--header)": options.header,
-        "input.skipRows (--skip-rows)": options.skip_rows,
-        "input.quoting (--quoting)": options.quoting not in (None, "double"),
-        "input.totalRow (--total-row)": options.total_row == "drop",
-    }
-    return list(filter(given.get, given))
-
-
-def _problem(input: model.Input, reader: Reader) -> str | None:
-    options, format = reader.options, reader.format
-    read_as = format.name or "the splitter says"
-    if input.options and not format.is_table:
-        return (
-            f"`columns`, `where` and `schema` are for tables, and the input is read as {read_as}:"
-            " give the Input format='rows'"
-        )
-    if reader.logs and format.for_file("a.parquet") is not input_format("parquet"):
-        return (
-            f"a Delta or Iceberg table has rows, and the input is read as {read_as}: leave the"
-            " format out, or make it rows or batches"
-        )
-    if options.version is not None and not reader.logs:
-        return "input.version (--input-version) is for a Delta or Iceberg table: leave it out"
-    try:
-        io.TextIOWrapper(io.BytesIO(), options.encoding)
-    except LookupError:
-        return f"unknown input.encoding {options.encoding!r}: use one like utf-8 or cp1252"
-    if options.delimiter in ('"', "\r", "\n"):
-        return "input.delimiter cannot be a quote or a line end"
-    if options.delimiter == "\\" and options.quoting == "backslash":
-        return "input.delimiter cannot be a backslash while input.quoting is"
-    if options.header and len(set(options.header)) < len(options.header):
-        return "input.header (--header) has a name twice: give each column a name of its own"
-    if not format.takes_csv_options and (names := _row_options(options)):
-        return (
-            f"{names[0]} is for CSV, and this job reads {format.name or 'with a splitter'}: "
-            "leave it out or, if the job takes rows, set input.format (--input-format) to csv"
-        )
-    return None
-
-
-def _warn_of_unused_options(options: InputSpec, formats: Collection[FileFormat]) -> None:
-    unused = []
-    if not any(format.takes_csv_options for format in formats):
-        names = _row_options(options) + ["input.delimiter (--delimiter)"] * bool(options.delimiter)
-        unused += [(name, "CSV") for name in names]
-    if options.encoding != "utf-8" and not any(format.is_text for format in formats):
-        unused.append(("input.encoding (--encoding)", "text"))
-    if options.sheet and not any(".xlsx" in format.extensions for format in formats):
-        unused.append(("input.sheet (--sheet)", "a workbook"))
-    for name, kind in unused:
-        advice = "leave it out, or check input.format (--input-format)"
-        warn(f"unused-for-{kind}", f"{name} has no effect, as no file is read as {kind}: {advice}")

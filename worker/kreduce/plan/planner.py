@@ -12,8 +12,9 @@ from kreduce.formats import format_named
 from kreduce.formats.source import Piece
 from kreduce.inputs.advice import advice_for
 from kreduce.inputs.logged_tables.finding import Snapshots
+from kreduce.inputs.options import check_inputs_match
 from kreduce.inputs.splitting import cut_splits, size_splits
-from kreduce.inputs.survey import Survey, check_inputs_match, survey_input, survey_items
+from kreduce.inputs.survey import Survey, survey_input, survey_items
 from kreduce.model.formats import OWN_WRITER, TABLE_OUTPUT
 from kreduce.model.merge_grid import Grid, choose_grid
 from kreduce.model.pulse import Pulse
