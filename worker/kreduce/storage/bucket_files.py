@@ -8,6 +8,7 @@ from typing import Any
 import obstore
 
 from kreduce.storage.interface import SMALL_FILE
+from kreduce.storage.sized_file import SizedFile
 from kreduce.storage.threads import MOST_AHEAD, REQUEST_SIZE, Fetch, Fetches
 
 UPLOAD_PART = 8 << 20  # S3 takes 10,000 of them, so a file may have 78 GiB
@@ -15,26 +16,15 @@ _FIRST_REQUEST = 64 << 10
 _GROWTH = 7
 
 
-class Download(io.RawIOBase):
+class Download(SizedFile):
     """The longer it has been read in order, the further it fetches ahead."""
 
     def __init__(self, size: int, likely_end: int, fetch: Fetch) -> None:
-        self._size = size
+        super().__init__(size)
         self._likely_end = likely_end
-        self._position = 0
         self._in_order_from = 0
         self._data = memoryview(b"")  # ends where the fetches start
         self._fetches = Fetches(fetch, 0, size)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, (0, self._position, self._size)[whence] + offset)
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:

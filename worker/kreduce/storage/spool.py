@@ -1,32 +1,23 @@
 """A stream that can be read only in order, as a file: what has come of it is kept on disk."""
 
-import io
 import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from kreduce.storage.sized_file import SizedFile
+
 _IN_MEMORY = 4 << 20
 
 
-class Spool(io.RawIOBase):
+class Spool(SizedFile):
     """It takes no more `chunks` than its reader needs. Together they have `size` bytes."""
 
     def __init__(self, chunks: Iterator[bytes], size: int) -> None:
+        super().__init__(size)
         self._chunks = chunks
-        self._size = size
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
-        self._position = self._kept = 0
+        self._kept = 0
         self._error: Exception | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, (0, self._position, self._size)[whence] + offset)
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         self._file.seek(self._kept)

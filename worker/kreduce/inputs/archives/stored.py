@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from kreduce.formats.source import DamagedFileError, is_from_content
+from kreduce.storage.sized_file import SizedFile
 
 
 class Stored(NamedTuple):
@@ -29,27 +30,16 @@ def damage_of(name: str, kind: str) -> Iterator[None]:
         raise DamagedFileError(name, f"{problem}: replace the file or leave it out") from None
 
 
-class MemberFile(io.RawIOBase):
+class MemberFile(SizedFile):
     """One opening of a member. `read_at` gives some bytes from a position, up to a number."""
 
     def __init__(
         self, name: str, kind: str, read_at: Callable[[int, int], bytes], size: int, is_stream: bool
     ) -> None:
+        super().__init__(size)
         self.is_stream = is_stream  # whether a step back may start over
         self._described = name, kind
         self._read_at = read_at
-        self._size = size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, (0, self._position, self._size)[whence] + offset)
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         if self._position >= self._size:
