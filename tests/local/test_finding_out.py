@@ -166,14 +166,14 @@ def test_the_heaviest_key_is_named_only_if_its_stage_is_skewed(here, capfd, step
     for hot, expected in {0: [], 5000: [named]}.items():
         (here / "in.csv").write_text("k\n" + "hot\n" * hot + "".join(f"{n}\n" for n in range(3000)))
         job = kreduce_client.run(write_job(here, code), "in.csv", reducers=4, profile=True)
-        skew = job.coordinator.progress().progress.skew[-1]
+        skew = job.outcome.progress.skew[-1]
         assert [(each.key, each.task) for each in skew.heaviest_keys] == [
             (key, skew.largest_task) for key in expected
         ]
         # Keys are users' data: without a profile they are in the task's log, and not in the status.
         capfd.readouterr()
         job = kreduce_client.run(write_job(here, code), "in.csv", reducers=4)
-        assert "'hot'" not in repr(job.coordinator.progress().progress)
+        assert "'hot'" not in repr(job.outcome.progress)
         assert re.findall(r"heaviest keys: (\S+)", capfd.readouterr().err) == expected
 
 

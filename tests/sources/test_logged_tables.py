@@ -93,7 +93,7 @@ def test_two_inputs_see_one_version_of_a_table(tmp_path):
 def later():
     import deltalake
     table = deltalake.DeltaTable({str(tmp_path / "t")!r})
-    deltalake.write_deltalake(table, table.to_pyarrow_table(), mode="append")
+    deltalake.write_deltalake(table, table.to_pyarrow_dataset().to_table(), mode="append")
     return ["./t"]
 outputs = [Output(Step(source=[Input(paths="t"), Input(paths=later)]), format="jsonl")]
 """

@@ -1,5 +1,6 @@
 """Compressions, which are known by their extensions, and the libraries of the four we write."""
 
+import io
 import sys
 from typing import Any, BinaryIO
 
@@ -42,9 +43,10 @@ def extension_of(name: str) -> str:
 def open_stream(file: BinaryIO, kind: str, mode: Any) -> Any:
     """Closing the result leaves `file` open."""
     if kind == "gzip" and mode == "rb":
-        from isal import igzip  # three times as fast as Python's own
+        from isal import isal_zlib  # three times as fast as Python's own
 
-        return igzip.IGzipFile("", mode, fileobj=file)  # type: ignore[no-untyped-call]
+        # IGzipFile reads 512 KiB ahead, so the file's offset would not tell the share that is done.
+        return io.BufferedReader(isal_zlib._GzipReader(file, 32 << 10))
     if kind == "gzip":
         import gzip
 
