@@ -182,13 +182,13 @@ def test_a_bad_spec_is_refused_at_apply(space):
         ({"app": "wordcount", "code": "x = 1"}, "exactly one of app"),
         ({"workers": 0}, "spec.workers"),
         ({"wokers": 2}, "unknown field"),
-        ({"input": {"paths": []}}, "spec.input.paths"),
+        ({"input": {"paths": [""]}}, "spec.input.paths"),
         ({"input": {"paths": ["x"], "splitSize": "64KB"}}, "spec.input.splitSize"),
         ({"resources": {"limit": {}}}, "unknown field"),
     ]:
         done = space.kubectl("apply", "-f-", stdin=json.dumps(space.manifest(**spec)), check=False)
         assert said in done.stderr
-    assert "Files, folders or globs" in space.kubectl("explain", "mrjob.spec.input.paths").stdout
+    assert "Files, folders, globs" in space.kubectl("explain", "mrjob.spec.input.paths").stdout
 
 
 def test_a_changed_fixed_field_is_refused_by_name_with_a_way_out_that_works(space):

@@ -113,7 +113,7 @@ def test_query_3_of_tpch_equals_that_of_duckdb(bucket, tmp_path):
         database.table(name).write_parquet(str(tmp_path / f"{name}.parquet"), row_group_size=20_000)
         inputs[name] = {"paths": [f"{bucket.folder}/{name}.parquet"], "splitSize": "500Ki"}
     bucket.upload(tmp_path, "*.parquet")
-    code = (ROOT / "bench/jobs/q3.py").read_text() + HELD_Q3
+    code = (ROOT / "tests/cluster/q3_job.py").read_text() + HELD_Q3
     bucket.run_with_a_pod_killed(code, tmp_path / "out", input=None, inputs=inputs)
     expected = database.sql(SQL["q3"])
     found = database.read_parquet(f"{tmp_path}/out/part-*").select(*expected.columns)
