@@ -20,6 +20,7 @@ _MOST_GATHERED = 1000  # batches: each takes some memory beside its values
 _HUGE = 1 << 30
 _CELLS = 32_768  # that are Python's objects at once
 _VIEWS = {pa.string_view().id, pa.binary_view().id}
+_ENCODED = {*_VIEWS, pa.dictionary(pa.int32(), pa.string()).id}
 _NARROWER = {pa.large_string().id: pa.string(), pa.large_binary().id: pa.binary()}
 
 
@@ -105,15 +106,25 @@ def plain_batches(batch: Any, size: int) -> Iterator[Any]:
         raise MisfitError(f"two columns have the name {twice!r}")
     batch = pack(batch.replace_schema_metadata())
     dtype = table_layout(batch.schema)
-    pieces = max(1, round(sum(map(decoded_size, batch.columns)) / size))
-    step = max(1, -(-len(batch) // pieces))
+    step = rows_in_a_slice(batch, size)
     for start in range(0, max(1, len(batch)), step):
         piece = batch.slice(start, step)
         # A slice keeps the offsets of the whole, which may not fit in 32 bits.
         yield as_type(copy_of(piece) if piece.get_total_buffer_size() > _HUGE else piece, dtype)
 
 
-def decoded_size(array: Any) -> int:
+def rows_in_a_slice(batch: Any, size: int) -> int:
+    """For slices of equal length, each of about `size` bytes once it is decoded."""
+    # The exact size is slow to find, and only an encoded column can outgrow its buffers.
+    if batch.get_total_buffer_size() <= size and _ENCODED.isdisjoint(
+        dtype.id for dtype in batch.schema.types
+    ):
+        return max(1, len(batch))
+    slices = max(1, round(sum(map(_decoded_size, batch.columns)) / size))
+    return max(1, -(-len(batch) // slices))
+
+
+def _decoded_size(array: Any) -> int:
     if array.type.id in _VIEWS and len(array):
         # Views may share their bytes. Each is four integers, of which the first is its length.
         validity, views = array.buffers()[:2]

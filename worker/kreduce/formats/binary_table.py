@@ -124,11 +124,12 @@ class BinaryTable(FileFormat):
 
 
 def _sliced(batch: Batch, size: int) -> Iterator[Batch]:
-    from kreduce.arrow.tables import decoded_size
+    from kreduce.arrow.tables import rows_in_a_slice
 
     rows = batch.values[0]
-    pieces = max(1, round(sum(map(decoded_size, rows.columns)) / size))
-    step = max(1, -(-len(rows) // pieces))
+    if (step := rows_in_a_slice(rows, size)) == len(rows):
+        yield batch
+        return
     for start in range(0, len(rows), step):
         piece = rows[start : min(start + step, len(rows))]
         yield Batch(batch.key, [piece], from_row(start, batch.place))

@@ -61,10 +61,10 @@ class _Ipc(TableFile):
     def batches(self, names: list[str], size: int) -> Iterator[Batch]:
         if 0 < len(names) < len(self.schema):
             self._reader = self._open([self.schema.get_field_index(name) for name in names])
-        before = 0
+        before, texts = 0, _text_columns(self._reader.schema) if names else []
         for batch in self._of_piece():
             batch = (batch if names else batch.select([])).replace_schema_metadata()
-            _validate(batch)
+            _validate(batch, texts)
             yield Batch(self.source.name, [batch], places_after(self.source.piece, before))
             before += len(batch)
 
@@ -124,15 +124,22 @@ class _IpcStream(_Ipc):
                 return
 
 
-def _validate(batch: Any) -> None:
-    """Nothing has checked the offsets in a batch, and a wrong one would crash the process."""
-    import numpy as np
+def _text_columns(schema: Any) -> list[tuple[int, Any]]:
+    """The index of each, and the type of bytes that has its layout."""
     import pyarrow as pa
 
+    as_bytes = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
+    return [(at, as_bytes[each.id]) for at, each in enumerate(schema.types) if each.id in as_bytes]
+
+
+def _validate(batch: Any, texts: list[tuple[int, Any]]) -> None:
+    """Nothing has checked the offsets in a batch, and a wrong one would crash the process."""
+    import numpy as np
+
     batch.validate()
-    for column in batch.columns:
-        is_text = column.type in (pa.string(), pa.large_string())
-        # To check the UTF-8 of each short string takes half as long as reading it.
-        if is_text and (data := column.buffers()[2]) and np.frombuffer(data, np.uint8).max() < 128:
-            column = column.view(pa.binary() if column.type == pa.string() else pa.large_binary())
-        column.validate(full=True)
+    # To check the UTF-8 of each short string takes half as long as reading it.
+    for at, as_bytes in texts:
+        column = batch.column(at)
+        if (data := column.buffers()[2]) and np.maximum.reduce(np.frombuffer(data, "u1")) < 128:
+            batch = batch.set_column(at, "", column.view(as_bytes))
+    batch.validate(full=True)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 # Decompressors read their file well ahead, so its offset says little until much has come out.
 _LOOK_AHEAD = 4 << 20
+_LARGE_FILE = 16 << 20  # of which that is a small share, so it is read without looking ahead
 
 
 class Position:
@@ -24,7 +25,7 @@ class Position:
             offset = content.tell() if self.offset is None else self.offset
             if not isinstance(chunks := getattr(stream, "chunks", None), ChunksAhead):
                 return (offset - start) / max(1, end - start)
-            size: float = chunks.look_ahead()
+            size: float = chunks.look_ahead(_LOOK_AHEAD if end < _LARGE_FILE else 0)
             if not chunks.has_ended:
                 size *= end / max(1, file.tell())
             return offset / max(1, size)
@@ -50,9 +51,9 @@ class ChunksAhead:
         self._error: Exception | None = None
         self._made = self._given = 0
 
-    def look_ahead(self) -> int:
+    def look_ahead(self, size: int) -> int:
         """Returns the size of all chunks so far."""
-        while not self.has_ended and self._made - self._given < _LOOK_AHEAD:
+        while not self.has_ended and self._made - self._given < size:
             self._make()
         return self._made
 

@@ -13,7 +13,7 @@ from kreduce.model.spec import InputSpec
 MAX_RECORD = 64 << 20  # characters in a line or a CSV row
 MAX_WHOLE_FILE = 1 << 30  # bytes in a file that is one record
 HEAD_SIZE = 512  # bytes that tell what kind of file this is
-_BATCH_BYTES, _BATCH_RECORDS = 1 << 20, 256
+_BATCH_BYTES, _BATCH_RECORDS = 256 << 10, 256
 
 
 class Piece(NamedTuple):

@@ -1,6 +1,6 @@
 """Reads an input as batches with the columns and types of its plan, and applies its `where`."""
 
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -33,7 +33,7 @@ class TableReader:
     def __init__(self, options: TableOptions, plan: TablePlan, size: int) -> None:
         self._options = options
         self._size = size
-        self._fields = {f.name: f for f in pa.ipc.read_schema(pa.py_buffer(plan.schema))}
+        self._set_fields(pa.ipc.read_schema(pa.py_buffer(plan.schema)))
         changed = pa.ipc.read_schema(pa.py_buffer(plan.where_schema)) if plan.where_schema else ()
         compared = self._fields | {field.name: field for field in changed}
         self._compared = [compared[name] for name in plan.where_columns]
@@ -60,7 +60,12 @@ class TableReader:
         if set(names := recased(names, self._fields)) <= self._fields.keys():
             self._options = replace(self._options, columns=names)
             self._wanted = list(dict.fromkeys([*names, *(field.name for field in self._compared)]))
-            self._fields = {name: self._fields[name] for name in self._wanted}
+            self._set_fields([self._fields[name] for name in self._wanted])
+
+    def _set_fields(self, fields: Iterable[Any]) -> None:
+        self._fields = {field.name: field for field in fields}
+        self._schema = pa.schema(field.remove_metadata() for field in self._fields.values())
+        self._required = [field.name for field in self._schema if not field.nullable]
 
     def read(
         self,
@@ -105,6 +110,9 @@ class TableReader:
         with closing(from_the_start()) as batches:
             spellings = Spellings(source, self._declared, batches, may_have_decimal_commas)
             for batch in self._readers[format](source):
+                if not folders and self._is_as_planned(batch.values[0]):
+                    yield self._filtered(batch)
+                    continue
                 width = batch.values[0].num_columns
                 rows = self._named(with_folder_columns(batch.values[0], folders))
                 if begins_whole and not first:
@@ -114,6 +122,12 @@ class TableReader:
                 reject = partial(_reject, source, batch.place, rows)
                 for start, typed in by_halves(convert, 0, len(rows), reject):
                     yield self._filtered(Batch(batch.key, [typed], from_row(start, batch.place)))
+
+    def _is_as_planned(self, rows: Any) -> bool:
+        """Whether `_named` and `_typed` would leave the rows as they are, as is usual."""
+        if self._declared or not rows.schema.equals(self._schema, check_metadata=True):
+            return False
+        return not any(rows.column(name).null_count for name in self._required)
 
     def _request(self, format: FileFormat) -> TableRequest:
         options, names = self._options, self._names_in(format)

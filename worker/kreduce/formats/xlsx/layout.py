@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from kreduce.model.place import Place
 from kreduce.model.reasons import TaskError
 
 _LAST_ROWS = 200
+_MAY_BE_NO_DATA = {str, NoneType}  # the kinds of a first cell whose row needs a closer look
 _ENDLESS = 1 << 62
 _CONTROL = re.compile("[\0-\x1f\ufeff]")
 
@@ -81,7 +83,12 @@ def _judged(grid: Grid, source: Source, used: list[int]) -> Layout:
     if len(columns) < len(names):
         problem = f"input.header has {len(names)} names, and the sheet {len(used)} columns"
         raise bad_input(source.name, f"{problem}: give a name for each")
-    data = [at for at in range(start, end) if _is_data(rows[at], used, names, source)]
+    first = used[0]
+    data = [
+        at
+        for at, row in enumerate(rows[start:end], start)
+        if type(row[first]) not in _MAY_BE_NO_DATA or _is_data(row, used, names, source)
+    ]
     # Beside a title in the first column, the table may begin in the second.
     if names[:1] == [""] and all(_is_empty(rows[at][columns[0]]) for at in data):
         names, columns = names[1:], columns[1:]
@@ -109,9 +116,7 @@ def _names_in(grid: Grid, row: int, columns: list[int], file: str) -> list[str]:
 
 def _is_data(row: list[Any], used: list[int], names: list[str], source: Source) -> bool:
     """Whether it is neither empty nor the header again."""
-    if type(first := row[used[0]]) is not str:
-        return first is not None or not all(_is_empty(row[at]) for at in used)
-    if not first.strip():
+    if (first := row[used[0]]) is None or not first.strip():
         return not all(_is_empty(row[at]) for at in used)
     if len(names) < 2 or first.strip().casefold() != names[0].casefold():
         return True

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from itertools import repeat
-from operator import itemgetter
+from math import floor
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ from kreduce.formats.xlsx.layout import find_layout, text_of
 from kreduce.formats.xlsx.workbook import address
 from kreduce.model.place import Place
 
-_CELLS = 1 << 16  # in a batch
+_CELLS = 1 << 16  # in a record batch
+_ROW_CELLS = 1 << 10  # in a batch of dicts, which then never wake the collector
 _EXACT = 1 << 53  # a float holds each integer up to this
 _SKIP = "skip such rows with maxBadRecords (--max-bad-records)"
 _ONE_AT_A_TIME = threading.Lock()  # the plan looks into many files at once
@@ -63,7 +64,7 @@ def read_columns(source: Source) -> FileColumns:
 def read_rows(source: Source) -> Iterator[Batch]:
     table = _read(source, None, {})
     names = [each.name for each in table.columns]
-    for run, place in _runs(source, table):
+    for run, place in _runs(source, table, _ROW_CELLS):
         rows = zip(*(each.values[run] for each in table.columns), strict=True)
         yield Batch(source.name, list(map(dict, map(zip, repeat(names), rows))), place)
 
@@ -78,16 +79,18 @@ def read_batches(source: Source, request: TableRequest) -> Iterator[Batch]:
     table = _read(source, request.columns, numbers)
     names = [each.name for each in table.columns]
     empty = [(slice(0, 0), str)] if names and not table.rows else []
-    for run, place in empty or _runs(source, table):
+    for run, place in empty or _runs(source, table, _CELLS):
         arrays = [
             pa.array(each.values[run], pa.type_for_alias(each.type)) for each in table.columns
         ]
         yield Batch(source.name, [pa.record_batch(arrays, names)], place)
 
 
-def _runs(source: Source, table: _Table) -> Iterator[tuple[slice, Callable[[int], str]]]:
+def _runs(
+    source: Source, table: _Table, cells: int
+) -> Iterator[tuple[slice, Callable[[int], str]]]:
     """Runs of good rows with their places. The bad ones between them are skipped in their turn."""
-    rows, step = table.rows, max(1, _CELLS // max(1, len(table.columns)))
+    rows, step = table.rows, max(1, cells // max(1, len(table.columns)))
     source.position.rows = len(rows)
 
     def places(first: int) -> Callable[[int], str]:
@@ -135,7 +138,7 @@ def _read(source: Source, wanted: Collection[str] | None, numbers: Collection[st
             reject(row, column, "lies in a column with no name: give it one in the header")
     known = recased(layout.names, [*(wanted or ()), *numbers])
     for name, spelled, column in zip(layout.names, known, layout.columns, strict=True):
-        cells = list(map(itemgetter(column), rows))
+        cells = [row[column] for row in rows]
         kinds = set(map(type, cells))
         if Unreadable in kinds:
             for at in (at for at, cell in enumerate(cells) if type(cell) is Unreadable):
@@ -159,9 +162,9 @@ def _typed(cells: list[Any], kinds: set[type], mark: str) -> tuple[str, list[Any
     if name == "string":
         return name, [None if cell is None else _as_text(cell, mark) for cell in cells]
     if name == "double":  # Excel has no other numbers
-        numbers = list(filter(None, cells))
-        if all(map(float.is_integer, numbers)) and max(map(abs, numbers), default=0) <= _EXACT:
-            return "int64", [None if cell is None else int(cell) for cell in cells]
+        is_whole = all(map(float.is_integer, filter(None, cells)))
+        if is_whole and max(map(abs, filter(None, cells)), default=0) <= _EXACT:
+            return "int64", [None if cell is None else floor(cell) for cell in cells]
     elif len(kinds) > 1:
         return name, list(map(_widened, cells))
     return name, cells

@@ -31,7 +31,7 @@ OWN_ROWS = "kreduce.rows"  # a property of the workbooks that kreduce writes
 Cell = tuple[int, int]  # its row and column, from 0
 
 _MOST_INDEX = 16 << 20  # bytes of a member that lists others
-_CHUNK = 4 << 20
+_CHUNK = 256 << 10  # stays in the processor's cache while it is searched
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _EXPORT = "save the sheet as CSV, and read that"
 _ADDRESS = rb"""r=["']([A-Z]+)(\d+)["']"""
@@ -142,8 +142,9 @@ class Workbook:
             rest = b""
             while data := file.read(_CHUNK):
                 data = rest + data
-                end = max(data.rfind(b"</c>"), data.rfind(b":c>") - 1) + 4
-                end = end if end > 3 else len(data) - 256
+                end = data.rfind(b"</c>") + 4
+                end = end if end > 3 else data.rfind(b":c>") + 3  # its tags may have a prefix
+                end = end if end > 2 else len(data) - 256
                 yield data[:end]
                 rest = data[end:]
             yield rest
