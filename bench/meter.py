@@ -96,13 +96,15 @@ def main(limit: float, command: list[str]) -> None:
                 process.kill()
         os.wait()
     # The kernel's sum misses children that nobody waits for, as Spark's; samples miss their ends.
-    waited = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    waited = usage.ru_utime + usage.ru_stime
     reading = {
         "status": child.returncode,
         "seconds": seconds,
         "startup": seconds - work if MARKS.exists() else 0,
         "cpu": max(waited, sum(process.cpu for process in tree.seen.values())),
         "peak": tree.peak,
+        "largest": usage.ru_maxrss << 10,
         "worker_peaks": tree.worker_peaks(),
     }
     json.dump(reading, sys.stdout)

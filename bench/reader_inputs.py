@@ -126,7 +126,7 @@ class Kind(NamedTuple):
 KINDS = {
     "avro": Kind(_avro, "a.avro", 5000, 100),
     "orc": Kind(_orc, "a.orc", 50_000, 200, field=""),
-    "arrow": Kind(_arrow, "a.arrow", 50_000, 400, field=""),
+    "arrow": Kind(_arrow, "a.arrow", 50_000, 1600, field="", format="batches"),
     "warc": Kind(_warc, "a.warc.gz", 100, 100, "body", "warc", words=6000),
     "webdataset": Kind(_webdataset, "a.tar", 120, 100, "txt", "webdataset", words=2000),
     "xlsx": Kind(_xlsx, "a.xlsx", 2000, 100),
@@ -158,6 +158,15 @@ class Sample(NamedTuple):
     path: Path
     records: int
     total: int  # the length of all texts
+
+
+def copies(one: Sample, count: int) -> Sample:
+    """A folder with so many copies of a sample's file."""
+    folder = one.folder.with_name(f"{one.folder.name}-{count}-copies")
+    folder.mkdir(exist_ok=True)
+    for number in range(count):
+        shutil.copy(one.path, folder / f"{number}-{one.path.name}")
+    return Sample(folder, folder, one.records * count, one.total * count)
 
 
 def sample(name: str, scale: float) -> Sample:

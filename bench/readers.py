@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.entrants import Entrant, Measure
 from bench.launch import JOBS, KREDUCE, run_isolated
 from bench.outputs import read_lines
-from bench.reader_inputs import KINDS, Sample, sample
+from bench.reader_inputs import KINDS, Sample, copies, sample
 from bench.results import Reading
 
 
@@ -23,25 +23,29 @@ def against_libraries(scale: float) -> Measure:
             _entrant(f"{name} start", _kreduce(name), few),
             _entrant(f"{name} alone", alone, whole),
         ]
-    return Measure(entrants, _sum_of_tallies)
+    # Each time is the difference of two short runs, and so is noisy.
+    return Measure(entrants, _sum_of_tallies, rounds=lambda asked: 3 * asked - 2)
 
 
 def memory(scale: float) -> Measure:
     """One task reads all of an input, so that cutting it does not hide any growth."""
-    entrants = [
-        _entrant(f"{name} {share}", _kreduce(name, "--split-size=1Ti"), sample(name, scale / part))
-        for name in KINDS
-        for share, part in [("tenth", 10), ("whole", 1)]
-    ]
+    entrants = []
+    for name in KINDS:
+        tenth = sample(name, scale / 10)
+        # calamine holds a sheet whole, and Excel limits its size, so more data is more workbooks.
+        whole = copies(tenth, 10) if name == "xlsx" else sample(name, scale)
+        command = _kreduce(name, "--split-size=1Ti")
+        entrants += [_entrant(f"{name} tenth", command, tenth)]
+        entrants += [_entrant(f"{name} whole", command, whole)]
     return Measure(entrants, _sum_of_tallies, rounds=lambda asked: 1)
 
 
 def _kreduce(name: str, *flags: str) -> list[str]:
     kind = KINDS[name]
-    job = JOBS / ("tally_records.py" if kind.field else "tally_tables.py")
+    job = "records" if kind.field else "batches" if kind.format == "batches" else "tables"
     flags += "--workers=1", "--processes=1", "--output-format=jsonl", "--output=out"
     flags += f"--input-format={kind.format}", *[f"--param=field={kind.field}"] * bool(kind.field)
-    return [str(KREDUCE), "run", *flags, str(job)]
+    return [str(KREDUCE), "run", *flags, str(JOBS / f"tally_{job}.py")]
 
 
 def _entrant(name: str, command: list[str], input: Sample) -> Entrant:

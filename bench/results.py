@@ -20,6 +20,7 @@ class Reading(Struct, omit_defaults=True):
     status: int = 0
     cpu: float = 0
     peak: int = 0
+    largest: int = 0  # the high-water mark of the largest process: exact, also in a short run
     worker_peaks: list[int] = []
     startup: float = 0  # the part of `seconds` in which Spark or Ray started and ended
     # Of a step with a rate:

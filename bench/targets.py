@@ -125,8 +125,8 @@ def _readers(results: Results) -> Iterator[Target]:
         names = f"{kind} whole", f"{kind} tenth"
         if all(results.median("readers-memory", name) for name in names):
             runs = (results.of("readers-memory", name)[0] for name in names)
-            high, low = (max(run.reading.worker_peaks) >> 20 for run in runs)
-            what = f"The worker's peak in reading `{kind}`, against a tenth of it"
+            high, low = (run.reading.largest >> 20 for run in runs)
+            what = f"The largest process in reading `{kind}`, against a tenth of it"
             measured = f"{high / low:.2f}x ({high} MiB, {low} MiB)"
             yield Target(what, f"flat: at most {FLAT}x", measured, high <= FLAT * low)
 
