@@ -82,13 +82,52 @@ def test_a_rows_partition_does_not_depend_on_the_rows_around_it(rows):
         assert len(set(alone)) > 3
 
 
+def test_an_integer_has_one_partition_whatever_else_its_batch_holds():
+    numbers = [sign * 2**bits + near for bits in range(62) for sign in (1, -1) for near in (-1, 0)]
+
+    def partitions_of(*more):
+        order, starts = keys_of(pa.record_batch({"k": [*numbers, *more]}), ["k"]).split(1000)
+        places = {row: place for place, row in enumerate(memoryview(order).cast("I"))}
+        return [bisect_right(starts, places[row]) for row in range(len(numbers))]
+
+    assert partitions_of() == partitions_of(None) == partitions_of(2**62)
+
+
+def test_numbers_on_each_side_of_a_narrower_type_s_limits_pass_a_shuffle_whole(tmp_path):
+    code = """
+import pyarrow.compute as pc
+def numbers():
+    columns = {"k": range(1000)}
+    for dtype in [
+        pa.int16(), pa.uint32(), pa.int64(), pa.uint64(), pa.date32(), pa.timestamp("us"),
+        pa.decimal32(9, 2), pa.decimal64(18, 2), pa.decimal128(38, 2),
+    ]:
+        width = dtype.byte_width
+        limits = [sign * 2**n for n in (7, 15, 31, 63) if n < 8 * width - 1 for sign in (1, -1)]
+        for far in [0, *limits, *(limit - 1 for limit in limits)]:
+            values = (far if row == 998 else row % 5 - 2 for row in range(1000))
+            data = b"".join(each.to_bytes(width, "little", signed=True) for each in values)
+            validity = pa.array([row % 3 > 0 for row in range(1000)]).buffers()[1]
+            column = pa.Array.from_buffers(dtype, 1000, [validity, pa.py_buffer(data)])
+            columns[f"{dtype} {far}"] = column
+    return pa.table(columns)
+def rows(_): return [numbers()[:3], numbers()[3:]]
+def check(got):
+    wanted = numbers().take(got["k"])
+    assert [name for name in got.schema.names if not got[name].equals(wanted[name])] == []
+    return got.select(["k"])
+outputs = [Output(TableStep(rows, check, source=Input("a"), by="k"))]"""
+    found = run(tmp_path, code, {"a/0.parquet": {"k": [1]}}, reducers=2)
+    assert sorted(found["k"].to_pylist()) == list(range(1000))
+
+
 @pytest.mark.parametrize("text", ["-9999999999999999.99", "10000000000000000000000000.00"])
 def test_a_decimal_passes_a_shuffle_whole_even_with_more_digits_than_its_type(tmp_path, text):
     code = f"""
 from decimal import Decimal
 def rows(t):
-    wide = pa.array([Decimal("{text}"), None], pa.decimal128(38, 2))
-    return pa.table({{"k": [1, 2], "d": wide.view(pa.decimal128(18, 2))}})
+    wide = pa.array([Decimal("{text}"), *[None] * 999], pa.decimal128(38, 2))
+    return pa.table({{"k": range(1000), "d": wide.view(pa.decimal128(18, 2))}})
 def show(t): return pa.table({{"d": t["d"].drop_null().cast(pa.string())}})
 outputs = [Output(TableStep(rows, show, source=Input("a"), by="k"))]"""
     found = run(tmp_path, code, {"a/0.parquet": {"k": [1]}}, reducers=2)

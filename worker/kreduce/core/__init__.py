@@ -27,7 +27,9 @@ from kreduce.core.native import (
     Sorted,
     TextSink,
     Values,
+    change_width,
     encode_key,
+    least_width,
     refuse_pairs,
     split_lines,
 )

@@ -148,9 +148,13 @@ cdef inline int write_ordered(Buffer* out, uint8_t kind, uint64_t word, size_t s
 
 cdef inline int write_doubled(Buffer* out, int64_t doubled) except -1:
     """A number is twice its floor, plus one if it has a fraction: ints and floats interleave."""
-    cdef uint64_t magnitude = ~doubled if doubled < 0 else doubled
-    cdef size_t size = (71 - leading_zeros(magnitude)) >> 3 if magnitude else doubled < 0
+    cdef size_t size = size_of_doubled(doubled)
     return write_ordered(out, K_ZERO - size if doubled < 0 else K_ZERO + size, doubled, size)
+
+
+cdef inline size_t size_of_doubled(int64_t doubled) noexcept:
+    cdef uint64_t magnitude = ~doubled if doubled < 0 else doubled
+    return (71 - leading_zeros(magnitude)) >> 3 if magnitude else doubled < 0
 
 
 cdef int write_integer(Buffer* out, object number) except -1:

@@ -13,6 +13,8 @@ cdef enum:
     KEYS_AT_ONCE = 32
     KEY_PADDING = 16  # zeros after each key, so that it can be read in whole words
 
+cdef uint64_t LAST_MIX = 0xD6E8FEB86659FD93ULL
+
 cdef enum CellKind:
     NULLS, BOOLEANS, SIGNED, UNSIGNED, FLOATS, DECIMALS, TIMES, STRINGS
 
@@ -76,11 +78,11 @@ cdef class KeyColumns:
         cdef uint32_t* starts = <uint32_t*><char*>scratch
         cdef uint32_t* chosen = starts + partitions + 1
         cdef size_t row, i
-        if bounds is None:
+        if bounds is not None:
+            self.find_ranges(bounds, chosen)
+        elif not self.hash_integers(partitions, chosen):
             for row in range(self.rows):
                 chosen[row] = (hash_span(self.next_key(row)) >> 32) * partitions >> 32
-        else:
-            self.find_ranges(bounds, chosen)
         for row in range(self.rows):
             starts[chosen[row] + 1] += 1
         for i in range(partitions):
@@ -90,6 +92,20 @@ cdef class KeyColumns:
             ordered[starts[chosen[row]]] = row
             starts[chosen[row]] += 1
         return indexes, borders
+
+    cdef bint hash_integers(self, uint32_t partitions, uint32_t* chosen) noexcept:
+        """The most usual key is one integer, which needs no bytes. Returns False for any other."""
+        if self.count != 1 or self.columns.kind != SIGNED or self.columns.validity != NULL:
+            return False
+        cdef Column column = self.columns[0]
+        cdef int64_t whole
+        cdef size_t row
+        for row in range(self.rows):
+            whole = signed_at(&column, column.offset + row)
+            if not -HUGE <= whole < HUGE:
+                return False
+            chosen[row] = (hash_doubled(2 * whole) >> 32) * partitions >> 32
+        return True
 
     cdef int find_ranges(self, list bounds, uint32_t* chosen) except -1:
         """The first eight bytes decide most comparisons, and need no branch."""
@@ -138,12 +154,21 @@ cdef class KeyColumns:
 cdef inline uint64_t hash_span(Span key) noexcept:
     cdef uint64_t state = size_of(key)
     while key.start < key.end:
-        state = mix(
-            load_word(key.start) ^ 0x9E3779B97F4A7C15ULL,
-            load_word(key.start + 8) ^ 0xC2B2AE3D27D4EB4FULL ^ state,
-        )
+        state = hash_words(state, load_word(key.start), load_word(key.start + 8))
         key.start += 16
-    return mix(state, 0xD6E8FEB86659FD93ULL)
+    return mix(state, LAST_MIX)
+
+
+cdef inline uint64_t hash_doubled(int64_t doubled) noexcept:
+    """What `hash_span` gives for the bytes of `write_doubled`."""
+    cdef size_t size = size_of_doubled(doubled)
+    cdef uint64_t kind = K_ZERO - size if doubled < 0 else K_ZERO + size
+    cdef uint64_t digits = swap_bytes(<uint64_t>doubled << (64 - 8 * size)) if size else 0
+    return mix(hash_words(size + 1, kind | digits << 8, digits >> 56), LAST_MIX)
+
+
+cdef inline uint64_t hash_words(uint64_t state, uint64_t first, uint64_t second) noexcept:
+    return mix(first ^ 0x9E3779B97F4A7C15ULL, second ^ 0xC2B2AE3D27D4EB4FULL ^ state)
 
 
 cdef int read_column(Column* column, ArrowSchema* schema, ArrowArray* array) except -1:

@@ -7,7 +7,7 @@ columns of all rows, also of those that go to other readers.
 import struct
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -25,15 +25,24 @@ from kreduce.shuffle.file import (
     read_head,
     view_blocks,
 )
+from kreduce.shuffle.narrowing import least_widths, narrow_schema, resized
 
 # After a batch: the index of its columns in the list, and its size if it is compressed, or else 0.
 _TAIL = struct.Struct("<2I")
-_NARROWED = 1 << 31  # added to that index, if its short decimals are stored in 64 bits
+_NARROWED = 1 << 31  # added to that index, if the widths of the batch's columns come before it
+_LEAST_NARROWED = 256  # rows: for fewer it is not worth the time
 _CODEC = "lz4_raw"
 # A smaller shuffle tends to stay in the kernel's page cache, which is faster than any codec.
 _SMALL_SHUFFLE = 4 << 30
 _CHUNK = 16 << 20
 _Stored = tuple[bytes, list[str], bool]
+
+
+class Layout(NamedTuple):
+    """How a batch is stored."""
+
+    number: int  # the writer's, for its columns
+    widths: bytes  # as `narrowing` has them, or empty
 
 
 class TableWriter:
@@ -47,11 +56,17 @@ class TableWriter:
         self._compresses = is_remote(file.path) or self.partitions * planned_size > _SMALL_SHUFFLE
         self._numbers: dict[bytes, int] = {}
         self._columns: list[Columns] = []
+        self._widths: dict[int, bytes] = {}  # by the columns' number
 
-    def prepare(self, batch: Any) -> tuple[int, Any]:
-        """What `write` takes: the number for the batch's columns, and its stored form."""
-        number, narrow = self.note_columns(Columns.of(batch)), _narrowed(batch)
-        return (number, batch) if narrow is None else (number | _NARROWED, narrow)
+    def prepare(self, batch: Any) -> tuple[Layout, Any]:
+        """What `write` takes: the batch's layout, and its stored form."""
+        number = self.note_columns(Columns.of(batch))
+        if len(batch) < _LEAST_NARROWED:
+            return Layout(number, b""), batch
+        # Widths only grow, since only the rows of one layout can share a block.
+        least = least_widths(batch)
+        widths = self._widths[number] = bytes(map(max, least, self._widths.get(number, least)))
+        return Layout(number, widths), resized(batch, narrow_schema(batch.schema, widths))
 
     def note_columns(self, own: Columns) -> int:
         key = pa.schema(own.dtype).serialize().to_pybytes()
@@ -63,17 +78,18 @@ class TableWriter:
         return number
 
     def put(self, batch: Any) -> None:
-        number, batch = self.prepare(batch)
+        layout, batch = self.prepare(batch)
         if len(batch):
-            self.write(self.file, number, batch)
+            self.write(self.file, layout, batch)
 
-    def write(self, file: FileWriter, number: int, batch: Any) -> None:
+    def write(self, file: FileWriter, layout: Layout, batch: Any) -> None:
         """Writes a batch to its own file, or to a spill whose blocks are copied there later."""
         data, size = batch.serialize(), 0
         if self._compresses and len(data) < 1 << 30:
             # Not as a Buffer: a view of that has the length from before pyarrow shrank it.
             data, size = pa.compress(data, _CODEC, asbytes=True), len(data)
-        file.add(memoryview(data), _TAIL.pack(number, size))
+        number, widths = layout
+        file.add(memoryview(data), widths + _TAIL.pack(number + _NARROWED * bool(widths), size))
 
     def copy(self, block: bytes, numbers: list[int]) -> None:
         """A block of another file. `numbers` has the index here of each of that file's columns."""
@@ -117,16 +133,19 @@ def read_batches(
     end = segment.start
 
     @cache
-    def schemas(number: int) -> tuple[Any, Any]:
-        schema = pa.schema(columns[number & ~_NARROWED].dtype)
-        return schema, _narrow_schema(schema) if number & _NARROWED else schema
+    def schemas(number: int, widths: bytes) -> tuple[Any, Any]:
+        """That of a block's rows, and that in which they are stored."""
+        schema = pa.schema(columns[number].dtype)
+        return schema, narrow_schema(schema, widths) if widths else schema
 
     def decode(block: memoryview) -> Any:
         nonlocal end
         number, size = _TAIL.unpack(block[-_TAIL.size :])
-        data = pa.py_buffer(block[: -_TAIL.size])
+        is_narrowed, number = divmod(number, _NARROWED)
+        length = len(block) - _TAIL.size - is_narrowed * len(columns[number].dtype)
+        data = pa.py_buffer(block[:length])
         data = pa.decompress(data, size, _CODEC) if size else data
-        schema, stored = schemas(number)
+        schema, stored = schemas(number, bytes(block[length : -_TAIL.size]))
         batch = pa.ipc.read_record_batch(data, stored)
         start, end = end, end + BLOCK_HEADER + len(block)
         if wanted := segment.wanted:  # a row lies where it would, were all of one size
@@ -136,48 +155,11 @@ def read_batches(
             )
             batch = batch[first:last]
         note(len(block), len(batch))
-        return batch if stored is schema else _cast(batch, schema)
+        return resized(batch, schema)
 
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
     chunk = min(_CHUNK if is_remote(segment.path) else LARGE_BLOCK, 4 * segment.largest + 64)
     return map(decode, view_blocks(segment, chunk, advance, pa.allocate_buffer))
-
-
-def _narrowed(batch: Any) -> Any:
-    """Money takes 128 bits in Arrow, and half of that in a file. None if it must stay so."""
-    if not len(batch) or not any(map(_is_short_decimal, batch.schema.types)):
-        return None
-    narrow = _cast(batch, _narrow_schema(batch.schema))
-    # Nothing in Arrow keeps a value from having more digits than its type says.
-    changed = (
-        pair
-        for pair in zip(narrow.columns, batch.columns, strict=True)
-        if pair[0].type != pair[1].type
-    )
-    is_exact = all(short.cast(whole.type, safe=False).equals(whole) for short, whole in changed)
-    return narrow if is_exact else None
-
-
-def _is_short_decimal(arrow_type: Any) -> bool:
-    return (
-        isinstance(arrow_type, pa.Decimal128Type)
-        and 0 <= arrow_type.scale <= arrow_type.precision <= 18
-    )
-
-
-def _narrow_schema(schema: Any) -> Any:
-    return pa.schema(
-        field.with_type(pa.decimal64(field.type.precision, field.type.scale))
-        if _is_short_decimal(field.type)
-        else field
-        for field in schema
-    )
-
-
-def _cast(batch: Any, schema: Any) -> Any:
-    pairs = zip(batch.columns, schema.types, strict=True)
-    arrays = [array if array.type == to else array.cast(to, safe=False) for array, to in pairs]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def read_all(path: str) -> Iterator[tuple[int, Any]]:

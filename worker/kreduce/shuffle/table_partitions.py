@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from kreduce.shuffle.file import FileWriter, find_segment, view_blocks
 from kreduce.shuffle.spills import Spills
-from kreduce.shuffle.table_file import TableWriter
+from kreduce.shuffle.table_file import Layout, TableWriter
 from kreduce.shuffle.table_keys import keys_of
 
 _LEAST_BLOCK, _BLOCK = 1 << 20, 8 << 20
 
 
 class _Ordered(NamedTuple):
-    columns: int  # the writer's number for them
+    layout: Layout
     batch: Any  # with its rows by partition
     starts: list[int]  # of each partition's rows
-    row_size: float
+    row_size: float  # as a reader gets it
 
 
 class PartitionWriter:
@@ -54,11 +54,10 @@ class PartitionWriter:
             return
         order, starts = keys.split(partitions, self._bounds)
         indexes = pa.Array.from_buffers(pa.uint32(), len(batch), [None, pa.py_buffer(order)])
-        number, batch = self._writer.prepare(batch)
-        size = batch.nbytes
-        ordered = pc.take(batch, indexes, boundscheck=False)
-        self._held.append(_Ordered(number, ordered, starts, size / len(batch)))
-        self._size += size + 40 * partitions
+        layout, stored = self._writer.prepare(batch)
+        ordered = pc.take(stored, indexes, boundscheck=False)
+        self._held.append(_Ordered(layout, ordered, starts, batch.nbytes / len(batch)))
+        self._size += ordered.get_total_buffer_size() + 40 * partitions
         if self._size > self._memory:
             with self._spills.writer(partitions) as spill:
                 self._drain(spill, [])
@@ -77,19 +76,19 @@ class PartitionWriter:
                 # In Arrow's memory, which has just been freed. Python's would come on top of that.
                 for block in view_blocks(segment, _BLOCK, self._spills.advance, pa.allocate_buffer):
                     file.add(block)
-            for number, batch in self._batches_of(file.partition):
-                self._writer.write(file, number, batch)
+            for layout, batch in self._batches_of(file.partition):
+                self._writer.write(file, layout, batch)
         self._held, self._size = [], 0
 
-    def _batches_of(self, partition: int) -> Iterator[tuple[int, Any]]:
-        for number, alike in groupby(self._held, itemgetter(0)):
+    def _batches_of(self, partition: int) -> Iterator[tuple[Layout, Any]]:
+        for layout, alike in groupby(self._held, itemgetter(0)):
             pieces, size = [], 0.0
             for _, batch, starts, row_size in alike:
                 if rows := starts[partition + 1] - starts[partition]:
                     pieces.append(batch.slice(starts[partition], rows))
                     size += rows * row_size
                 if size > self._block:
-                    yield number, pa.concat_batches(pieces)
+                    yield layout, pa.concat_batches(pieces)
                     pieces, size = [], 0
             if pieces:
-                yield number, pa.concat_batches(pieces)
+                yield layout, pa.concat_batches(pieces)
