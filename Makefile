@@ -74,4 +74,5 @@ asan: $(READY)
 	export PYTHONPATH=build/asan/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		&& $(BIN)/python -c 'from kreduce.core import native; assert "asan" in native.__file__' \
-		&& $(BIN)/pytest --capture=sys tests/core tests/tables/test_keys.py -k 'not leaks'
+		&& $(BIN)/pytest --capture=sys tests/core tests/tables/test_keys.py \
+			tests/tables/test_narrowing.py -k 'not leaks'

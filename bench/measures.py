@@ -110,9 +110,17 @@ def _answer_to(job: str, source: Path) -> str:
 
 
 def _chain(scale: float) -> Measure:
-    source = inputs.folder(inputs.clicks, scale)
+    return Measure(_one_and_five("chain", inputs.folder(inputs.clicks, scale)))
+
+
+def _chain_of_tables(scale: float) -> Measure:
+    source = tpch(JOIN_FACTOR * scale) / "lineitem"
+    return Measure(_one_and_five("chain_tables", source), digest_of_rows)
+
+
+def _one_and_five(job: str, source: Path) -> list[Entrant]:
     flags = {"one": "--param=steps=1", "five": "--param=steps=5"}
-    return Measure([_kreduce("chain", source, flag, name=name) for name, flag in flags.items()])
+    return [_kreduce(job, source, flag, name=name) for name, flag in flags.items()]
 
 
 def _digest_for(job: str) -> Callable[[Path], str]:
@@ -240,6 +248,7 @@ LOCAL: dict[str, Callable[[float], Measure]] = {
     "join-skew": _skewed_join,
     "join-10": partial(_table_race, "join", FACTOR),
     "chain": _chain,
+    "chain-tables": _chain_of_tables,
     "scaling": _scaling,
     "startup": _startup,
     "tasks": _tasks,

@@ -34,6 +34,7 @@ def targets(results: Results) -> Iterator[Target]:
         ("join-skew", "skewed", "even", 1.3, "`join-skew`, against even keys"),
         ("clean", "kreduce", "datatrove", 0.4, "`clean`, against datatrove's MinHash"),
         ("chain", "five", "one", 1.2, "`chain`: five map-only steps, against one"),
+        ("chain-tables", "five", "one", 1.2, "`chain-tables`: five `TableStep`s, against one"),
         ("words", "kreduce", "floor", 1.8, "`words`, against the floor"),
         ("median", "kreduce", "floor", 1.8, "`median`, against the floor"),
         ("clicks", "kreduce_table", "dask_frame", 1, "`clicks` as a `TableStep`, against Dask"),

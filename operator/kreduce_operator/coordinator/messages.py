@@ -69,6 +69,7 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
         graph=_read_graph(result.graph) if report.id.stage == PLAN else None,
         reuse=_read_reuse(result.reuse) if result.HasField("reuse") else Reuse(),
         ends_loop=result.ends_loop,
+        unfuses=result.unfuses,
         bytes_read=min(result.bytes_read, 2**62),
         warnings={one_line(kind): one_line(line) for kind, line in sorted(result.warnings.items())},
         input=one_line(result.input),
@@ -183,6 +184,7 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
             history.graph.nodes[first].name: pack_counters(loop.counters)
             for first, loop in history.loops.items()
         },
+        is_plan_again=history.generation > 0,
         totals=pack_counters(history.finished_counters),
         graph=msgspec.json.encode(history.graph) if history.graph.plan_lacks_work else b"",
     )

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from kreduce.arrow.pair_rows import without_shapes
 from kreduce.model.ranges import to_ranges
+from kreduce.model.shape_counters import without_shapes
 from kreduce.model.spec import doc
 from kreduce.model.stages import Loop, StageKind, run_name, slug
 from kreduce_operator.scheduler.checkpoint import Checkpoint, Counters, LoopState

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from kreduce.model.given_tables import given_paths
 from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
+from kreduce.model.shape_counters import columns_differ
 from kreduce.model.spec import MAX_TASKS, Spec
 from kreduce.model.stages import CLEAN, PLAN, Node, StageKind
 from kreduce.model.warnings import MOST_WARNINGS
@@ -23,7 +25,7 @@ from kreduce_operator.scheduler.attempt import (
     Success,
 )
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
-from kreduce_operator.scheduler.history import History
+from kreduce_operator.scheduler.history import PLANNING, History
 from kreduce_operator.scheduler.outage import Outage
 from kreduce_operator.scheduler.placement import Placement, placement_of
 from kreduce_operator.scheduler.problems import counter_problem, describe
@@ -323,6 +325,10 @@ class Scheduler:
         stage = self.stage
         if success.pieces and (stage.total + success.pieces > MAX_TASKS or not self.most_pieces):
             self._end(attempt, None, now)  # others were quicker: the next attempt is told so
+            return
+        if success.unfuses or columns_differ(chain(stage.counters, success.counters)):
+            why = Failure(Reason.FILE_LOST, "the plan had to be made again")
+            self._remake(self.history.stages[PLANNING], [0], why, now)
             return
         stage.win(attempt, success, now)
         self.roster.succeeded(attempt.worker)

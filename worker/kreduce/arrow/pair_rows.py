@@ -1,15 +1,15 @@
 """Which row of a table a pair becomes, in JSON Lines and in Parquet."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from kreduce.arrow.frames import check_no_index_is_lost, is_frame
 from kreduce.model.reasons import Reason, TaskError
+from kreduce.model.shape_counters import SHAPE
 
 # Tasks report the shapes of their pairs as counters' names, since one task may have only one shape.
-_SHAPE = "kreduce.shape."
-_BARE, _KEYED = f"{_SHAPE}bare.", f"{_SHAPE}keyed."
+_BARE, _KEYED = f"{SHAPE}bare.", f"{SHAPE}keyed."
 
 
 def is_table(value: Any) -> bool:
@@ -46,10 +46,6 @@ class PairRows:
                 return value
             self._counters[self._keyed] = 0
         return {"key": key, "value": value}
-
-
-def without_shapes(counters: Mapping[str, float]) -> dict[str, float]:
-    return {name: n for name, n in counters.items() if not name.startswith(_SHAPE)}
 
 
 def check_one_shape(counters: Iterable[str]) -> None:

@@ -91,3 +91,10 @@ class FilesLostError(TaskError):
         super().__init__(Reason.FILE_LOST, message)
         self.stage = stage
         self.indexes = indexes
+
+
+class UnfuseError(TaskError):
+    """The task's TableSteps need a stage each. It is no failure: the job is planned again."""
+
+    def __init__(self) -> None:
+        super().__init__(Reason.INVALID_JOB, "its steps cannot run in one task")

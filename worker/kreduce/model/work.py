@@ -51,7 +51,7 @@ class Outlet(Struct, omit_defaults=True):
     bounds: list[bytes] | None = (
         None  # SHUFFLE: the ranges in which the step reads its other sources
     )
-    fused_step: int | None = None  # whose pairs it takes, if not those of the stage's own step
+    fused_step: int | None = None  # whose records it takes, if not those of the stage's own step
 
 
 class Work(Struct, tag=True, omit_defaults=True, kw_only=True):

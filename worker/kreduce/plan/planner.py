@@ -117,7 +117,7 @@ def make_plan(
             chores,
             partly_seen,
             partitions.unshuffled.get,
-            fused_steps(program, spec, code),
+            fused_steps(program, spec, code, task.is_plan_again),
         )
         _check_size(graph)
         if exists and isinstance(commit := work[COMMIT], CommitWork):

@@ -6,8 +6,14 @@ from kreduce.model.spec import Spec
 from kreduce.program.loading import CodeVersion
 from kreduce.program.model import Program, Records, Step, is_async
 
+# Code that imports one of these may be calling a service, or waiting for one.
+_MODULES_THAT_REACH_OUT = {
+    *("asyncio", "concurrent", "ctypes", "ftplib", "http", "imaplib", "multiprocessing"),
+    *("smtplib", "socket", "sqlite3", "subprocess", "threading", "time", "urllib", "xmlrpc"),
+}
 
-def fused_steps(program: Program, spec: Spec, code: CodeVersion) -> set[Step]:
+
+def fused_steps(program: Program, spec: Spec, code: CodeVersion, is_plan_again: bool) -> set[Step]:
     # A cache keeps each step's result, and a Hadoop job's steps each have a task of their own.
     if spec.cache or program.begin_task:
         return set()
@@ -21,11 +27,25 @@ def fused_steps(program: Program, spec: Spec, code: CodeVersion) -> set[Step]:
         and _only_maps(step)
         and _is_plain(step, spec)
         and _is_plain(origin, spec)
-        and step.asks == origin.asks
+        and (step.asks, step.records) == (origin.asks, origin.records)
     }
     # A stage's counters are one sum, which is not known before its end.
     counted = _counted_steps(program, spec, code) if origins else set()
-    return {step for step, origin in origins.items() if origin not in counted}
+    origins = {step: origin for step, origin in origins.items() if origin not in counted}
+    of_pairs = {step for step in origins if step.records is Records.PAIRS}
+    return of_pairs if is_plan_again else of_pairs | _cheap_to_redo(program, origins, code)
+
+
+def _cheap_to_redo(program: Program, origins: dict[Step, Step], code: CodeVersion) -> set[Step]:
+    """Fused TableSteps may need a new plan, which redoes all: so only the first stage has any."""
+    first = program.steps[0]
+    if not (code.packages and _MODULES_THAT_REACH_OUT.isdisjoint(code.packages.imported)):
+        return set()
+    chain = {first} if _only_maps(first) else set()
+    for step, origin in origins.items():  # each comes after its source
+        if origin in chain:
+            chain.add(step)
+    return chain - {first}
 
 
 def _only_maps(step: Step) -> bool:
@@ -33,10 +53,10 @@ def _only_maps(step: Step) -> bool:
 
 
 def _is_plain(step: Step, spec: Spec) -> bool:
-    """A TableStep's mapper gets the columns that all of its source's tasks have together."""
     calls_service = step.asks.rate or step.asks.concurrency or step.retries
-    return step.records is Records.PAIRS and not (
+    return not (
         step.rounds
+        or step.batch_rows
         or step.map_task
         or step.name in spec.steps
         or calls_service

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kreduce.api import task_state
-from kreduce.arrow.pair_rows import without_shapes
+from kreduce.model.shape_counters import without_shapes
 from kreduce.model.stages import split_run_name
 from kreduce.model.totals import exact_totals
 from kreduce.model.work import Until

@@ -10,7 +10,7 @@ import msgspec
 from kreduce.api import task_state
 from kreduce.arrow.pair_rows import check_one_shape
 from kreduce.model.pulse import Pulse
-from kreduce.model.reasons import MORE_MEMORY, Reason, TaskError
+from kreduce.model.reasons import MORE_MEMORY, Reason, TaskError, UnfuseError
 from kreduce.model.settings import JobSettings
 from kreduce.model.stages import CLEAN, COMMIT, PLAN, split_run_name
 from kreduce.model.warnings import take_warnings
@@ -154,6 +154,8 @@ class TaskRunner:
                 return self._cache.look_up(plan, task, work, self.loader)
         try:
             return self._run_job_code(plan, task)
+        except UnfuseError:
+            return Result(unfuses=True)
         finally:
             self.loader.check_packages()
 

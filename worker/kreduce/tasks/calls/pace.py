@@ -17,7 +17,7 @@ _TRIAL_SECONDS = 5.0  # for measuring a long task, and for a sample
 _STUCK_SECONDS, _STUCK_CALLS = 10.0, 5  # the latter times the longest of the recent ones
 _RECENT, _TELLING = 16, 3  # slow calls that are remembered; those that show more than a pause
 _LOADING_SECONDS = 2.0  # a first call that is shorter may only have imported a library
-_BYTES_A_SECOND = 20e6  # a mapper that is faster than this gains nothing by storing its records
+BYTES_A_SECOND = 20e6  # a mapper that is faster than this gains nothing by storing its records
 
 # By mapper. A process's first calls may load a model, and say little about the others.
 _calls_in_process = Counter[int]()
@@ -65,7 +65,7 @@ class Pace:
             self._is_measured, self._inherited = True, 0.0
             self._recent.clear()
             self._calls_at_last_slow = self._calls - calls
-        if seconds >= max(NOTICED, size / _BYTES_A_SECOND):
+        if seconds >= max(NOTICED, size / BYTES_A_SECOND):
             self._recent.append((self._calls_at_last_slow, seconds))
             self._calls_at_last_slow = self._calls
         is_telling = self._is_measured or self._inherited or seconds > _LOADING_SECONDS

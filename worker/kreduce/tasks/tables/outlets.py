@@ -1,7 +1,7 @@
 """Where a task's tables go: to later steps, to a step's reducers, and to outputs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from kreduce.tasks.outlets import by_tag, count_sorts, open_sinks
 from kreduce.tasks.sampling import read_bounds
 from kreduce.tasks.tables.calls import Put
 from kreduce.tasks.tables.combining import Combining, joining
+from kreduce.tasks.tables.fused import FusedStep, unfusing_on_errors
 
 ACTIVITY = Activity.PASSING_ON
 
@@ -42,8 +43,26 @@ def open_outlets(context: TaskContext) -> Iterator[Put]:
     def to_output(sink: Sink) -> Write:
         return lambda batch: sink.extend([(None, batch)])
 
-    with open_sinks(context, lambda: memory, to_file, lambda p: p.table_sink, to_output) as puts:
-        yield partial(_route, context.step, by_tag(puts))
+    def put_of(index: int | None) -> Put:
+        """For the stage's own step, or for one that is fused with it."""
+        own = [(outlet, put) for outlet, put in puts if outlet.fused_step == index]
+        for outlet in context.outlets:
+            if outlet.to is Destination.FUSED and outlet.fused_step == index:
+                fused.append(FusedStep(context.of_fused_step(outlet.target), put_of(outlet.target)))
+                own.append((outlet, fused[-1].put))
+        step = context.step if index is None else context.program.steps[index]
+        return partial(_route, step, by_tag(own))
+
+    fused: list[FusedStep] = []  # each before its source
+    with (
+        ExitStack() as at_the_end,
+        open_sinks(context, lambda: memory, to_file, lambda p: p.table_sink, to_output) as puts,
+    ):
+        yield put_of(None)
+        if fused:  # whose last rows are still to be mapped and written
+            at_the_end.enter_context(unfusing_on_errors())
+        for step in reversed(fused):
+            step.finish()
 
 
 def key_sink(context: TaskContext, source: int, add: Callable[[bytes], None]) -> Put:
