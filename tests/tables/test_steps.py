@@ -259,4 +259,4 @@ def test_a_shuffle_with_partitions_for_many_gibibytes_is_compressed(tmp_path):
         job = job_on(folder, code, {"a/0.parquet": table}, reducers=reducers, storage=keep).run()
         assert table_in(job.output).sort_by("k") == table.sort_by("k")
         sizes.append(sum(f.stat().st_size for f in Path(job.settings.scratch).glob("map*/*")))
-    assert sizes[0] > table.nbytes > 10 * sizes[1]
+    assert sizes[0] > table["text"].nbytes > 10 * sizes[1]
