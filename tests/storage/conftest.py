@@ -9,6 +9,7 @@ from tests.azure import CONTAINER, azure_server
 from tests.jobs.conftest import own_process_state  # noqa: F401
 from tests.proxy import proxy_to
 from tests.s3 import s3_server
+from tests.storage.commit_scene import on_disk, on_s3, scene  # noqa: F401
 
 
 @pytest.fixture(scope="package")
