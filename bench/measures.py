@@ -34,12 +34,8 @@ TABLE_RACES = ["q1", "q3", "by_part", "by_date", "join", "join-random", "join-10
 UNFIT = {("dask_bag", "sort"), ("dask_frame", "words"), ("dask_frame", "books")}
 
 
-def _tables_of(job: str) -> list[str]:
-    return TABLES.get(job.removesuffix("_divisible"), [])
-
-
 def _kreduce(job: str, source: Path, *flags: str, name: str = "kreduce") -> Entrant:
-    paths = [f"--input={table}={source / table}" for table in _tables_of(job)] or [str(source)]
+    paths = [f"--input={table}={source / table}" for table in TABLES.get(job, [])] or [str(source)]
     command: list[str | Path] = [KREDUCE, "run", JOBS / f"{job}.py", *paths, "-o", "out", *flags]
 
     def run(work: Path, limit: float) -> Reading:
@@ -61,7 +57,7 @@ def _peer(peer: str, job: str, source: Path) -> Entrant:
 
 def _warm(job: str, source: Path) -> None:
     """Puts the input in the page cache, from which the run before may have pushed it."""
-    for table in _tables_of(job) or ["."]:
+    for table in TABLES.get(job, ["."]):
         for path in (source / table).rglob("*.*"):
             path.read_bytes()
 
@@ -97,7 +93,7 @@ def _skewed_join(scale: float) -> Measure:
     entrants = []
     for name, make in {"even": shuffled_tpch, "skewed": skewed_tpch}.items():
         source = make(JOIN_FACTOR * scale)
-        entrant = _kreduce("join_divisible", source, "--memory=512Mi", name=name)
+        entrant = _kreduce("join", source, "--memory=512Mi", "--param=divisible=1", name=name)
         entrants.append(entrant._replace(expected=_answer_to("join", source)))
     return Measure(entrants, digest_of_rows)
 

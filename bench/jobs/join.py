@@ -1,8 +1,12 @@
-"""TPC-H's lineitem joined with orders, with all columns of both."""
+"""TPC-H's lineitem joined with orders, with all columns of both.
+
+With the parameter `divisible`, very many items may belong to one order.
+"""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import kreduce
 from kreduce import Input, Output, TableStep
 
 
@@ -18,5 +22,6 @@ def join(items: pa.Table, orders: pa.Table) -> pa.Table:
     return pa.table(items.columns + matches.columns, items.column_names + matches.column_names)
 
 
-sources = [Input("lineitem"), Input("orders")]
-outputs = [Output(TableStep(reducer=join, source=sources, by=[["l_orderkey"], ["o_orderkey"]]))]
+sources, by = [Input("lineitem"), Input("orders")], [["l_orderkey"], ["o_orderkey"]]
+divisible = sources[0] if "divisible" in kreduce.params else None
+outputs = [Output(TableStep(reducer=join, source=sources, by=by, divisible=divisible))]

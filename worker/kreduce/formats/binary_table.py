@@ -7,12 +7,10 @@ from typing import Any
 
 from kreduce.arrow.misfit import MisfitError
 from kreduce.arrow.names import recased
-from kreduce.formats.compression import last_extension
-from kreduce.formats.damage import WatchedFile, refusing_damage
+from kreduce.formats.damage import WatchedFile, refuse_empty, refusing_damage
 from kreduce.formats.interface import FileColumns, FileFormat, LookInto, Read, TableRequest
 from kreduce.formats.source import (
     Batch,
-    DamagedFileError,
     MisfitValueError,
     Piece,
     Source,
@@ -62,11 +60,7 @@ class BinaryTable(FileFormat):
         raise NotImplementedError
 
     def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
-        for file in files:
-            # Hive leaves an empty file, with no extension, for a bucket that has no rows.
-            if not file.size and last_extension(file.name):
-                problem = f"is empty, which a whole {self.title} file never is"
-                raise DamagedFileError(file.name, f"{problem}: write it again, or remove it")
+        refuse_empty(files, self.title)
         return []
 
     def columns(self, source: Source, request: TableRequest) -> FileColumns:

@@ -4,8 +4,9 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kreduce.formats.compression import last_extension
 from kreduce.formats.signatures import check_signature
-from kreduce.formats.source import DamagedFileError, Source, head_of, is_from_content
+from kreduce.formats.source import DamagedFileError, Piece, Source, head_of, is_from_content
 
 _TAIL = 512
 _TRUSTED_READ = 16 << 20
@@ -54,6 +55,14 @@ class WatchedFile(io.RawIOBase):
         while data := self._file.read(min(size - content.tell(), _TRUSTED_READ)):
             content.write(data)
         return content.getvalue()
+
+
+def refuse_empty(files: list[Piece], title: str) -> None:
+    for file in files:
+        # Hive leaves an empty file, with no extension, for a bucket that has no rows.
+        if not file.size and last_extension(file.name):
+            problem = f"is empty, which a whole {title} file never is"
+            raise DamagedFileError(file.name, f"{problem}: write it again, or remove it")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, BinaryIO
 
 from kreduce.formats.compression import last_extension
+from kreduce.formats.damage import refuse_empty
 from kreduce.formats.decompression import for_random_access
 from kreduce.formats.interface import (
     Cut,
@@ -18,7 +19,7 @@ from kreduce.formats.interface import (
     TableRequest,
 )
 from kreduce.formats.signatures import UNREADABLE_EXTENSIONS, check_signature
-from kreduce.formats.source import Batch, DamagedFileError, Piece, Source, head_of
+from kreduce.formats.source import Batch, Piece, Source, head_of
 from kreduce.model.spec import Compression, InputSpec
 
 
@@ -30,13 +31,7 @@ class Parquet(FileFormat):
     has_one_schema = True
 
     def survey(self, files: list[Piece], options: InputSpec, look_into: LookInto) -> list[str]:
-        for file in files:
-            # Hive leaves an empty file, with no extension, for a bucket that has no rows.
-            if not file.size and last_extension(file.name):
-                problem = (
-                    "is empty, which a whole Parquet file never is: write it again, or remove it"
-                )
-                raise DamagedFileError(file.name, problem)
+        refuse_empty(files, "Parquet")
         return []
 
     def cut(self, encoding: str) -> Cut:
