@@ -39,13 +39,14 @@ def rows(job, name=""):
         ("use, ", "use, workers=1, ", TWO),
         ("make, ", "reducer=make, by='n', reducers=1, ", ["reduce-first", "map-second"]),
         ("outputs", "import urllib.request\noutputs", TWO),
+        ("outputs", "URL = 'https://a.test'\noutputs", TWO),
     ],
 )
-def test_a_step_is_fused_unless_a_new_plan_could_be_dear(tmp_path, old, new, expected):
+def test_a_step_is_fused_unless_to_start_again_could_be_dear(tmp_path, old, new, expected):
     job = chain(tmp_path, PLAIN, CHAIN.replace(old, new)).run()
     assert rows(job) == {"n": list(range(30))}
     assert stages(job)[-len(expected) :] == expected
-    assert len(job.results["plan"]) == 1
+    assert not job.scheduler.warnings
 
 
 @pytest.mark.parametrize(
@@ -66,6 +67,8 @@ def test_a_mapper_gets_the_type_that_all_tables_of_its_source_have_together(tmp_
     job = chain(tmp_path, code).run()
     assert rows(job) == {"half": [n / 2 for n in range(30)]}
     assert (stages(job), job.counters["rows"]) == (TWO, 30)
+    assert "differed in their columns or types" in job.scheduler.warnings["unfused"]
+    assert len(job.results["plan"]) == 1  # so items are asked for once, and files listed once
 
 
 def test_a_mapper_may_use_a_column_that_only_another_task_gives(tmp_path):
@@ -83,11 +86,11 @@ def test_an_error_of_a_fused_mapper_is_reported_from_its_own_stage(tmp_path):
     assert job.scheduler.stage.name == "map-second"
 
 
-def test_an_error_of_the_source_needs_no_new_plan(tmp_path):
+def test_an_error_of_the_source_is_reported_at_once(tmp_path):
     job = chain(tmp_path, "def make(t): return 1 / 0\ndef use(t): return t")
     with pytest.raises(TaskError, match="ZeroDivisionError"):
         job.run()
-    assert len(job.results["plan"]) == 1
+    assert stages(job) == ONE
 
 
 def test_a_slow_mapper_gets_a_stage(tmp_path, monkeypatch):
@@ -105,6 +108,26 @@ def test_with_no_rows_the_output_has_the_columns_of_the_last_step(tmp_path):
     code = "def make(t): return t[:0]\ndef use(t): return t.rename_columns(['m'])"
     job = chain(tmp_path, code).run()
     assert (stages(job), rows(job)) == (ONE, {"m": []})
+
+
+def test_a_task_that_is_not_the_first_may_tell_the_columns_of_an_empty_output(tmp_path):
+    code = "def make(t): return t[:0] if 29 in t['n'].to_pylist() else None\ndef use(t): return t"
+    assert rows(chain(tmp_path, code).run()) == {"n": []}
+
+
+def test_a_generator_ends_before_the_next_step_can_change_what_it_reads(tmp_path):
+    code = """
+        state = {}
+        def make(t):
+            state["n"] = 1
+            for _ in range(6):  # more than may wait in memory
+                yield pa.table({"n": pa.repeat(state["n"], 1_100_000)})
+        def use(t):
+            state["n"] = 0
+            return pa.table({"n": [pc.sum(t["n"])]})
+    """
+    job = chain(tmp_path, code).run()
+    assert (stages(job), sum(rows(job)["n"])) == (ONE, 3 * 6_600_000)
 
 
 def test_engines_tags_and_a_shuffle_follow_each_other_in_one_task(tmp_path):

@@ -258,6 +258,8 @@ class Coordinator:
         scheduler.endings.clear()
         if self._pace.stage is not scheduler.stage:
             self._pace = Pace(scheduler.stage)
+            if not scheduler.stage.done:  # it may have begun once before
+                self.spreads.of_stage.pop(scheduler.stage.name, None)
         if scheduler.suspended:
             self._pace.resume()
         if self.is_asleep:

@@ -135,7 +135,7 @@ class Dispatcher:
             workers = scheduler.placement.workers
             self._capacity = reply.task.capacity = min(workers * max(request.processes, 1), 2**31)
             reply.task.spare, reply.task.rate = self._spare, scheduler.rate
-            reply.task.most_pieces = scheduler.most_pieces
+            reply.task.most_pieces, reply.task.done = scheduler.most_pieces, scheduler.stage.done
             if attempt.id.task == 0 and not scheduler.verdict:
                 reply.task.delete.extend(scheduler.history.deleting)
             # Give it several tasks at once only if it was fast in this same stage.

@@ -69,7 +69,7 @@ def read_outcome(report: pb.Report) -> Success | Failure | None:
         graph=_read_graph(result.graph) if report.id.stage == PLAN else None,
         reuse=_read_reuse(result.reuse) if result.HasField("reuse") else Reuse(),
         ends_loop=result.ends_loop,
-        unfuses=result.unfuses,
+        why_unfuse=one_line(result.why_unfuse),
         bytes_read=min(result.bytes_read, 2**62),
         warnings={one_line(kind): one_line(line) for kind, line in sorted(result.warnings.items())},
         input=one_line(result.input),
@@ -129,6 +129,14 @@ def _read_graph(data: bytes) -> StageGraph:
         graph = msgspec.json.decode(data, type=StageGraph)
     except msgspec.DecodeError as error:
         raise BadMessageError("malformed plan") from error
+    _check_graph(graph)
+    if graph.fallback:
+        _require(not graph.fallback.fallback, "plan")
+        _check_graph(graph.fallback)
+    return graph
+
+
+def _check_graph(graph: StageGraph) -> None:
     nodes, loops = graph.nodes, graph.loops
     _require(1 < len(nodes) <= MAX_STAGES and nodes[0] == StageGraph().nodes[0], "plan")
     _require(len({node.name for node in nodes}) == len(nodes), "plan")
@@ -148,7 +156,6 @@ def _read_graph(data: bytes) -> StageGraph:
             _require(
                 edge.stage in (previous if edge.round is Round.PREVIOUS else range(index)), "edge"
             )
-    return graph
 
 
 def _read_failure(failure: pb.Failure) -> Failure:
@@ -184,7 +191,7 @@ def stage_template(scheduler: Scheduler) -> pb.Task:
             history.graph.nodes[first].name: pack_counters(loop.counters)
             for first, loop in history.loops.items()
         },
-        is_plan_again=history.generation > 0,
+        is_fallback=history.graph.is_fallback,
         totals=pack_counters(history.finished_counters),
         graph=msgspec.json.encode(history.graph) if history.graph.plan_lacks_work else b"",
     )

@@ -97,7 +97,7 @@ class Success:
     pieces: int = 0  # to which it hands the rest of its records over
     failure: Failure | None = None  # of a call, if that ended the task
     failed_piece: int = 0  # which that call is, from 0
-    unfuses: bool = False  # its TableSteps need a stage each, so the job must be planned again
+    why_unfuse: str = ""  # if its TableSteps need a stage each. Then it has no other result
 
 
 Outcome = Success | Failure | None  # None: no longer needed, or handed back

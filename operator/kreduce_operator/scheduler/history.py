@@ -168,6 +168,14 @@ class History:
             self._drop_readers(gone)
         self._go_on()
 
+    def fall_back(self) -> None:
+        """Starts again after the plan, with its other graph."""
+        assert self.graph.fallback
+        self.graph = self.graph.fallback
+        self.generation += 1
+        self.stages, self.loops, self.deleting = {PLANNING: self.stages[PLANNING]}, {}, []
+        self._go_on()
+
     def _with_lookup(self, run: Run) -> Run:
         """Where a stage begins: with its lookup, if it has one."""
         has_lookup = run.node > 0 and self.graph.nodes[run.node - 1].looks_up

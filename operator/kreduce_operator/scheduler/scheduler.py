@@ -9,7 +9,7 @@ from typing import NamedTuple
 from kreduce.model.given_tables import given_paths
 from kreduce.model.rate import parse_rate
 from kreduce.model.reasons import FATAL, Reason
-from kreduce.model.shape_counters import columns_differ
+from kreduce.model.shape_counters import OTHER_COLUMNS, columns_differ
 from kreduce.model.spec import MAX_TASKS, Spec
 from kreduce.model.stages import CLEAN, PLAN, Node, StageKind
 from kreduce.model.warnings import MOST_WARNINGS
@@ -25,7 +25,7 @@ from kreduce_operator.scheduler.attempt import (
     Success,
 )
 from kreduce_operator.scheduler.checkpoint import FORMAT, Checkpoint, SavedStage, Verdict
-from kreduce_operator.scheduler.history import PLANNING, History
+from kreduce_operator.scheduler.history import History
 from kreduce_operator.scheduler.outage import Outage
 from kreduce_operator.scheduler.placement import Placement, placement_of
 from kreduce_operator.scheduler.problems import counter_problem, describe
@@ -326,9 +326,10 @@ class Scheduler:
         if success.pieces and (stage.total + success.pieces > MAX_TASKS or not self.most_pieces):
             self._end(attempt, None, now)  # others were quicker: the next attempt is told so
             return
-        if success.unfuses or columns_differ(chain(stage.counters, success.counters)):
-            why = Failure(Reason.FILE_LOST, "the plan had to be made again")
-            self._remake(self.history.stages[PLANNING], [0], why, now)
+        if self.history.graph.fallback and (
+            success.why_unfuse or columns_differ(chain(stage.counters, success.counters))
+        ):
+            self._unfuse(success.why_unfuse or OTHER_COLUMNS, now)
             return
         stage.win(attempt, success, now)
         self.roster.succeeded(attempt.worker)
@@ -348,6 +349,16 @@ class Scheduler:
             if success.failure:
                 piece = stage.lineage.pieces[attempt.id.task][success.failed_piece]
                 self._retry_call(piece, attempt, success.failure, now)
+
+    def _unfuse(self, why: str, now: float) -> None:
+        step = self.stage.node.step
+        self.warnings["unfused"] = (
+            f"step {step} and those after it began again, each in a stage of its own, since {why}:"
+            f" to start them so, give step {step} `workers`"
+        )
+        self._cancel_all(now)
+        self.history.fall_back()
+        self._save_first()
 
     def _retry_call(self, piece: int, attempt: Attempt, failure: Failure, now: float) -> None:
         """A task has kept what it did before a call failed. That call is a task of its own now."""

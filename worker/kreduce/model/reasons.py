@@ -94,7 +94,7 @@ class FilesLostError(TaskError):
 
 
 class UnfuseError(TaskError):
-    """The task's TableSteps need a stage each. It is no failure: the job is planned again."""
+    """The task's TableSteps need a stage each. It is no failure: the job starts again."""
 
-    def __init__(self) -> None:
-        super().__init__(Reason.INVALID_JOB, "its steps cannot run in one task")
+    def __init__(self, why: str) -> None:
+        super().__init__(Reason.INVALID_JOB, why)

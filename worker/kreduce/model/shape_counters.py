@@ -6,6 +6,7 @@ The scheduler adds up and saves all tasks' counters, so these show whether the t
 from collections.abc import Iterable, Mapping
 
 SHAPE = "kreduce.shape."
+OTHER_COLUMNS = "the tables that a step gave differed in their columns or types"
 _COLUMNS = f"{SHAPE}columns."
 
 

@@ -101,6 +101,9 @@ class StageGraph(Struct, frozen=True, omit_defaults=True):
     steps: tuple[StepOutline, ...] = ()
     # A plan file of version 1 does not say what its stages do, so tasks are then sent this graph.
     plan_lacks_work: bool = field(default=False, name="released")
+    # If TableSteps are fused: the graph in which they are not. See `tasks/tables/fused.py`.
+    fallback: "StageGraph | None" = None
+    is_fallback: bool = False
 
     def run_order(self) -> dict[str, tuple[int, int]]:
         """For each stage: where it or its loop begins, and its own index. Rounds lie between."""

@@ -120,6 +120,7 @@ class Header(msgspec.Struct):
     shape: int | None = None  # of the Program
     recipes: dict[str, Recipe] = {}  # with a cache: by stage
     staged_name: str = "{stage}-{file}"  # of a task's file in the staging folder, which all share
+    fallback_work: dict[str, AnyWork] = {}  # in place of `work`, for the graph's fallback
 
 
 def store_piece(piece: Piece) -> StoredPiece:
@@ -161,7 +162,10 @@ def write_plan(
 
 
 def open_plan(settings: JobSettings, task: Task) -> "PlanFile":
-    return PlanFile(settings, next(iter(task.reads[0].tasks)), task.graph)
+    plan = PlanFile(settings, next(iter(task.reads[0].tasks)), task.graph)
+    if task.is_fallback:
+        plan.header = msgspec.structs.replace(plan.header, work=plan.header.fallback_work)
+    return plan
 
 
 class PlanFile:

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from kreduce.formats import format_named
 from kreduce.formats.source import Piece
@@ -24,7 +26,7 @@ from kreduce.model.settings import JobSettings, is_remote
 from kreduce.model.spec import Spec
 from kreduce.model.stages import COMMIT, MAX_GRAPH_BYTES, MAX_STAGES, StageGraph
 from kreduce.model.warnings import warn
-from kreduce.model.work import CommitWork, OutputPlan
+from kreduce.model.work import AnyWork, CommitWork, OutputPlan
 from kreduce.output.commit_chores import choose_chores
 from kreduce.output.folder import staging_folder
 from kreduce.output.partitioning import without_columns
@@ -37,7 +39,7 @@ from kreduce.plan.partitions import Partitions, SteadyPartitions
 from kreduce.plan.step_size import StepSize, size_of
 from kreduce.program.fusion import fused_steps
 from kreduce.program.loading import Loader
-from kreduce.program.model import Input, Output, Program, Source, Step, invalid_job
+from kreduce.program.model import Input, Output, Program, Records, Source, Step, invalid_job
 from kreduce.program.step_settings import check_spec_of_steps
 from kreduce.protocol.coordinator_pb2 import Task
 from kreduce.storage import storage_at
@@ -108,7 +110,8 @@ def make_plan(
         )
         counts = [input.splits for input in inputs]
         partly_seen = [i for i, each in surveys.items() if each.tables and each.tables.is_partial]
-        graph, work = lay_out(
+        lay_out_with = partial(
+            lay_out,
             program,
             counts,
             partitions.counts.__getitem__,
@@ -117,14 +120,16 @@ def make_plan(
             chores,
             partly_seen,
             partitions.unshuffled.get,
-            fused_steps(program, spec, code, task.is_plan_again),
         )
+        graph, work, fallback_work = _with_fallback(lay_out_with, fused_steps(program, spec, code))
         _check_size(graph)
-        if exists and isinstance(commit := work[COMMIT], CommitWork):
-            files = [file.name for each in surveys.values() for file in each.listed]
-            files += (f"{t}/{LOG}" for each in surveys.values() for t in each.table_folders)
-            note_inputs_within(settings, targets, files, commit)
+        for commit in work[COMMIT], fallback_work.get(COMMIT):
+            if exists and isinstance(commit, CommitWork):
+                files = [file.name for each in surveys.values() for file in each.listed]
+                files += (f"{t}/{LOG}" for each in surveys.values() for t in each.table_folders)
+                note_inputs_within(settings, targets, files, commit)
         header = Header(inputs, outputs, digest, work, code, program.shape)
+        header.fallback_work = fallback_work
         if steady:
             steady.finish(program, header)
 
@@ -138,6 +143,20 @@ def make_plan(
                 shutil.copyfileobj(archive, file, 1 << 20)
         write_plan(path, header, splits, partitions.ranges)
     return graph
+
+
+def _with_fallback(
+    lay_out_with: Callable[[set[Step]], tuple[StageGraph, dict[str, AnyWork]]], fused: set[Step]
+) -> tuple[StageGraph, dict[str, AnyWork], dict[str, AnyWork]]:
+    """The graph, its stages' work and, if TableSteps are fused, the work where they are not."""
+    sure = {step for step in fused if step.records is Records.PAIRS}
+    plain, plain_work = lay_out_with(sure)
+    if sure != fused:
+        graph, work = lay_out_with(fused)
+        graph = replace(graph, fallback=replace(plain, is_fallback=True))
+        if len(msgspec.json.encode(graph)) <= MAX_GRAPH_BYTES:
+            return graph, work, plain_work
+    return plain, plain_work, {}
 
 
 def _plan_inputs(

@@ -8,12 +8,12 @@ from kreduce.program.model import Program, Records, Step, is_async
 
 # Code that imports one of these may be calling a service, or waiting for one.
 _MODULES_THAT_REACH_OUT = {
-    *("asyncio", "concurrent", "ctypes", "ftplib", "http", "imaplib", "multiprocessing"),
+    *("asyncio", "concurrent", "ctypes", "ftplib", "http", "imaplib", "multiprocessing", "os"),
     *("smtplib", "socket", "sqlite3", "subprocess", "threading", "time", "urllib", "xmlrpc"),
 }
 
 
-def fused_steps(program: Program, spec: Spec, code: CodeVersion, is_plan_again: bool) -> set[Step]:
+def fused_steps(program: Program, spec: Spec, code: CodeVersion) -> set[Step]:
     # A cache keeps each step's result, and a Hadoop job's steps each have a task of their own.
     if spec.cache or program.begin_task:
         return set()
@@ -33,14 +33,22 @@ def fused_steps(program: Program, spec: Spec, code: CodeVersion, is_plan_again: 
     counted = _counted_steps(program, spec, code) if origins else set()
     origins = {step: origin for step, origin in origins.items() if origin not in counted}
     of_pairs = {step for step in origins if step.records is Records.PAIRS}
-    return of_pairs if is_plan_again else of_pairs | _cheap_to_redo(program, origins, code)
+    of_tables = _first_chain(program, origins) - of_pairs
+    return of_pairs if not of_tables or _may_reach_out(spec, code) else of_pairs | of_tables
 
 
-def _cheap_to_redo(program: Program, origins: dict[Step, Step], code: CodeVersion) -> set[Step]:
-    """Fused TableSteps may need a new plan, which redoes all: so only the first stage has any."""
+def _may_reach_out(spec: Spec, code: CodeVersion) -> bool:
+    """Fused TableSteps may have to start again, which must not repeat a paid call."""
+    # DuckDB, Polars and pandas fetch a URL by themselves.
+    has_url = "://" in str([code.sources(spec), spec.params])
+    return has_url or not (
+        code.packages and _MODULES_THAT_REACH_OUT.isdisjoint(code.packages.imported)
+    )
+
+
+def _first_chain(program: Program, origins: dict[Step, Step]) -> set[Step]:
+    """The steps that can run in the job's first stage. To start again there redoes no other."""
     first = program.steps[0]
-    if not (code.packages and _MODULES_THAT_REACH_OUT.isdisjoint(code.packages.imported)):
-        return set()
     chain = {first} if _only_maps(first) else set()
     for step, origin in origins.items():  # each comes after its source
         if origin in chain:

@@ -439,7 +439,8 @@ class Task(_message.Message):
     MOST_PIECES_FIELD_NUMBER: _builtins.int
     SPARE_FIELD_NUMBER: _builtins.int
     RATE_FIELD_NUMBER: _builtins.int
-    IS_PLAN_AGAIN_FIELD_NUMBER: _builtins.int
+    IS_FALLBACK_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
     capacity: _builtins.int
     """task processes that the present step may have at once"""
     alone: _builtins.bool
@@ -454,8 +455,10 @@ class Task(_message.Message):
     """the task processes that would help with that rest at once"""
     rate: _builtins.float
     """the calls a second that its step may make in the whole job, or 0"""
-    is_plan_again: _builtins.bool
-    """for the plan: the job has had one before"""
+    is_fallback: _builtins.bool
+    """whether the job runs by the plan's fallback"""
+    done: _builtins.int
+    """the tasks of its stage that are complete"""
     @_builtins.property
     def id(self) -> Global___AttemptId: ...
     @_builtins.property
@@ -494,11 +497,12 @@ class Task(_message.Message):
         most_pieces: _builtins.int = ...,
         spare: _builtins.int = ...,
         rate: _builtins.float = ...,
-        is_plan_again: _builtins.bool = ...,
+        is_fallback: _builtins.bool = ...,
+        done: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "totals", b"totals"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "graph", b"graph", "id", b"id", "is_plan_again", b"is_plan_again", "most_pieces", b"most_pieces", "old_rounds", b"old_rounds", "piece", b"piece", "rate", b"rate", "reads", b"reads", "spare", b"spare", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "capacity", b"capacity", "counters", b"counters", "delete", b"delete", "done", b"done", "graph", b"graph", "id", b"id", "is_fallback", b"is_fallback", "most_pieces", b"most_pieces", "old_rounds", b"old_rounds", "piece", b"piece", "rate", b"rate", "reads", b"reads", "spare", b"spare", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -736,7 +740,7 @@ class Result(_message.Message):
     PIECES_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     FAILED_PIECE_FIELD_NUMBER: _builtins.int
-    UNFUSES_FIELD_NUMBER: _builtins.int
+    WHY_UNFUSE_FIELD_NUMBER: _builtins.int
     empty: _builtins.bool
     """wrote no file"""
     bytes_read: _builtins.int
@@ -749,8 +753,8 @@ class Result(_message.Message):
     """to which a slow task hands the rest of its records over"""
     failed_piece: _builtins.int
     """which that call is, from 0"""
-    unfuses: _builtins.bool
-    """its TableSteps need a stage each, so the job must be planned again"""
+    why_unfuse: _builtins.str
+    """if its TableSteps need a stage each. Then it has no other result"""
     @_builtins.property
     def counters(self) -> Global___Counters: ...
     @_builtins.property
@@ -787,11 +791,11 @@ class Result(_message.Message):
         pieces: _builtins.int = ...,
         failure: Global___Failure | None = ...,
         failed_piece: _builtins.int = ...,
-        unfuses: _builtins.bool = ...,
+        why_unfuse: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "failure", b"failure", "profile", b"profile", "reuse", b"reuse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "failed_piece", b"failed_piece", "failure", b"failure", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "pieces", b"pieces", "profile", b"profile", "reuse", b"reuse", "unfuses", b"unfuses", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "counters", b"counters", "empty", b"empty", "ends_loop", b"ends_loop", "failed_piece", b"failed_piece", "failure", b"failure", "graph", b"graph", "heavy_keys", b"heavy_keys", "input", b"input", "pieces", b"pieces", "profile", b"profile", "reuse", b"reuse", "warnings", b"warnings", "why_unfuse", b"why_unfuse"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -89,7 +89,8 @@ class TableWriter:
             # Not as a Buffer: a view of that has the length from before pyarrow shrank it.
             data, size = pa.compress(data, _CODEC, asbytes=True), len(data)
         number, widths = layout
-        file.add(memoryview(data), widths + _TAIL.pack(number + _NARROWED * bool(widths), size))
+        tail = _TAIL.pack(number + _NARROWED * bool(widths), size)
+        file.add(memoryview(data), widths.ljust(_padded(len(widths)), b"\0") + tail)
 
     def copy(self, block: bytes, numbers: list[int]) -> None:
         """A block of another file. `numbers` has the index here of each of that file's columns."""
@@ -142,10 +143,11 @@ def read_batches(
         nonlocal end
         number, size = _TAIL.unpack(block[-_TAIL.size :])
         is_narrowed, number = divmod(number, _NARROWED)
-        length = len(block) - _TAIL.size - is_narrowed * len(columns[number].dtype)
+        count = is_narrowed * len(columns[number].dtype)
+        length = len(block) - _TAIL.size - _padded(count)
         data = pa.py_buffer(block[:length])
         data = pa.decompress(data, size, _CODEC) if size else data
-        schema, stored = schemas(number, bytes(block[length : -_TAIL.size]))
+        schema, stored = schemas(number, bytes(block[length : length + count]))
         batch = pa.ipc.read_record_batch(data, stored)
         start, end = end, end + BLOCK_HEADER + len(block)
         if wanted := segment.wanted:  # a row lies where it would, were all of one size
@@ -160,6 +162,11 @@ def read_batches(
     # Arrow reuses memory that was freed. Python would get new pages, which the kernel must zero.
     chunk = min(_CHUNK if is_remote(segment.path) else LARGE_BLOCK, 4 * segment.largest + 64)
     return map(decode, view_blocks(segment, chunk, advance, pa.allocate_buffer))
+
+
+def _padded(size: int) -> int:
+    """Arrow needs the next block of a chunk to begin at a multiple of 8."""
+    return size + -size % 8
 
 
 def read_all(path: str) -> Iterator[tuple[int, Any]]:

@@ -105,6 +105,12 @@ class TaskContext:
         context.step = self.program.steps[index]
         return context
 
+    @property
+    def has_fused_reader(self) -> bool:
+        """Whether a later step gets this step's records within the task."""
+        later = (self.program.steps[o.target] for o in self.outlets if o.to is Destination.FUSED)
+        return any(step.sources[0].origin is self.step for step in later)
+
     def memory(self) -> int:
         """What the task's buffers may take, beside all that it holds now."""
         intermediate = self.settings.intermediate_root

@@ -154,8 +154,8 @@ class TaskRunner:
                 return self._cache.look_up(plan, task, work, self.loader)
         try:
             return self._run_job_code(plan, task)
-        except UnfuseError:
-            return Result(unfuses=True)
+        except UnfuseError as error:
+            return Result(why_unfuse=error.message)
         finally:
             self.loader.check_packages()
 

@@ -14,9 +14,10 @@ from kreduce.model.shapes import step_settings
 from kreduce.model.warnings import warn
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function, is_async
-from kreduce.program.table_results import batches_of, for_job_code
+from kreduce.program.table_results import for_job_code
 from kreduce.tasks.calls.call import Call
 from kreduce.tasks.context import TaskContext
+from kreduce.tasks.tables.draining import result_batches
 
 Put = Callable[[str | None, Any], None]
 
@@ -29,6 +30,7 @@ class TableMapping:
 
     def __init__(self, context: TaskContext, mapper: Function, put: Put) -> None:
         self.mapper, self._put, self._advance = mapper, put, context.pulse.advance
+        self._context = context
         self.most_held = context.table_memory.batch
         step = context.step
         settings = step_settings(step.name, step.asks, context.settings.spec)
@@ -52,7 +54,7 @@ class TableMapping:
         return int(call.value.nbytes)
 
     def items(self, returned: Any) -> Iterable[Any]:
-        return batches_of(returned, self.most_held, maker=self.mapper)
+        return result_batches(self._context, returned, self.mapper)
 
     def hold(self, item: Any, may_change: bool = True) -> tuple[Any, int]:
         tag, batch = item

@@ -1,8 +1,8 @@
 """Map-only TableSteps that run in the tasks of their source.
 
 A mapper is owed the columns that all tables of its source have together, which no single task
-knows. Mostly they all have the same, so the first plan counts on that. If they do not, or a step
-is slow, the job is planned again with a stage for each step.
+knows. Mostly they all have the same, so the job counts on that. If they do not, or a step is
+slow, it starts again by the plan's fallback, which has a stage for each step.
 """
 
 import time
@@ -16,7 +16,7 @@ import pyarrow as pa
 from kreduce.arrow.tables import BatchJoiner, table_of
 from kreduce.model.activity import Activity
 from kreduce.model.reasons import Reason, TaskError, UnfuseError
-from kreduce.model.shape_counters import columns_counter
+from kreduce.model.shape_counters import OTHER_COLUMNS, columns_counter
 from kreduce.program.job_errors import JobCode
 from kreduce.tasks.calls.pace import BYTES_A_SECOND
 from kreduce.tasks.context import TaskContext
@@ -24,6 +24,7 @@ from kreduce.tasks.tables.calls import Put
 from kreduce.tasks.tables.mapping import call, find_columns
 
 ACTIVITY = Activity.PASSING_ON
+_SLOW = "a step proved slow"
 _TELLING_SECONDS = 2.0  # less may only have been the import of a library
 
 
@@ -44,8 +45,10 @@ class FusedStep:
             return
         if self._dtype is None:
             self._note_columns(dtype)
-        elif dtype != self._dtype or self._is_slow:
-            raise UnfuseError
+        elif dtype != self._dtype:
+            raise UnfuseError(OTHER_COLUMNS)
+        elif self._is_slow:
+            raise UnfuseError(_SLOW)
         with unfusing_on_errors():
             self._joiner.put(batch)
 
@@ -53,9 +56,9 @@ class FusedStep:
         """Call it once the source is done."""
         context = self._context
         if context.report.handovers and self._is_early:
-            raise UnfuseError
+            raise UnfuseError(_SLOW)
         self._joiner.flush()
-        if self._dtype is None and self._empty_dtype and context.emits_empty_schema:
+        if self._dtype is None and self._empty_dtype:
             find_columns(context.step.mappers[0], [self._empty_dtype], self._put)
 
     def _note_columns(self, dtype: Any) -> None:
@@ -66,9 +69,8 @@ class FusedStep:
 
     @property
     def _is_early(self) -> bool:
-        """Later, a new plan would repeat more work than it could save."""
-        task = self._context.task
-        return task.id.index < task.capacity and not task.piece
+        """Later, to start again would repeat more work than it could save."""
+        return self._context.task.done < self._context.task.capacity
 
     @property
     def _is_slow(self) -> bool:
@@ -94,5 +96,5 @@ def unfusing_on_errors() -> Iterator[None]:
         yield
     except TaskError as error:
         if error.reason in (Reason.JOB_ERROR, Reason.INVALID_JOB):
-            raise UnfuseError from None
+            raise UnfuseError("a later step raised an error") from None
         raise

@@ -17,13 +17,14 @@ from kreduce.model.shapes import step_settings
 from kreduce.program.engines import bind_engines
 from kreduce.program.job_errors import JobCode
 from kreduce.program.model import Function, is_async
-from kreduce.program.table_results import Order, batches_of, call_on_no_rows, for_job_code
+from kreduce.program.table_results import Order, call_on_no_rows, for_job_code
 from kreduce.tasks.calls import make_calls
 from kreduce.tasks.calls.call import Call, PlainRecords
 from kreduce.tasks.calls.rest import read_piece
 from kreduce.tasks.context import TaskContext
 from kreduce.tasks.streams import InputRecords, Rest, StoredPairs, Stream, Tables
 from kreduce.tasks.tables.calls import Put, TableMapping
+from kreduce.tasks.tables.draining import result_batches
 
 if TYPE_CHECKING:
     from kreduce.inputs.scans import FileScan
@@ -41,9 +42,8 @@ def call(
 ) -> None:
     """Passes on what a function gives for the tables or, with no function, the one table."""
     with guard:
-        size = context.table_memory.batch
-        batches = batches_of(
-            function(*for_job_code(tables)) if function else tables[0], size, order, function
+        batches = result_batches(
+            context, function(*for_job_code(tables)) if function else tables[0], function, order
         )
         tables.clear()  # so that they can be freed while the result is written
         for tag, batch in batches:
