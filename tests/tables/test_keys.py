@@ -134,6 +134,15 @@ outputs = [Output(TableStep(rows, show, source=Input("a"), by="k"))]"""
     assert found["d"].to_pylist() == [text]
 
 
+def test_decimals_with_38_places_are_keys_if_their_values_have_few_digits(tmp_path):
+    values = [Decimal("-12345.5"), Decimal("0.25"), Decimal(1), Decimal(2), None]
+    files = {
+        f"a/{at}.parquet": {"k": pa.array(values[at::2], pa.decimal256(76, 38))} for at in (0, 1)
+    }
+    code = 'outputs = [Output(TableStep(source=Input("a"), by="k", total_order=True))]'
+    assert run(tmp_path, code, files, reducers=2)["k"].to_pylist() == values
+
+
 def test_a_shuffle_in_the_first_version_of_the_file_is_still_read(tmp_path):
     code = 'outputs = [Output(TableStep(source=Input("a"), by="k", total_order=True))]'
     job, changed = job_on(tmp_path, code, {"a/0.parquet": {"k": [3, 1, 2]}}, reducers=2), []

@@ -102,8 +102,24 @@ def _key_arrays(rows: Any, by: Sequence[str], in_order: bool = True) -> list[Any
         with InField(name):
             if in_order and categories_of(array.type) is not None:
                 array = ranks(array)
+            if pa.types.is_decimal256(array.type):
+                array = _within_38_digits(array)
             arrays.append(conform(array, _comparable(array.type)))
     return arrays
+
+
+def _within_38_digits(array: Any) -> Any:
+    """A key's bytes do not depend on its scale, so each batch has one that leaves room for it."""
+    ends = (each.as_py() for each in pc.min_max(array).values())
+    whole_digits = max((each.adjusted() + 1 for each in ends if each), default=0)
+    try:
+        return conform(
+            array, pa.decimal128(38, max(0, min(array.type.scale, 38, 38 - whole_digits)))
+        )
+    except MisfitError:
+        raise MisfitError(
+            "keys may have 38 digits together: round them, or make them text"
+        ) from None
 
 
 def _comparable(dtype: Any) -> Any:
