@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.entrants import Entrant, Measure
 from bench.launch import JOBS, KREDUCE, run_isolated
 from bench.outputs import read_lines
-from bench.reader_inputs import KINDS, Sample, copies, sample
+from bench.reader_inputs import KINDS, Kind, Sample, copies, sample
 from bench.results import Reading
 
 
@@ -19,10 +19,16 @@ def against_libraries(scale: float) -> Measure:
         few, whole = sample(name, 0), sample(name, scale)
         alone = [sys.executable, "-m", "bench.peers.libraries", name, kind.field, str(few.path)]
         entrants += [
-            _entrant(name, _kreduce(name), whole),
-            _entrant(f"{name} start", _kreduce(name), few),
+            _entrant(name, _kreduce(kind), whole),
+            _entrant(f"{name} start", _kreduce(kind), few),
             _entrant(f"{name} alone", alone, whole),
         ]
+    # Arrow's library is so fast that the calls of a TableStep show beside it.
+    in_step = _kreduce(KINDS["arrow"]._replace(format="rows"))
+    entrants += [
+        _entrant("arrow step", in_step, sample("arrow", scale)),
+        _entrant("arrow step start", in_step, sample("arrow", 0)),
+    ]
     # Each time is the difference of two short runs, and so is noisy.
     return Measure(entrants, _sum_of_tallies, rounds=lambda asked: 3 * asked - 2)
 
@@ -34,14 +40,13 @@ def memory(scale: float) -> Measure:
         tenth = sample(name, scale / 10)
         # calamine holds a sheet whole, and Excel limits its size, so more data is more workbooks.
         whole = copies(tenth, 10) if name == "xlsx" else sample(name, scale)
-        command = _kreduce(name, "--split-size=1Ti")
+        command = _kreduce(KINDS[name], "--split-size=1Ti")
         entrants += [_entrant(f"{name} tenth", command, tenth)]
         entrants += [_entrant(f"{name} whole", command, whole)]
     return Measure(entrants, _sum_of_tallies, rounds=lambda asked: 1)
 
 
-def _kreduce(name: str, *flags: str) -> list[str]:
-    kind = KINDS[name]
+def _kreduce(kind: Kind, *flags: str) -> list[str]:
     job = "records" if kind.field else "batches" if kind.format == "batches" else "tables"
     flags += "--workers=1", "--processes=1", "--output-format=jsonl", "--output=out"
     flags += f"--input-format={kind.format}", *[f"--param=field={kind.field}"] * bool(kind.field)

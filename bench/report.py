@@ -13,7 +13,8 @@ from bench.targets import targets
 
 def sections(results: Results) -> dict[str, str]:
     """Markdown, by the name of its markers in the page."""
-    rows = [(*target[:3], "yes" if target.holds else "**no**") for target in targets(results)]
+    verdicts = {True: "yes", False: "**no**", None: ""}
+    rows = [(*target[:3], verdicts[target.holds]) for target in targets(results)]
     versions = ", ".join(map(" ".join, results.versions.items()))
     machines = f"Measured on {results.machine}"
     for other in sorted(set(results.elsewhere.values())):

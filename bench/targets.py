@@ -18,7 +18,7 @@ class Target(NamedTuple):
     measure: str
     target: str
     measured: str
-    holds: bool
+    holds: bool | None  # None for a figure that has no target
 
 
 def targets(results: Results) -> Iterator[Target]:
@@ -122,6 +122,14 @@ def _readers(results: Results) -> Iterator[Target]:
             what = f"Reading `{kind}`, against its library alone, after start-up"
             measured = f"{(whole - start) / alone:.2f}x ({whole - start:.2f} s, {alone:.2f} s)"
             yield Target(what, "at most 1.3x the time", measured, 0 < whole - start <= 1.3 * alone)
+    whole, start, alone = (
+        results.median("readers", f"arrow {name}") for name in ("step", "step start", "alone")
+    )
+    if whole and start and alone:
+        measured = f"{(whole - start) / alone:.2f}x ({whole - start:.2f} s, {alone:.2f} s)"
+        yield Target(
+            "The same for `arrow`, with the calls of a `TableStep`", "none", measured, None
+        )
     for kind in KINDS:
         names = f"{kind} whole", f"{kind} tenth"
         if all(results.median("readers-memory", name) for name in names):
