@@ -1,5 +1,7 @@
 """The format `arrow`: Arrow's IPC files, which are also called Feather, and its streams."""
 
+import io
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, BinaryIO
@@ -13,6 +15,7 @@ from kreduce.formats.source import Batch, Source, head_of, places_after
 
 _FILE_MAGIC, _MESSAGE_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 _END_MARKS = _MESSAGE_MAGIC + bytes(4), bytes(4)  # the second is from before Arrow 0.15
+_OFFSETS = {"string": "i4", "large_string": "i8"}
 
 
 class ArrowIpc(BinaryTable):
@@ -61,7 +64,8 @@ class _Ipc(TableFile):
     def batches(self, names: list[str], size: int) -> Iterator[Batch]:
         if 0 < len(names) < len(self.schema):
             self._reader = self._open([self.schema.get_field_index(name) for name in names])
-        before, texts = 0, _text_columns(self._reader.schema) if names else []
+        types = self._reader.schema.types if names else []
+        before, texts = 0, [at for at, dtype in enumerate(types) if str(dtype) in _OFFSETS]
         for batch in self._of_piece():
             batch = (batch if names else batch.select([])).replace_schema_metadata()
             _validate(batch, texts)
@@ -69,12 +73,16 @@ class _Ipc(TableFile):
             before += len(batch)
 
     def _open(self, columns: list[int] | None = None) -> Any:
-        from pyarrow import ipc
+        from pyarrow import OSFile, ipc
 
         self._file.seek(0)
         options = ipc.IpcReadOptions(use_threads=False, included_fields=columns)
-        opener = ipc.open_file if isinstance(self, _IpcFile) else ipc.open_stream
-        return opener(self._file, options=options)
+        if not isinstance(self, _IpcFile):
+            return ipc.open_stream(self._file, options=options)
+        # pyarrow reads a file on a disk a tenth faster by itself than through Python.
+        is_on_disk = isinstance(getattr(self.source.file, "raw", None), io.FileIO)
+        file = OSFile(os.dup(self.source.file.fileno())) if is_on_disk else self._file
+        return ipc.open_file(file, options=options)
 
     def _of_piece(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -91,9 +99,11 @@ class _IpcFile(_Ipc):
         return (self.source.piece.size * number // count for number in range(count))
 
     def _of_piece(self) -> Iterator[Any]:
-        for number, offset in enumerate(self.offsets()):
-            if self.source.piece.holds(offset):
-                yield self._reader.get_batch(number)
+        piece, count = self.source.piece, self._reader.num_record_batches
+        first, end = (-(-offset * count // piece.size) for offset in (piece.start, piece.end))
+        for number in range(first, end):
+            self.source.position.offset = piece.size * (number + 1) // count
+            yield self._reader.get_batch(number)
 
 
 class _IpcStream(_Ipc):
@@ -124,22 +134,26 @@ class _IpcStream(_Ipc):
                 return
 
 
-def _text_columns(schema: Any) -> list[tuple[int, Any]]:
-    """The index of each, and the type of bytes that has its layout."""
-    import pyarrow as pa
-
-    as_bytes = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
-    return [(at, as_bytes[each.id]) for at, each in enumerate(schema.types) if each.id in as_bytes]
-
-
-def _validate(batch: Any, texts: list[tuple[int, Any]]) -> None:
+def _validate(batch: Any, texts: list[int]) -> None:
     """Nothing has checked the offsets in a batch, and a wrong one would crash the process."""
+    batch.validate()  # its buffers' sizes, and each column's first and last offset
+    for at in reversed(texts):
+        if _is_sound_ascii(batch.column(at)):
+            batch = batch.remove_column(at)
+    batch.validate(full=True)
+
+
+def _is_sound_ascii(texts: Any) -> bool:
+    """To check each short string by itself, as pyarrow does, takes half as long as reading it."""
     import numpy as np
 
-    batch.validate()
-    # To check the UTF-8 of each short string takes half as long as reading it.
-    for at, as_bytes in texts:
-        column = batch.column(at)
-        if (data := column.buffers()[2]) and np.maximum.reduce(np.frombuffer(data, "u1")) < 128:
-            batch = batch.set_column(at, "", column.view(as_bytes))
-    batch.validate(full=True)
+    validity, offsets, characters = texts.buffers()
+    if not (characters and len(texts)):
+        return False
+    if texts.null_count:
+        bits = np.unpackbits(np.frombuffer(validity, "u1"), count=len(texts), bitorder="little")
+        if len(texts) - np.count_nonzero(bits) != texts.null_count:
+            return False
+    ends = np.frombuffer(offsets, _OFFSETS[str(texts.type)], len(texts) + 1)
+    is_ascii = np.maximum.reduce(np.frombuffer(characters, "u1")) < 128
+    return bool(is_ascii and not np.count_nonzero(ends[1:] < ends[:-1]))

@@ -29,11 +29,11 @@ def read_grid(source: Source) -> Grid:
     with opened(source) as book:
         if not (chosen := book.choose(source.options.sheet)):
             return Grid([], [])
-        uncalculated, own_rows = book.check(chosen), book.own_rows()
+        (uncalculated, has_merges), own_rows = book.check(chosen), book.own_rows()
         totals = [] if source.options.total_row == "keep" else list(book.total_rows(chosen))
-        sheet = book.load(chosen)
+        sheet = book.load(chosen, has_merges)
         rows: list[list[Any]] = sheet.to_python(False, preserve_errors=True, empty_as_none=True)
-        grid = Grid(rows, sheet.merged_cell_ranges, own_rows is not None)
+        grid = Grid(rows, sheet.merged_cell_ranges if has_merges else [], own_rows is not None)
         del sheet
         _extend(rows, [*uncalculated, (min(own_rows or 0, 1 << 20), 0)])
         kinds = set(map(type, chain.from_iterable(rows)))

@@ -52,6 +52,11 @@ class Sheet(NamedTuple):
     is_hidden: bool
 
 
+class Findings(NamedTuple):
+    uncalculated: set[Cell]  # whose formulas were never calculated
+    may_have_merges: bool
+
+
 @contextmanager
 def opened(source: Source) -> Iterator["Workbook"]:
     """The errors of zipfile and calamine within the block are the file's."""
@@ -144,20 +149,21 @@ class Workbook:
                 data = rest + data
                 end = data.rfind(b"</c>") + 4
                 end = end if end > 3 else data.rfind(b":c>") + 3  # its tags may have a prefix
-                end = end if end > 2 else len(data) - 256
+                end = end if end > 2 else max(data.rfind(b"<"), len(data) - 256)
                 yield data[:end]
                 rest = data[end:]
             yield rest
 
-    def check(self, sheet: Sheet) -> set[Cell]:
-        """Refuses too large a sheet. Returns the cells whose formulas were never calculated."""
-        height, width = 0, 1
+    def check(self, sheet: Sheet) -> Findings:
+        """Refuses too large a sheet."""
+        height, width, may_have_merges = 0, 1, False
         blank: set[Cell] = set()
         zeros: set[Cell] = set()
         # XlsxWriter stores 0 for every formula, and asks Excel to calculate them on opening.
         calculation = self._index.find("{*}calcPr")
         zeros_are_blank = calculation is not None and calculation.get("fullCalcOnLoad") == "1"
         for chunk in self._chunks(sheet):
+            may_have_merges = may_have_merges or b"mergeCell" in chunk
             if (height or _FAR_OUT.search(chunk)) and (found := _FILLED.findall(chunk)):
                 columns, rows = map(set, zip(*found, strict=True))
                 height = max(height, *(int(row[:12]) for row in rows))
@@ -177,16 +183,16 @@ class Workbook:
                     zeros_are_blank = False
                 elif (zeros_are_blank or not value) and (at := re.search(_ADDRESS, attributes)):
                     (zeros if value else blank).add(_cell(*at.groups()))
-        return blank | zeros if zeros_are_blank else blank
+        return Findings(blank | zeros if zeros_are_blank else blank, may_have_merges)
 
-    def load(self, sheet: Sheet) -> Any:
-        """As a CalamineSheet."""
+    def load(self, sheet: Sheet, with_merges: bool) -> Any:
+        """As a CalamineSheet. For its merged cells, calamine parses it a second time."""
         from python_calamine import load_workbook
 
         assert self._archive.fp
         self._archive.fp.seek(0)
         with load_workbook(self._archive.fp) as book:
-            return book.get_sheet_by_name(sheet.name, load_merged_cells=True)
+            return book.get_sheet_by_name(sheet.name, load_merged_cells=with_merges)
 
     def total_rows(self, sheet: Sheet) -> Iterator[tuple[Cell, Cell]]:
         """The first and last cell of each Total Row that the sheet's tables have."""
