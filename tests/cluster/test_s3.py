@@ -10,6 +10,7 @@ from tests.cluster.bucket import Bucket, cluster_s3
 from tests.cluster.harness import ROOT, api, until
 from tests.cluster.texts import CHECKSUM, write_texts
 
+KEYS = {"spec": {"containers": [{"name": "worker", "envFrom": [{"secretRef": {"name": "keys"}}]}]}}
 HOLD = """
 import os, time
 
@@ -46,14 +47,11 @@ class KillingBucket(Bucket):
 
     def run_with_a_pod_killed(self, code, target, **spec):
         """The pod is the one that calls `hold`. The output is copied to `target`."""
-        space, worker = (
-            self._space,
-            {"name": "worker", "envFrom": [{"secretRef": {"name": "keys"}}]},
-        )
+        space = self._space
         job = space.submit(
             code=HOLD + code,
             output={"path": f"{self.folder}/out"},
-            template={"spec": {"containers": [worker]}},
+            template=KEYS,
             workers=2,
             reducers=3,
             backupTasks=False,
@@ -119,3 +117,39 @@ def test_query_3_of_tpch_equals_that_of_duckdb(bucket, tmp_path):
     found = database.read_parquet(f"{tmp_path}/out/part-*").select(*expected.columns)
     assert found.fetchall() == expected.fetchall()
     assert len(found) == 10
+
+
+CHAIN = """
+import pyarrow as pa, pyarrow.compute as pc
+from kreduce import Input, Output, TableStep
+
+def make(rows):
+    return rows.cast(pa.schema({"n": "double"})) if pc.max(rows["n"]).as_py() == 2999 else rows
+
+def halve(rows):
+    return pa.table({"half": pc.divide(rows["n"], 2)})
+
+first = TableStep(make, source=Input())
+second = TableStep(halve, source=first)
+outputs = [Output(second)]
+"""
+
+
+def test_fused_steps_whose_tables_differ_start_again_in_stages_of_their_own(
+    bucket, space, tmp_path
+):
+    for part in range(3):
+        rows = duckdb.sql(f"from range({1000 * part}, {1000 * part + 1000}) as rows(n)")
+        rows.write_parquet(str(tmp_path / f"{part}.parquet"))
+    bucket.upload(tmp_path, "*.parquet")
+    status = space.submit(
+        code=CHAIN,
+        input={"paths": [f"{bucket.folder}/*.parquet"], "splitSize": "6Ki"},
+        output={"path": f"{bucket.folder}/out"},
+        template=KEYS,
+        workers=2,
+    ).complete()
+    assert "began again" in str(status["warnings"])
+    assert not status.get("failures")
+    found = duckdb.read_parquet(f"{bucket.download('out', tmp_path / 'out')}/part-*").fetchall()
+    assert found == [(n / 2,) for n in range(3000)]
