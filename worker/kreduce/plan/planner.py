@@ -123,11 +123,12 @@ def make_plan(
         )
         graph, work, fallback_work = _with_fallback(lay_out_with, fused_steps(program, spec, code))
         _check_size(graph)
-        for commit in work[COMMIT], fallback_work.get(COMMIT):
-            if exists and isinstance(commit, CommitWork):
-                files = [file.name for each in surveys.values() for file in each.listed]
-                files += (f"{t}/{LOG}" for each in surveys.values() for t in each.table_folders)
-                note_inputs_within(settings, targets, files, commit)
+        if exists and isinstance(commit := work[COMMIT], CommitWork):
+            files = [file.name for each in surveys.values() for file in each.listed]
+            files += (f"{t}/{LOG}" for each in surveys.values() for t in each.table_folders)
+            note_inputs_within(settings, targets, files, commit)
+            if isinstance(other := fallback_work.get(COMMIT), CommitWork):
+                other.input_folders, other.input_tables = commit.input_folders, commit.input_tables
         header = Header(inputs, outputs, digest, work, code, program.shape)
         header.fallback_work = fallback_work
         if steady:
