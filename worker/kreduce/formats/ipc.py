@@ -73,16 +73,13 @@ class _Ipc(TableFile):
             before += len(batch)
 
     def _open(self, columns: list[int] | None = None) -> Any:
-        from pyarrow import OSFile, ipc
+        from pyarrow import ipc
 
         self._file.seek(0)
-        options = ipc.IpcReadOptions(use_threads=False, included_fields=columns)
-        if not isinstance(self, _IpcFile):
-            return ipc.open_stream(self._file, options=options)
-        # pyarrow reads a file on a disk a tenth faster by itself than through Python.
-        is_on_disk = isinstance(getattr(self.source.file, "raw", None), io.FileIO)
-        file = OSFile(os.dup(self.source.file.fileno())) if is_on_disk else self._file
-        return ipc.open_file(file, options=options)
+        return self._new_reader(ipc.IpcReadOptions(use_threads=False, included_fields=columns))
+
+    def _new_reader(self, options: Any) -> Any:
+        raise NotImplementedError
 
     def _of_piece(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -97,6 +94,14 @@ class _IpcFile(_Ipc):
         """A batch counts as lying where it would if all had one size, so planning reads none."""
         count = self._reader.num_record_batches
         return (self.source.piece.size * number // count for number in range(count))
+
+    def _new_reader(self, options: Any) -> Any:
+        from pyarrow import OSFile, ipc
+
+        # pyarrow reads a file on a disk a tenth faster by itself than through Python.
+        is_on_disk = isinstance(getattr(self.source.file, "raw", None), io.FileIO)
+        file = OSFile(os.dup(self.source.file.fileno())) if is_on_disk else self._file
+        return ipc.open_file(file, options=options)
 
     def _of_piece(self) -> Iterator[Any]:
         piece, count = self.source.piece, self._reader.num_record_batches
@@ -117,6 +122,11 @@ class _IpcStream(_Ipc):
         # A batch may need any dictionary that came before it.
         if "dictionary<" not in str([str(dtype) for dtype in self.schema.types]):
             yield from (self._file.tell() for _ in self._of_piece())
+
+    def _new_reader(self, options: Any) -> Any:
+        from pyarrow import ipc
+
+        return ipc.open_stream(self._file, options=options)
 
     def _of_piece(self) -> Iterator[Any]:
         piece, file = self.source.piece, self._file
