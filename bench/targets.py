@@ -114,22 +114,19 @@ def _expensive(results: Results) -> Iterator[Target]:
 
 
 def _readers(results: Results) -> Iterator[Target]:
-    for kind in KINDS:
+    for kind, entrant in [*((kind, kind) for kind in KINDS), ("arrow", "arrow step")]:
         whole, start, alone = (
-            results.median("readers", kind + n) for n in ("", " start", " alone")
+            results.median("readers", n) for n in (entrant, f"{entrant} start", f"{kind} alone")
         )
-        if whole and start and alone:
-            what = f"Reading `{kind}`, against its library alone, after start-up"
-            measured = f"{(whole - start) / alone:.2f}x ({whole - start:.2f} s, {alone:.2f} s)"
-            yield Target(what, "at most 1.3x the time", measured, 0 < whole - start <= 1.3 * alone)
-    whole, start, alone = (
-        results.median("readers", f"arrow {name}") for name in ("step", "step start", "alone")
-    )
-    if whole and start and alone:
+        if not (whole and start and alone):
+            continue
         measured = f"{(whole - start) / alone:.2f}x ({whole - start:.2f} s, {alone:.2f} s)"
-        yield Target(
-            "The same for `arrow`, with the calls of a `TableStep`", "none", measured, None
-        )
+        if entrant == kind:
+            what = f"Reading `{kind}`, against its library alone, after start-up"
+            yield Target(what, "at most 1.3x the time", measured, 0 < whole - start <= 1.3 * alone)
+        else:
+            what = f"The same for `{kind}`, with the calls of a `TableStep`"
+            yield Target(what, "none", measured, None)
     for kind in KINDS:
         names = f"{kind} whole", f"{kind} tenth"
         if all(results.median("readers-memory", name) for name in names):
